@@ -1,0 +1,86 @@
+//! Findings about the mapping, the user's rights, and the indexes.
+
+use super::Findings;
+use crate::store::shop::Access;
+use crate::store::{Connection, ErrorKind, Result, Shop, migrate};
+
+impl Findings {
+    /// Gives whether the shop can be read through it.
+    pub(super) async fn mapping(&mut self, reader: &mut Connection, shop: &Shop) -> Result<bool> {
+        if !self.all_errors("mapping", shop.probe(reader, Access::Read).await?) {
+            return Ok(false);
+        }
+        let stock: Vec<_> = shop.stock.iter().map(|stock| stock.name.as_str()).collect();
+        let stock = if stock.is_empty() {
+            "no stock returns".into()
+        } else {
+            format!("stock returns to {}", stock.join(" and "))
+        };
+        self.ok(
+            "mapping",
+            format!(
+                "orders are in {}, and {stock}; tables, columns, keys and transactions fit",
+                shop.name
+            ),
+        );
+        if !shop.orders.knows_closed() {
+            self.warn("mapping", "shop.orders.closed is not set, so `lapsed audit` cannot find late payments; add it");
+        }
+        for (key, column) in shop.rounding_restores() {
+            let fix = "if quantities have fractions, return them to a decimal column";
+            self.warn(
+                "mapping",
+                format!(
+                    "{key} adds a decimal quantity to {column}, which holds whole numbers; {fix}"
+                ),
+            );
+        }
+        Ok(true)
+    }
+
+    /// A missing right is only a warning: people look around as a user who may not write.
+    pub(super) async fn rights(&mut self, writer: &mut Connection, shop: &Shop) -> Result<()> {
+        let faults = shop.probe(writer, Access::Write).await?;
+        let (mut denied, mut faults): (Vec<_>, _) =
+            faults.into_iter().partition(|fault| fault.kind == ErrorKind::Denied);
+        if faults.is_empty() && !denied.is_empty() {
+            faults = shop.probe_refund_reads(writer).await?;
+        }
+        if self.all_errors("sql", faults) {
+            let but = if denied.is_empty() { "" } else { ", as far as this user may compile it" };
+            self.ok("sql", format!("all the SQL in the mapping is valid{but}"));
+        }
+        if migrate::is_current(writer).await? {
+            denied.extend(migrate::missing_rights(writer).await?);
+        } else {
+            let fix =
+                "`lapsed migrate` creates them, as do `run` and `sweep` for a user with CREATE";
+            self.warn("tables", format!("the lapsed_* tables are missing or out of date; {fix}"));
+        }
+        if denied.is_empty() {
+            self.ok("rights", "this user may close orders");
+        }
+        for fault in denied {
+            self.warn("rights", format!("{fault}, which `run` and `sweep` need"));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn speed(&mut self, reader: &mut Connection, shop: &Shop) -> Result<()> {
+        let (missing, scans) = (shop.missing_indexes(reader), shop.table_scans(reader).await?);
+        if missing.is_empty() && scans.is_empty() {
+            self.ok("indexes", "no statement reads a whole table");
+        }
+        for index in missing {
+            self.warn("indexes", format!("{}; add {}", index.cost, index.statement));
+        }
+        for (key, table) in scans {
+            let fix = "add an index on the column by which it finds its rows";
+            self.warn(
+                "indexes",
+                format!("{key} scans all of {table} at every batch, while checkouts wait; {fix}"),
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! The command line. The doc comments are the help, and the man page.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::duration;
+use crate::store::Now;
+use crate::zone::{WrittenTime, Zone};
+
+const EXIT_CODES: &str = "Exit codes: 0 done; 1 failed, in whole or for some orders; 2 usage; \
+                          75 lock busy or unreachable, or paused; 78 config wrong, or at odds with the schema.";
+const LONGEST_TEXT: usize = 500;
+
+/// Closes a shop's unpaid orders and puts their stock back, exactly once
+#[derive(Parser)]
+#[command(name = "lapsed", version, after_help = EXIT_CODES)]
+pub(super) struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// The config file (not for demo and init)
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FILE",
+        default_value = "/etc/lapsed/lapsed.toml"
+    )]
+    pub config: PathBuf,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run three replicas on a sample shop, kill the winner, and check the stock
+    Demo {
+        /// Use this database, not a temporary SQLite file; its own tables are not touched
+        #[arg(long, value_name = "URL")]
+        database: Option<String>,
+        /// Use this Redis, not the database lock
+        #[arg(long, value_name = "URL")]
+        redis: Option<String>,
+    },
+    /// Look at a shop's database, and print a first config
+    Init {
+        /// mysql://, mariadb://, postgres://, sqlite: or a JDBC URL
+        #[arg(long, value_name = "URL")]
+        database: String,
+        /// Read the password from this file, to keep it off the command line
+        #[arg(long, value_name = "FILE")]
+        password_file: Option<PathBuf>,
+    },
+    /// Check the config, the lock and the schema, without writing
+    Check {
+        /// Only print the config in effect, with its preset spelled out and secrets hidden
+        #[arg(long)]
+        show_config: bool,
+    },
+    /// Say why an order is or is not due, or when it was closed
+    Explain {
+        /// The order's number
+        number: String,
+    },
+    /// Create or upgrade the lapsed_* tables
+    Migrate {
+        /// Also create the sample shop's tables
+        #[arg(long)]
+        sample_shop: bool,
+        /// Print the SQL, and do not connect
+        #[arg(long)]
+        print: bool,
+    },
+    /// Close the due orders now, once, under the lock
+    Sweep(SweepArgs),
+    /// Run one replica of the daemon
+    Run {
+        /// Its name in logs and reports [default: the host's name]
+        #[arg(long, value_name = "NAME", value_parser = short_text)]
+        replica: Option<String>,
+    },
+    /// Show the lock, replicas, runs and backlog; exit 1 if ticks are missed or failing
+    Status,
+    /// List past runs and closed orders, newest first
+    History {
+        /// From this time ("2026-01-31 12:00", in the shop's zone), or this long ago ("2h")
+        #[arg(long, value_name = "WHEN", value_parser = When::parse)]
+        since: Option<When>,
+        /// Up to this time, or this long ago
+        #[arg(long, value_name = "WHEN", value_parser = When::parse)]
+        until: Option<When>,
+        /// The most runs, and the most orders
+        #[arg(long, value_name = "N", default_value = "20")]
+        limit: NonZeroUsize,
+    },
+    /// Stop closing orders, on all replicas
+    Pause {
+        /// Why, for `lapsed status` to show
+        #[arg(long, value_name = "TEXT", value_parser = short_text)]
+        reason: Option<String>,
+        /// Resume by itself after this long ("30m")
+        #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
+        duration: Option<Duration>,
+    },
+    /// End a pause
+    Resume,
+    /// Find closed orders that were paid late or reopened; exit 1 if there are any
+    Audit {
+        /// Only orders closed from this time ("2026-01-31"), or this long ago ("7d")
+        #[arg(long, value_name = "WHEN", value_parser = When::parse)]
+        since: Option<When>,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct SweepArgs {
+    /// Only report what would close; takes no lock, and needs only SELECT
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Close at most this many, oldest first
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroUsize>,
+    /// Close only this order, which must be due; may be repeated
+    #[arg(long, value_name = "NUMBER")]
+    pub order: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum When {
+    Ago(Duration),
+    At(WrittenTime),
+}
+
+impl When {
+    fn parse(text: &str) -> Result<Self, String> {
+        match WrittenTime::parse(text) {
+            Some(time) => Ok(Self::At(time)),
+            None => duration::parse(text)
+                .map(Self::Ago)
+                .map_err(|problem| format!("{problem}; or a time such as \"2026-01-31 12:00\"")),
+        }
+    }
+
+    pub fn instant(self, zone: Option<Zone>, now: Now) -> Option<DateTime<Utc>> {
+        match self {
+            Self::Ago(age) => Some(now.to_utc() - age),
+            Self::At(time) => time.instant(zone.unwrap_or(Zone::Fixed(*now.offset()))),
+        }
+    }
+}
+
+fn short_text(text: &str) -> Result<String, String> {
+    match text.chars().count() {
+        1..=LONGEST_TEXT => Ok(text.into()),
+        _ => Err(format!("write 1 to {LONGEST_TEXT} characters")),
+    }
+}

@@ -1,0 +1,129 @@
+//! Defaults, then the preset, then the file, then the environment. A later layer wins key by key,
+//! and a list replaces the whole list.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use config::{Environment, File, FileFormat};
+use toml::{Table, Value};
+
+use super::{Result, presets};
+use crate::failure::Failure;
+
+const DEFAULTS: &str = include_str!("../../config/defaults.toml");
+const LARGEST_FILE: u64 = 1 << 20;
+
+pub(super) struct Layers {
+    pub merged: Table,
+    pub is_sample: bool,
+    pub dropped_refunds: Vec<String>,
+}
+
+pub(super) fn read(path: &Path) -> Result<Layers> {
+    let text = read_text(path).map_err(|error| {
+        let fix = match error.kind() {
+            ErrorKind::NotFound => {
+                "; name the config with --config, or draft one with `lapsed init`"
+            }
+            _ => "",
+        };
+        Failure::config(path.display(), format!("{error}{fix}"))
+    })?;
+    check_syntax(&text).map_err(|problem| Failure::config(path.display(), problem))?;
+
+    let own = merge(&[&text])?;
+    let name = match at(&own, &["shop", "preset"]) {
+        Some(name) => Some(name.as_str().unwrap_or_default()),
+        None => at(&own, &["shop", "orders"]).is_none().then_some(presets::SAMPLE),
+    };
+    let preset = name
+        .map(presets::find)
+        .transpose()
+        .map_err(|problem| Failure::config("shop.preset", problem))?;
+    let mut merged = merge(&[DEFAULTS, preset.unwrap_or_default(), &text])?;
+
+    // `query` stands in for the preset's `table`, not beside it.
+    if at(&own, &["shop", "items", "query"]).is_some()
+        && at(&own, &["shop", "items", "table"]).is_none()
+        && let Some(Value::Table(items)) =
+            merged.get_mut("shop").and_then(|shop| shop.get_mut("items"))
+    {
+        items.remove("table");
+    }
+    let dropped_refunds =
+        dropped(&preset.and_then(|text| text.parse().ok()).unwrap_or_default(), &merged);
+    let is_sample =
+        name == Some(presets::SAMPLE) && at(&own, &["shop", "orders", "table"]).is_none();
+    Ok(Layers { merged, is_sample, dropped_refunds })
+}
+
+/// A config, a secret or a certificate.
+pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
+    if std::fs::metadata(path)?.len() > LARGEST_FILE {
+        return Err(std::io::Error::other(
+            "is larger than 1 MB, so it is not the file that was meant",
+        ));
+    }
+    let text = std::fs::read_to_string(path).map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => std::io::Error::other("is not UTF-8; save it as UTF-8"),
+        _ => error,
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+/// The libraries' own messages quote the line, which may hold a password.
+fn check_syntax(text: &str) -> std::result::Result<(), String> {
+    let Err(error) = text.parse::<Table>() else { return Ok(()) };
+    let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+    let number = before.matches('\n').count() + 1;
+    let line = text.lines().nth(number - 1).unwrap_or_default();
+    let name = line.split_once('=').map(|(name, _)| name.trim());
+    let name =
+        name.filter(|name| name.chars().all(|c| c.is_ascii_lowercase() || c == '_' || c == '.'));
+    let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
+    let fix = if line.contains(['“', '”', '‘', '’']) {
+        "type straight quotes"
+    } else if error.message().contains("escape") {
+        "put text that has a backslash in 'single quotes'"
+    } else if error.message().contains("duplicate") {
+        "keep one of the two"
+    } else {
+        "a line reads key = \"value\", or [section]"
+    };
+    Err(format!("line {number}{name} is not valid TOML: {}; {fix}", error.message()))
+}
+
+fn merge(texts: &[&str]) -> Result<Table> {
+    let files: Vec<_> = texts.iter().map(|text| File::from_str(text, FileFormat::Toml)).collect();
+    let environment = Environment::with_prefix("LAPSED").separator("__");
+    let layered = config::Config::builder().add_source(files).add_source(environment).build();
+    layered
+        .and_then(config::Config::try_deserialize)
+        .map_err(|error| Failure::config("config", error))
+}
+
+fn at<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
+    let (first, rest) = path.split_first()?;
+    rest.iter().try_fold(table.get(*first)?, |value, name| value.get(name))
+}
+
+fn dropped(preset: &Table, merged: &Table) -> Vec<String> {
+    // A statement is the same whatever its spacing; a stock entry is known by its table.
+    let entries = |table, name| -> Vec<String> {
+        let list = match at(table, &["shop", name]) {
+            Some(Value::Array(list)) => list.iter().collect(),
+            single => Vec::from_iter(single),
+        };
+        let texts =
+            list.into_iter().filter_map(|entry| entry.get("table").unwrap_or(entry).as_str());
+        texts.map(|text| text.split_whitespace().collect()).collect()
+    };
+    let drops = |name: &&'static str| {
+        entries(preset, *name).iter().any(|entry| !entries(merged, *name).contains(entry))
+    };
+    ["on_close", "on_close_locks", "stock"]
+        .into_iter()
+        .filter(drops)
+        .map(|name| format!("shop.{name}"))
+        .collect()
+}

@@ -1,0 +1,126 @@
+//! `[lock]`.
+
+use super::secrets::Files;
+use super::section::{Section, filled, one_of};
+use super::{Result, duration};
+use crate::lock::job::JobLock;
+use crate::lock::{LONGEST_TTL, Lock, Mode, Redis, SHORTEST_TTL};
+use crate::store::Database;
+
+const KEYS: [&str; 12] = [
+    "mode",
+    "url",
+    "urls",
+    "sentinel",
+    "cluster",
+    "username",
+    "password",
+    "password_file",
+    "ca_file",
+    "key",
+    "ttl",
+    "fallback",
+];
+const LONGEST_KEY: usize = 200;
+
+pub(super) fn read(root: &Section<'_>, files: &Files, database: &Database) -> Result<JobLock> {
+    let section = root.child("lock", &KEYS)?;
+    let key = section.required("key", |text| match filled(text)? {
+        key if key.chars().count() > LONGEST_KEY || key.contains(char::is_control) => {
+            Err(format!("must be at most {LONGEST_KEY} printable characters"))
+        }
+        key => Ok(key),
+    })?;
+    let ttl = section.required("ttl", duration::between(SHORTEST_TTL, LONGEST_TTL))?;
+    let has_fallback =
+        section.required("fallback", one_of(&[("none", false), ("database", true)]))?;
+    let servers = Servers::read(&section, files)?;
+    let mode = section.parsed("mode", one_of(&Mode::ALL.map(|mode| (mode.name(), mode))))?;
+    let mode = mode.unwrap_or(if servers.urls.is_empty() { Mode::Database } else { Mode::SetNxPx });
+
+    let lease = Lock::database(database, &key).with_ttl(ttl);
+    let primary = match mode {
+        Mode::SetNxPx => Lock::set_nx_px(servers.one()?, key),
+        Mode::SetnxGetset => Lock::setnx_getset(servers.one()?, key),
+        Mode::Redisson => Lock::redisson(servers.one()?, key),
+        Mode::Redlock => {
+            Lock::redlock(servers.each()?, key).map_err(|error| section.fault("urls", error))?
+        }
+        Mode::Database => return Ok(JobLock { primary: lease, fallback: None }),
+    };
+    Ok(JobLock { primary: primary.with_ttl(ttl), fallback: has_fallback.then_some(lease) })
+}
+
+struct Servers<'a> {
+    section: &'a Section<'a>,
+    files: &'a Files,
+    urls: Vec<String>,
+    /// `url` or `urls`, whichever was written.
+    urls_key: &'static str,
+    sentinel: Option<String>,
+    is_cluster: bool,
+}
+
+impl<'a> Servers<'a> {
+    fn read(section: &'a Section<'a>, files: &'a Files) -> Result<Self> {
+        // The environment has no lists, so there the URLs stand in one text.
+        let split = |_: &str, text: &str| {
+            Ok(text
+                .replace(",redis", " redis")
+                .split_whitespace()
+                .map(|url| url.trim_end_matches(',').to_owned())
+                .collect::<Vec<_>>())
+        };
+        let (urls, urls_key) =
+            match (section.parsed("url", filled)?, section.list("urls", split)?.concat()) {
+                (Some(url), urls) if urls.is_empty() => (vec![url], "url"),
+                (Some(_), _) => return Err(section.fault("url", "is set beside urls; keep one")),
+                (None, urls) => (urls, "urls"),
+            };
+        let sentinel = section.parsed("sentinel", filled)?;
+        let is_cluster =
+            section.parsed("cluster", one_of(&[("true", true), ("false", false)]))? == Some(true);
+        if urls.is_empty() && (sentinel.is_some() || is_cluster) {
+            return Err(
+                section.fault("urls", "is missing; list the Sentinels, or the Cluster's seeds")
+            );
+        }
+        Ok(Self { section, files, urls, urls_key, sentinel, is_cluster })
+    }
+
+    fn one(&self) -> Result<Redis> {
+        let fault = |name, problem| Err(self.section.fault(name, problem));
+        self.secured(match (self.urls.as_slice(), &self.sentinel, self.is_cluster) {
+            ([], ..) => return fault("url", "is missing; add one such as \"redis://127.0.0.1:6379\", or set mode = \"database\""),
+            (_, Some(_), true) => return fault("cluster", "is set beside sentinel; keep one"),
+            (urls, Some(master), _) => Redis::sentinel(urls, master),
+            (urls, _, true) => Redis::cluster(urls),
+            ([url], ..) => Redis::new(url),
+            _ => return fault("urls", "lists several servers; add sentinel = \"NAME\", cluster = true or mode = \"redlock\""),
+        })
+    }
+
+    fn each(&self) -> Result<Vec<Redis>> {
+        if self.sentinel.is_some() || self.is_cluster {
+            return Err(self
+                .section
+                .fault("mode", "redlock needs independent servers; remove sentinel and cluster"));
+        }
+        self.urls.iter().map(|url| self.secured(Redis::new(url))).collect()
+    }
+
+    fn secured(&self, redis: std::result::Result<Redis, crate::lock::Error>) -> Result<Redis> {
+        let section = self.section;
+        let mut redis = redis.map_err(|error| section.fault(self.urls_key, error))?;
+        if let Some(user) = section.parsed("username", filled)? {
+            redis = redis.with_user(user);
+        }
+        if let Some((_, password)) = self.files.secret(section, "password")? {
+            redis = redis.with_password(password);
+        }
+        match self.files.read(section, "ca_file")? {
+            Some(pem) => redis.with_ca(pem).map_err(|error| section.fault("ca_file", error)),
+            None => Ok(redis),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! `[shop]`, and the time limits of `[close]`.
+
+use super::section::{Parsed, Section, filled, one_of};
+use super::{Result, duration};
+use crate::store::Placeholder::{self, Now, Order, Orders, Quantity};
+use crate::store::catalog::{TableName, unquote};
+use crate::store::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
+use crate::store::{Database, Fragment, Syntax};
+use crate::zone::WrittenTime;
+
+pub(super) const KEYS: [&str; 7] =
+    ["preset", "timezone", "orders", "items", "stock", "on_close", "on_close_locks"];
+
+pub(super) fn read(
+    shop: &Section<'_>,
+    close: &Section<'_>,
+    database: &Database,
+    is_sample: bool,
+) -> Result<Mapping> {
+    let reader = Reader {
+        syntax: database.syntax(),
+        prefix: if is_sample { &database.table_prefix } else { "" },
+    };
+    let orders =
+        ["table", "key", "number", "placed_at", "placed_at_unit", "unpaid", "close", "closed"];
+    let orders = reader.orders(&shop.child("orders", &orders)?)?;
+    let items = shop.optional_child(
+        "items",
+        &["table", "query", "order", "references", "quantity", "filter"],
+    )?;
+    let items = items.map(|items| reader.items(&items)).transpose()?;
+    let stock = shop.children("stock", &["table", "key", "item", "restore", "filter"])?;
+    let stock: Vec<_> = stock.iter().map(|stock| reader.stock(stock)).collect::<Result<_>>()?;
+    if items.is_none() && !stock.is_empty() {
+        return Err(shop.fault(
+            "items",
+            "is missing, and stock returns by the order's lines; add [shop.items]",
+        ));
+    }
+    Ok(Mapping {
+        is_sample,
+        orders,
+        items: items.filter(|_| !stock.is_empty()),
+        stock,
+        on_close: shop.list("on_close", |key, text| reader.refund(key, text))?,
+        on_close_locks: shop.list("on_close_locks", |key, text| reader.refund_lock(key, text))?,
+        limits: reader.limits(close)?,
+    })
+}
+
+struct Reader<'a> {
+    syntax: Syntax,
+    prefix: &'a str,
+}
+
+impl Reader<'_> {
+    fn orders(&self, section: &Section<'_>) -> Result<mapping::Orders> {
+        let units = [("seconds", EpochUnit::Seconds), ("milliseconds", EpochUnit::Milliseconds)];
+        Ok(mapping::Orders {
+            table: section.required("table", |text| self.table(text))?,
+            key: section.required("key", column)?,
+            number: section.parsed("number", column)?,
+            placed_at: section.required("placed_at", column)?,
+            placed_at_unit: section.parsed("placed_at_unit", one_of(&units))?,
+            unpaid: section.required("unpaid", self.condition(section, "unpaid"))?,
+            close: section
+                .required("close", |text| self.changes(&section.key("close"), text, &[Now]))?,
+            closed: section.parsed("closed", self.condition(section, "closed"))?,
+        })
+    }
+
+    fn items(&self, section: &Section<'_>) -> Result<mapping::Items> {
+        let query =
+            section.parsed("query", |text| self.sql(&section.key("query"), text, &[Now]))?;
+        let source = match (section.parsed("table", |text| self.table(text))?, query) {
+            (Some(table), None) => ItemSource::Table(table),
+            (None, Some(query)) => ItemSource::Query(query),
+            (Some(_), Some(_)) => {
+                return Err(section.fault("query", "is set beside table; keep one"));
+            }
+            (None, None) => {
+                return Err(section
+                    .fault("table", "is missing; name the table of order lines, or give a query"));
+            }
+        };
+        Ok(mapping::Items {
+            source,
+            order: section.required("order", column)?,
+            references: section.parsed("references", column)?,
+            quantity: section.required("quantity", column)?,
+            filter: section.parsed("filter", self.condition(section, "filter"))?,
+        })
+    }
+
+    fn stock(&self, section: &Section<'_>) -> Result<mapping::Stock> {
+        let restore =
+            |text: &str| match self.changes(&section.key("restore"), text, &[Quantity, Now])? {
+                restore if restore.uses(Quantity) => Ok(restore),
+                _ => {
+                    Err("never uses {quantity}; write it as \"stock = stock + {quantity}\"".into())
+                }
+            };
+        Ok(mapping::Stock {
+            path: section.path.clone(),
+            table: section.required("table", |text| self.table(text))?,
+            key: section.required("key", column)?,
+            item: section.required("item", column)?,
+            restore: section.required("restore", restore)?,
+            filter: section.parsed("filter", self.condition(section, "filter"))?,
+        })
+    }
+
+    fn limits(&self, close: &Section<'_>) -> Result<Limits> {
+        let rule = |rule: &Section<'_>| {
+            Ok(Rule {
+                when: rule.required("when", self.condition(rule, "when"))?,
+                after: rule.required("after", limit)?,
+            })
+        };
+        let date = |text: &str| {
+            WrittenTime::parse(text)
+                .ok_or_else(|| format!("{text:?} is not a date; write one such as \"2026-01-31\""))
+        };
+        let limits = Limits {
+            after: close.required("after", limit)?,
+            rules: close
+                .children("rules", &["when", "after"])?
+                .iter()
+                .map(rule)
+                .collect::<Result<_>>()?,
+            ignore_before: close.parsed("ignore_before", date)?,
+        };
+        match limits.shortest() {
+            Some(_) => Ok(limits),
+            None => Err(close.fault(
+                "after",
+                "is \"never\", and no rule sets a limit, so nothing would close; set one",
+            )),
+        }
+    }
+
+    fn table(&self, text: &str) -> Parsed<TableName> {
+        Ok(TableName::parse(&format!("{}{}", self.prefix, filled(text)?)))
+    }
+
+    fn sql(&self, key: &str, text: &str, allowed: &[Placeholder]) -> Parsed<Fragment> {
+        Fragment::parse(key, text, self.syntax, allowed)
+    }
+
+    fn condition(&self, section: &Section<'_>, name: &str) -> impl Fn(&str) -> Parsed<Fragment> {
+        let (key, syntax) = (section.key(name), self.syntax);
+        move |text| match Fragment::parse(&key, text, syntax, &[Now])? {
+            condition if condition.starts_with("WHERE") => {
+                Err("is a condition alone; leave out WHERE".into())
+            }
+            // MySQL and SQLite would take the number for true, and so match every order.
+            _ if text.trim().trim_matches('\'').parse::<f64>().is_ok() => Err(format!(
+                "is a value, not a condition; name its column, as in \"status = {}\"",
+                text.trim()
+            )),
+            condition => Ok(condition),
+        }
+    }
+
+    fn changes(&self, key: &str, text: &str, allowed: &[Placeholder]) -> Parsed<Fragment> {
+        let changes = self.sql(key, text, allowed)?;
+        if changes.starts_with("SET")
+            || changes.starts_with("UPDATE")
+            || changes.has_keyword("WHERE")
+        {
+            return Err(
+                "is only what follows SET, as in \"a = 1, b = {now}\"; lapsed adds the rest".into(),
+            );
+        }
+        // In MySQL, `a = 1 AND b = 2` is valid, and sets `a` alone.
+        let values = changes.assignments().unwrap_or_default();
+        match values.iter().any(|(_, value)| value.has_keyword("AND") && !value.has_keyword("CASE")) {
+            true => Err("has AND where a comma is meant; if the value is a condition, put it in parentheses".into()),
+            false => Ok(changes),
+        }
+    }
+
+    fn refund(&self, key: &str, text: &str) -> Parsed<Fragment> {
+        let statement = self.about_orders(key, text)?;
+        // Anything else may end the transaction.
+        let verbs = ["UPDATE", "INSERT", "DELETE", "REPLACE", "MERGE", "WITH", "SELECT", "CALL"];
+        match verbs.iter().any(|verb| statement.starts_with(verb)) {
+            true => Ok(statement),
+            false => Err(format!("must begin with one of {}", verbs.join(", "))),
+        }
+    }
+
+    fn refund_lock(&self, key: &str, text: &str) -> Parsed<Fragment> {
+        match self.about_orders(key, text)? {
+            query if query.starts_with("SELECT") && !query.has_keyword("FOR") => Ok(query),
+            _ => Err("must be a plain SELECT; lapsed adds FOR UPDATE".into()),
+        }
+    }
+
+    fn about_orders(&self, key: &str, text: &str) -> Parsed<Fragment> {
+        let statement = self.sql(key, text, &[Orders, Order, Now])?;
+        match (statement.uses(Orders), statement.uses(Order)) {
+            (true, true) => Err("uses both {orders} and {order}; keep one".into()),
+            (false, false) => Err("names no order; add `order_id IN ({orders})` or `order_id = {order}`, outside any quotes".into()),
+            _ => Ok(statement),
+        }
+    }
+}
+
+fn column(text: &str) -> Parsed<String> {
+    Ok(unquote(&filled(text)?))
+}
+
+fn limit(text: &str) -> Parsed<Limit> {
+    if text.trim().eq_ignore_ascii_case("never") {
+        Ok(None)
+    } else {
+        duration::parse(text).map(Some)
+    }
+}

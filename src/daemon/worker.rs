@@ -1,0 +1,292 @@
+//! The tick. It is owed until some replica finishes it, and the database's clock says which one
+//! it is. A replica that finds it finished rests; one that finds the lock busy stands by; the
+//! winner sweeps.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use tracing::{error, info, warn};
+
+use super::retention::Retention;
+use super::{Daemon, systemd};
+use crate::failure::Failure;
+use crate::job::{self, Attempt};
+use crate::lock::job::{JobGuard, Reported};
+use crate::store::replicas::{self, Replica};
+use crate::store::runs::{Outcome, Run, Runs};
+use crate::store::{self, Connection, Shop};
+use crate::sweep::{self, Doubt, Progress, Scope, Supervisor};
+
+/// A replica shows itself this often, even if ticks are rarer.
+const HEARTBEAT: Duration = Duration::from_mins(1);
+/// The shop's schema may have changed since it was read.
+const REATTACH_AFTER: Duration = Duration::from_hours(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+/// After a signal, the batch in hand gets this long. Then it is rolled back.
+const LAST_BATCH: Duration = Duration::from_millis(2700);
+
+pub(super) struct Worker<'a> {
+    daemon: &'a Daemon<'a>,
+    connection: Connection,
+    tick: Option<DateTime<Utc>>,
+    reported: Reported,
+    failures: u32,
+    announced_at: Option<Instant>,
+    /// A run whose record could not be written. It is written before anything else.
+    unrecorded: Option<Run>,
+    doubts: Vec<Doubt>,
+    retention: Retention,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(daemon: &'a Daemon<'a>) -> Self {
+        Self {
+            daemon,
+            connection: Connection::new(&daemon.config.database),
+            tick: None,
+            reported: Reported::default(),
+            failures: 0,
+            announced_at: None,
+            unrecorded: None,
+            doubts: Vec::new(),
+            retention: Retention::new(daemon.config.keep),
+        }
+    }
+
+    pub async fn run(mut self, alarm: &Notify) -> Result<(), Failure> {
+        let Daemon { stop, pulse, .. } = self.daemon;
+        let Some(first) = stop.run_until_cancelled(self.attach()).await else { return Ok(()) };
+        let mut attached = match first {
+            Err(error) if !error.is_transient() => {
+                return Err(Failure::new(crate::failure::Exit::Config, error));
+            }
+            attached => attached,
+        };
+        systemd::ready();
+        loop {
+            let turn = match &attached {
+                Ok((shop, _)) => self.take_turn(shop).await,
+                Err(error) => Err(error.clone()),
+            };
+            let rest = turn.as_ref().map_or_else(|error| self.back_off(error), |rest| *rest);
+            pulse.beat_after(rest);
+            if stop.run_until_cancelled(timeout(rest, alarm.notified())).await.is_none() {
+                break;
+            }
+            pulse.beat();
+            if turn.is_err() || attached.as_ref().is_ok_and(|(_, at)| at.elapsed() > REATTACH_AFTER)
+            {
+                let Some(again) = stop.run_until_cancelled(self.attach()).await else { break };
+                attached = again;
+            }
+        }
+        if let Ok((shop, _)) = attached {
+            let farewell =
+                replicas::withdraw(&mut self.connection, &shop.name, &crate::lock::INSTANCE);
+            let _ = timeout(Duration::from_millis(500), farewell).await;
+        }
+        self.connection.close().await;
+        Ok(())
+    }
+
+    async fn attach(&mut self) -> store::Result<(Shop, Instant)> {
+        let shop = job::attach(&mut self.connection, self.daemon.config).await?;
+        self.daemon.table.replace(Some(shop.name.clone()));
+        Ok((shop, Instant::now()))
+    }
+
+    /// Gives how long to rest.
+    async fn take_turn(&mut self, shop: &Shop) -> store::Result<Duration> {
+        let Daemon { config, stop, pulse, metrics, .. } = self.daemon;
+        pulse.beat();
+        let Some(looked) = stop.run_until_cancelled(self.look(shop)).await else {
+            return Ok(Duration::ZERO);
+        };
+        let (now, owed) = looked?;
+        let next_at = Instant::now() + config.schedule.until_next(now);
+        let until_next = || next_at.saturating_duration_since(Instant::now()).min(HEARTBEAT);
+        let Some(tick) = owed else {
+            self.failures = 0;
+            return Ok(until_next());
+        };
+
+        pulse.beat();
+        let was_unreachable = self.reported.unreachable;
+        let tried = config.lock.try_acquire(&mut self.reported).await;
+        metrics.lock_unreachable.inc_by((self.reported.unreachable && !was_unreachable).into());
+        let Ok(Some(guard)) = tried else {
+            return Ok(until_next().min(Duration::from_millis(fastrand::u64(500..900))));
+        };
+        let out_of_time = async {
+            stop.cancelled().await;
+            sleep(LAST_BATCH).await;
+        };
+        let swept = tokio::select! {
+            swept = self.sweep(shop, tick, &guard, next_at) => swept,
+            () = out_of_time => Ok(false),
+        };
+        guard.release().await;
+        if swept? {
+            pulse.beat();
+            stop.run_until_cancelled(self.retention.tidy(
+                &mut self.connection,
+                shop,
+                config.lock.key(),
+                tick,
+            ))
+            .await;
+            return Ok(until_next());
+        }
+        Ok(until_next().min(Duration::from_millis(100)))
+    }
+
+    /// Gives the database's time, and the tick if it is still owed.
+    async fn look(&mut self, shop: &Shop) -> store::Result<(DateTime<Utc>, Option<DateTime<Utc>>)> {
+        self.catch_up(shop).await?;
+        self.announce(shop).await?;
+        let now = self.connection.now().await?.to_utc();
+        let tick = self.daemon.config.schedule.current(now);
+        if std::mem::replace(&mut self.tick, tick) != tick {
+            self.reported = Reported::default();
+        }
+        let Some(tick) = tick else { return Ok((now, None)) };
+        let is_finished = self.runs(shop).finisher(&mut self.connection, tick).await?.is_some();
+        if is_finished {
+            self.daemon.metrics.saw_finished(tick);
+        }
+        Ok((now, (!is_finished).then_some(tick)))
+    }
+
+    /// Gives whether this replica finished the tick.
+    async fn sweep(
+        &mut self,
+        shop: &Shop,
+        tick: DateTime<Utc>,
+        guard: &JobGuard<'_>,
+        next_at: Instant,
+    ) -> store::Result<bool> {
+        let Daemon { config, replica, pulse, .. } = self.daemon;
+        if self.runs(shop).finisher(&mut self.connection, tick).await?.is_some() {
+            return Ok(false);
+        }
+        // The next tick tries busy orders again, so this one does not keep it waiting.
+        let patience = next_at
+            .saturating_duration_since(Instant::now())
+            .clamp(Duration::from_secs(1), sweep::PATIENCE);
+        let supervisor = Watch { daemon: self.daemon, guard };
+        let attempt = Attempt {
+            config,
+            shop,
+            replica,
+            tick,
+            scope: Scope::default(),
+            patience,
+            supervisor: &supervisor,
+        };
+        let (run, report) = attempt.run(&mut self.connection).await;
+        pulse.beat();
+        self.daemon.metrics.count(&run, report.gate_failures);
+        self.doubts.extend(report.doubts);
+
+        if let Some(sweep::Halt::Failed(error)) = report.halt {
+            self.unrecorded = Some(run);
+            let _ = self.catch_up(shop).await;
+            return Err(error);
+        }
+        self.failures = 0;
+        self.unrecorded = Some(run);
+        self.catch_up(shop).await
+    }
+
+    /// Settles commits that were in doubt, and records the last run. Gives whether that finished
+    /// its tick.
+    async fn catch_up(&mut self, shop: &Shop) -> store::Result<bool> {
+        while let Some(doubt) = self.doubts.last() {
+            let closed = doubt.settle(&mut self.connection, &shop.name).await?;
+            self.daemon.metrics.orders_closed.inc_by(closed);
+            self.unrecorded.iter_mut().for_each(|run| run.counts.closed += closed);
+            self.doubts.pop();
+        }
+        let runs = self.runs(shop);
+        let Some(run) = &self.unrecorded else { return Ok(false) };
+        let has_finished = runs.record(&mut self.connection, run).await?;
+        if has_finished {
+            self.daemon.metrics.saw_finished(run.tick);
+        }
+        log_run(run, has_finished);
+        self.unrecorded = None;
+        Ok(has_finished)
+    }
+
+    async fn announce(&mut self, shop: &Shop) -> store::Result<()> {
+        if self.announced_at.is_none_or(|at| at.elapsed() > HEARTBEAT / 2) {
+            let replica = Replica {
+                instance: crate::lock::INSTANCE.clone(),
+                name: self.daemon.replica.into(),
+                version: env!("CARGO_PKG_VERSION").into(),
+                seen_at: self.connection.now().await?.to_utc(),
+            };
+            replicas::announce(&mut self.connection, &shop.name, &replica).await?;
+            self.announced_at = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    fn back_off(&mut self, error: &store::Error) -> Duration {
+        // With the database away, this replica's clock is the only one that can name a tick.
+        let local = self.daemon.config.schedule.current(Utc::now());
+        let tick = if self.failures == 0 { self.tick.or(local) } else { self.tick.max(local) };
+        error!(event = "sweep_failed", tick = tick.map(rfc3339), %error);
+        self.daemon.metrics.sweep_failures.inc();
+        let backoff = Duration::from_millis(500 << self.failures.min(8));
+        self.failures = self.failures.saturating_add(1);
+        backoff.min(LONGEST_BACKOFF)
+    }
+
+    fn runs<'b>(&self, shop: &'b Shop) -> Runs<'b>
+    where
+        'a: 'b,
+    {
+        Runs { table: &shop.name, job: self.daemon.config.lock.key() }
+    }
+}
+
+fn log_run(run: &Run, has_finished: bool) {
+    let (tick, duration_ms) = (rfc3339(run.tick), run.duration_ms);
+    let (closed, failed, deferred) = (run.counts.closed, run.counts.failed, run.counts.deferred);
+    match run.outcome {
+        _ if has_finished => {
+            let paused = run.outcome == Outcome::Paused;
+            info!(event = "sweep_finished", tick, closed, failed, deferred, duration_ms, paused);
+        }
+        Outcome::Interrupted => {
+            warn!(event = "sweep_interrupted", tick, closed, failed, duration_ms)
+        }
+        Outcome::Failed => {}
+        _ => info!(event = "sweep_overtaken", tick, closed, failed, duration_ms),
+    }
+}
+
+fn rfc3339(tick: DateTime<Utc>) -> String {
+    tick.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+struct Watch<'a> {
+    daemon: &'a Daemon<'a>,
+    guard: &'a JobGuard<'a>,
+}
+
+impl Supervisor for Watch<'_> {
+    fn may_go_on(&self) -> bool {
+        self.guard.is_held() && !self.daemon.stop.is_cancelled()
+    }
+
+    fn advanced(&self, progress: Progress) {
+        self.daemon.pulse.beat();
+        if progress.counts.closed > 0 {
+            self.daemon.has_closed_orders.notify_one();
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The demo's shop: filled through the checkout, and checked from its own rows.
+
+use std::time::Duration;
+
+use crate::checkout::{Checkout, Line, Placement};
+use crate::store::{Connection, Database, Result, sample};
+
+pub(super) const LAPSED: u64 = 300;
+const PAID: u64 = 100;
+const YOUNG: u64 = 50;
+const PRODUCTS: i64 = 12;
+const STOCK: i64 = 1000;
+
+pub(super) struct Books {
+    pub closed: u64,
+    pub faults: Vec<String>,
+}
+
+/// Gives a sentence about what it made.
+pub(super) async fn fill(database: &Database) -> Result<String> {
+    let checkout = Checkout::new(database);
+    checkout.create_tables().await?;
+    for id in 1..=PRODUCTS {
+        checkout.add_product(id, &format!("product {id}"), STOCK).await?;
+    }
+    for placed in 0..LAPSED + PAID + YOUNG {
+        if placed == LAPSED + PAID {
+            let mut connection = Connection::new(database);
+            sample::backdate(&mut connection, Duration::from_hours(3)).await?;
+            connection.close().await;
+        }
+        let cart = [(); 3].map(|()| Line {
+            product: fastrand::i64(1..=PRODUCTS),
+            quantity: fastrand::i64(1..=3),
+        });
+        if let Placement::Placed { order } = checkout.place(fastrand::i64(1..1000), &cart).await?
+            && (LAPSED..LAPSED + PAID).contains(&placed)
+        {
+            let _ = checkout.pay(order).await?;
+        }
+    }
+    Ok(format!(
+        "Filled a shop at {database}: {PRODUCTS} products of {STOCK} units each.\n\
+         Its orders: {LAPSED} unpaid and 3 hours old, {PAID} paid, {YOUNG} unpaid and new. The limit is 2 hours."
+    ))
+}
+
+pub(super) async fn check(connection: &mut Connection) -> Result<Books> {
+    let mut faults = Vec::new();
+    for (status, expected) in [("closed", LAPSED), ("paid", PAID), ("unpaid", YOUNG)] {
+        let found = sample::count(connection, status).await?;
+        if found != expected {
+            faults.push(format!("{found} orders are {status}, not {expected}"));
+        }
+    }
+    let unbalanced = sample::unbalanced(connection, STOCK).await?;
+    faults.extend(unbalanced.iter().map(|product| format!("the stock of {product} is wrong")));
+    Ok(Books { closed: sample::count(connection, "closed").await?, faults })
+}
+
+impl Books {
+    pub fn verdict(&self) -> String {
+        if !self.faults.is_empty() {
+            return format!("Check FAILED: {}.", self.faults.join("; "));
+        }
+        format!(
+            "Check passed: {} orders are closed, and the {PAID} paid and {YOUNG} new ones are untouched.\n\
+             For every product, its stock plus its units in paid and open orders is {STOCK}.",
+            self.closed
+        )
+    }
+}

@@ -1,0 +1,59 @@
+//! Why a command stopped, and the exit code that says so.
+
+use std::fmt::Display;
+
+use crate::store::{self, ErrorKind};
+
+/// The exit codes. 75 and 78 are those of `sysexits.h`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    TryLater = 75,
+    Config = 78,
+}
+
+impl Exit {
+    pub fn failed_unless(is_fine: bool) -> Self {
+        if is_fine { Self::Done } else { Self::Failed }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Failure {
+    pub exit: Exit,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl Display) -> Self {
+        let message = message.to_string();
+        Self { exit, message }
+    }
+
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(Exit::Failed, message)
+    }
+
+    /// A fault in the config, named by its key.
+    pub fn config(key: impl Display, problem: impl Display) -> Self {
+        Self::new(Exit::Config, format!("{key}: {problem}"))
+    }
+}
+
+impl From<store::Error> for Failure {
+    fn from(error: store::Error) -> Self {
+        match error.kind {
+            ErrorKind::Mismatch | ErrorKind::Denied => Self::new(Exit::Config, error),
+            _ => Self::failed(error),
+        }
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed(error)
+    }
+}

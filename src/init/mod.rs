@@ -1,0 +1,125 @@
+//! `lapsed init`: a first config from a look at the database. It only reads.
+
+mod draft;
+mod guess;
+
+use serde::Serialize;
+use toml::Value;
+
+use self::guess::Described;
+use crate::config::presets;
+use crate::store::catalog::{self, Kind, Server, Table, TableName};
+use crate::store::{Connection, Location, Result, Syntax};
+
+#[derive(Serialize)]
+pub(crate) struct Draft {
+    /// The known shop that was recognised.
+    pub preset: Option<&'static str>,
+    pub config: String,
+}
+
+pub(crate) async fn draft(connection: &mut Connection, location: &Location) -> Result<Draft> {
+    let server = catalog::server(connection).await?;
+    let mut schema = Vec::new();
+    for table in
+        catalog::table_names(connection).await?.into_iter().filter(|name| !name.contains("lapsed_"))
+    {
+        if let Some(table) = catalog::table(connection, &TableName { schema: None, table }).await? {
+            schema.push(Described {
+                foreign_keys: catalog::foreign_keys(connection, &table).await?,
+                table,
+            });
+        }
+    }
+    let syntax = connection.database().syntax();
+    let known = presets::ALL.iter().find_map(|(name, text)| Some((*name, fitting(text, &schema)?)));
+    let (shop, after) = match &known {
+        Some((name, Fit { placed_at, after })) => {
+            let zone = if *name == presets::SAMPLE {
+                String::new()
+            } else {
+                timezone(Some(*placed_at), syntax, &server)
+            };
+            (
+                format!(
+                    "[shop]\n# `lapsed check --show-config` spells the preset out.\npreset = \"{name}\"\n{zone}"
+                ),
+                after.as_str(),
+            )
+        }
+        None => (draft::mapping(connection, &schema, &server).await?, "2h"),
+    };
+    let today = connection.now().await?.format("%F");
+    let config = format!(
+        "# Drafted by `lapsed init`. Settle each DECIDE, then run `lapsed check` and\n\
+         # `lapsed sweep --dry-run`, which write nothing.\n\n\
+         {}\n\
+         [lock]\n\
+         # Without a url, the lock is a row in the database.\n\
+         # url = \"redis://127.0.0.1:6379\"\n\n\
+         [close]\n\
+         # How long an order may stay unpaid.\n\
+         after = \"{after}\"\n\
+         # Older orders are never touched. `lapsed check` tells how old the due ones are.\n\
+         # ignore_before = \"{today}\"\n\n\
+         {shop}",
+        database(location),
+    );
+    Ok(Draft { preset: known.map(|(name, _)| name), config })
+}
+
+fn database(location: &Location) -> String {
+    let password = match location.has_password() {
+        true => {
+            "# DECIDE: put the password in this file, beside the config.\npassword_file = \"db-password\"\n"
+        }
+        false => "",
+    };
+    format!("[database]\nurl = {}\n{password}", quoted(&location.without_password()))
+}
+
+fn timezone(placed_at: Option<Kind>, syntax: Syntax, server: &Server) -> String {
+    let is_needed = match placed_at {
+        Some(Kind::Instant { .. }) => false,
+        Some(kind) => !kind.is_integer() && (kind != Kind::Decimal || syntax != Syntax::Sqlite),
+        None => true,
+    };
+    let lead = match is_needed {
+        true => {
+            "DECIDE: the zone in which the shop writes its times, such as \"Asia/Shanghai\".\n# A wrong one closes orders hours early."
+        }
+        false => "Optional: the zone for the times that a close writes, and that reports show.\n#",
+    };
+    format!("# {lead} The database server's own is:\n# timezone = {}\n", quoted(&server.zone))
+}
+
+struct Fit {
+    placed_at: Kind,
+    after: String,
+}
+
+/// A preset fits where every table and column that it names exists.
+fn fitting(preset: &str, schema: &[Described]) -> Option<Fit> {
+    let preset: toml::Table = preset.parse().ok()?;
+    let shop = preset.get("shop")?;
+    let find = |section: &Value, keys: &[&str]| -> Option<&Table> {
+        let name = section.get("table")?.as_str()?;
+        let table = &schema.iter().find(|described| described.table.name.table == name)?.table;
+        let mut columns = keys.iter().filter_map(|key| section.get(key)?.as_str());
+        columns.all(|column| table.column(column).is_some()).then_some(table)
+    };
+    find(shop.get("items")?, &["order", "quantity"])?;
+    for stock in shop.get("stock")?.as_array()? {
+        find(stock, &["key"])?;
+    }
+    let orders = shop.get("orders")?;
+    let placed_at =
+        find(orders, &["key", "number"])?.column(orders.get("placed_at")?.as_str()?)?.of.kind;
+    let after = preset.get("close").and_then(|close| close.get("after")?.as_str());
+    Some(Fit { placed_at, after: after.unwrap_or("2h").into() })
+}
+
+/// As a TOML string on one line, so that it is safe in a comment too.
+fn quoted(text: &str) -> String {
+    serde_json::to_string(text).unwrap_or_default().replace('\u{7f}', "\\u007f")
+}

@@ -1,0 +1,93 @@
+//! The one question that every mode answers.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
+
+/// The lock's server could not be reached or refused, or its address is wrong. The message holds
+/// no password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+impl Error {
+    pub(super) fn new(message: impl Display) -> Self {
+        Self(message.to_string())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    SetNxPx,
+    SetnxGetset,
+    Redisson,
+    Redlock,
+    Database,
+}
+
+impl Mode {
+    pub const ALL: [Self; 5] =
+        [Self::SetNxPx, Self::SetnxGetset, Self::Redisson, Self::Redlock, Self::Database];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::SetNxPx => "set-nx-px",
+            Self::SetnxGetset => "setnx-getset",
+            Self::Redisson => "redisson",
+            Self::Redlock => "redlock",
+            Self::Database => "database",
+        }
+    }
+}
+
+pub(super) trait Backend: Send + Sync {
+    /// Returns within a deadline of its own. Acquiring and extending are safe to repeat.
+    fn ask<'a>(&'a self, ask: Ask, claim: &'a Claim) -> BoxFuture<'a, Result<Answer, Error>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ask {
+    Acquire,
+    /// Renews the claim's own lock, and records how many guards share it.
+    Extend {
+        holds: u32,
+    },
+    Release,
+    /// Never granted, so it tells who the holder is.
+    Inspect,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Claim {
+    pub key: String,
+    pub token: String,
+    pub ttl: Duration,
+}
+
+impl Claim {
+    /// Allows for a server whose clock runs 1 % fast, and counts in milliseconds.
+    pub fn trusted_from(&self, asked_at: Instant) -> Instant {
+        asked_at + self.ttl.mul_f64(0.99).saturating_sub(Duration::from_millis(2))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Answer {
+    pub is_granted: bool,
+    /// The value of an expired holder that was replaced.
+    pub recovered: Option<String>,
+    /// Where it was not granted.
+    pub holder: Option<Holder>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Holder {
+    /// Its token, or whatever else the key holds.
+    pub owner: String,
+    /// `None` if it never expires.
+    pub remaining: Option<Duration>,
+    /// What to do about a key that is not in this mode's format.
+    pub advice: Option<String>,
+}

@@ -1,0 +1,90 @@
+//! The lock as a sweep uses it: with its fallback, and with the log events that operators watch.
+
+use tracing::{info, warn};
+
+use super::{Attempt, Error, Guard, Holder, Lock, Mode};
+
+pub(crate) struct JobLock {
+    pub primary: Lock,
+    /// Used while the primary is unreachable.
+    pub fallback: Option<Lock>,
+}
+
+/// What has been logged in this tick already.
+#[derive(Default)]
+pub(crate) struct Reported {
+    busy: bool,
+    pub unreachable: bool,
+}
+
+pub(crate) struct JobGuard<'a> {
+    guard: Guard,
+    lock: &'a Lock,
+}
+
+impl JobLock {
+    pub fn key(&self) -> &str {
+        &self.primary.key
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.primary.mode
+    }
+
+    pub async fn try_acquire(
+        &self,
+        reported: &mut Reported,
+    ) -> Result<Option<JobGuard<'_>>, Error> {
+        match (try_one(&self.primary, reported).await, &self.fallback) {
+            (Err(_), Some(fallback)) => try_one(fallback, reported).await,
+            (tried, _) => tried,
+        }
+    }
+}
+
+async fn try_one<'a>(
+    lock: &'a Lock,
+    reported: &mut Reported,
+) -> Result<Option<JobGuard<'a>>, Error> {
+    let (key, mode) = (lock.key.as_str(), lock.mode.name());
+    match lock.attempt().await {
+        Ok(Attempt::Won(guard, recovered)) => {
+            if let Some(value) = recovered {
+                warn!(event = "lock_recovered", key, mode, value);
+            }
+            info!(event = "lock_acquired", key, mode);
+            Ok(Some(JobGuard { guard, lock }))
+        }
+        Ok(Attempt::Busy(holder)) => {
+            match (std::mem::replace(&mut reported.busy, true), holder) {
+                (true, _) => {}
+                (_, Some(Holder { advice: Some(advice), .. })) => {
+                    warn!(event = "lock_busy", key, mode, advice);
+                }
+                _ => info!(event = "lock_busy", key, mode),
+            }
+            Ok(None)
+        }
+        Err(error) => {
+            if !std::mem::replace(&mut reported.unreachable, true) {
+                warn!(event = "lock_unreachable", key, mode, %error);
+            }
+            Err(error)
+        }
+    }
+}
+
+impl JobGuard<'_> {
+    pub fn is_held(&self) -> bool {
+        self.guard.is_held()
+    }
+
+    pub async fn release(self) {
+        let (key, mode) = (self.lock.key.as_str(), self.lock.mode.name());
+        match self.guard.release().await {
+            Ok(true) => info!(event = "lock_released", key, mode),
+            Ok(false) => warn!(event = "lock_lost", key, mode),
+            Err(error) => warn!(event = "lock_lost", key, mode, %error),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The modes that live on one Redis: each request is one script, and so is atomic.
+
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use crate::lock::backend::{Answer, Ask, Backend, Claim, Error, Holder, Mode};
+use crate::lock::redis::{Link, Redis};
+
+macro_rules! script {
+    ($file:literal) => {
+        concat!(include_str!("prelude.lua"), include_str!($file))
+    };
+}
+
+pub(in crate::lock) struct Scripted {
+    link: Link,
+    mode: Mode,
+    script: &'static str,
+}
+
+impl Scripted {
+    pub fn set_nx_px(redis: Redis) -> Self {
+        Self { link: Link::new(redis), mode: Mode::SetNxPx, script: script!("set_nx_px.lua") }
+    }
+
+    pub fn setnx_getset(redis: Redis) -> Self {
+        Self {
+            link: Link::new(redis),
+            mode: Mode::SetnxGetset,
+            script: script!("setnx_getset.lua"),
+        }
+    }
+
+    pub fn redisson(redis: Redis) -> Self {
+        Self { link: Link::new(redis), mode: Mode::Redisson, script: script!("redisson.lua") }
+    }
+
+    async fn run(&self, ask: Ask, Claim { key, token, ttl }: &Claim) -> Result<Answer, Error> {
+        let mut keys = vec![key.clone()];
+        if self.mode == Mode::SetnxGetset {
+            keys.push(companion(key));
+        }
+        let (verb, holds) = match ask {
+            Ask::Acquire => ("acquire", 1),
+            Ask::Extend { holds } => ("extend", holds),
+            Ask::Release => ("release", 0),
+            Ask::Inspect => ("inspect", 0),
+        };
+        // Sent whole each time: it is short, and a restarted or promoted server has it at once.
+        let mut command = redis::cmd("EVAL");
+        command.arg(self.script).arg(keys.len()).arg(keys).arg(verb).arg(token);
+        command.arg(ttl.as_millis().to_string()).arg(holds);
+        command.arg(self.link.is_cluster().then_some("cluster"));
+
+        let (is_granted, value, format, millis): (bool, Vec<u8>, String, i64) =
+            self.link.query(&command).await?;
+        let value = String::from_utf8_lossy(&value).into_owned();
+        if is_granted {
+            let recovered = Some(value).filter(|value| !value.is_empty());
+            return Ok(Answer { is_granted, recovered, holder: None });
+        }
+        let remaining = millis.try_into().ok().map(Duration::from_millis);
+        let holder = || Holder { owner: value, remaining, advice: self.advice(&format, remaining) };
+        Ok(Answer { holder: (format != "none").then(holder), ..Answer::default() })
+    }
+
+    fn advice(&self, format: &str, remaining: Option<Duration>) -> Option<String> {
+        if format == self.mode.name() {
+            let is_stuck = remaining.is_none() && self.mode != Mode::SetnxGetset;
+            is_stuck.then(|| "the key never expires; if no job holds it, delete it".into())
+        } else if Mode::ALL.iter().any(|mode| mode.name() == format) {
+            Some(format!(
+                "the key is held in another format; to share it, set lock.mode = \"{format}\""
+            ))
+        } else {
+            Some(format!("the key holds a {format}, which is no lock; choose another lock.key"))
+        }
+    }
+}
+
+impl Backend for Scripted {
+    fn ask<'a>(&'a self, ask: Ask, claim: &'a Claim) -> BoxFuture<'a, Result<Answer, Error>> {
+        Box::pin(self.run(ask, claim))
+    }
+}
+
+/// A key in the same Cluster slot.
+fn companion(key: &str) -> String {
+    let tag = key.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
+    match tag {
+        Some((tag, _)) if !tag.is_empty() => format!("{key}:owner"),
+        _ => format!("{{{key}}}:owner"),
+    }
+}

@@ -1,0 +1,119 @@
+//! A connection that is rebuilt after any error, which is also how a failover is followed.
+//! The crate's own manager keeps a connection that timed out, or whose server became a replica.
+
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::cluster::ClusterClient;
+use redis::cluster_async::ClusterConnection;
+use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, RedisResult};
+use tokio::sync::Mutex;
+
+use super::{Redis, Topology, sentinel};
+use crate::lock::Error;
+
+/// For a request, with any connecting that it needs.
+const DEADLINE: Duration = Duration::from_millis(1500);
+/// For one node of a Cluster, which leaves time to turn to another.
+const NODE_DEADLINE: Duration = Duration::from_millis(600);
+
+#[derive(Clone)]
+enum Connection {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+pub(in crate::lock) struct Link {
+    redis: Redis,
+    /// Held while connecting, so that requests keep their order.
+    connecting: Mutex<()>,
+    open: std::sync::Mutex<Option<Connection>>,
+}
+
+impl Link {
+    pub fn new(redis: Redis) -> Self {
+        Self { redis, connecting: Mutex::default(), open: std::sync::Mutex::default() }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.redis.topology == Topology::Cluster
+    }
+
+    /// The command must be safe to repeat.
+    pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
+        let answered = async {
+            let is_reused = self.current().is_some();
+            match self.send(command).await {
+                // The server may have closed it while it was idle.
+                Err(_) if is_reused => {
+                    self.replace(None);
+                    self.send(command).await
+                }
+                answer => answer,
+            }
+        };
+        let cause = match tokio::time::timeout(DEADLINE, answered).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("no answer in {DEADLINE:?}"),
+        };
+        self.replace(None);
+        Err(Error::new(format!("Redis at {}: {cause}", self.redis.address())))
+    }
+
+    async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
+        match self.connection().await? {
+            Connection::Single(mut connection) => command.query_async(&mut connection).await,
+            Connection::Cluster(mut connection) => command.query_async(&mut connection).await,
+        }
+    }
+
+    async fn connection(&self) -> RedisResult<Connection> {
+        let _turn = self.connecting.lock().await;
+        if let Some(connection) = self.current() {
+            return Ok(connection);
+        }
+        let redis = &self.redis;
+        let connection = match &redis.topology {
+            Topology::Single => {
+                Connection::Single(connect(redis, redis.logged_in(&redis.nodes[0])).await?)
+            }
+            Topology::Sentinel { master } => {
+                Connection::Single(sentinel::connect_to_master(redis, master).await?)
+            }
+            Topology::Cluster => Connection::Cluster(connect_to_cluster(redis).await?),
+        };
+        self.replace(Some(connection.clone()));
+        Ok(connection)
+    }
+
+    fn current(&self) -> Option<Connection> {
+        self.open.lock().ok()?.clone()
+    }
+
+    fn replace(&self, connection: Option<Connection>) {
+        if let Ok(mut open) = self.open.lock() {
+            *open = connection;
+        }
+    }
+}
+
+pub(super) async fn connect(
+    redis: &Redis,
+    node: ConnectionInfo,
+) -> RedisResult<MultiplexedConnection> {
+    let config =
+        AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+    redis.client(node)?.get_multiplexed_async_connection_with_config(&config).await
+}
+
+async fn connect_to_cluster(redis: &Redis) -> RedisResult<ClusterConnection> {
+    let mut builder = ClusterClient::builder(redis.nodes.iter().map(|node| redis.logged_in(node)))
+        .retries(2)
+        .connection_timeout(NODE_DEADLINE)
+        .response_timeout(NODE_DEADLINE);
+    if let Some(certificates) = redis.certificates() {
+        builder = builder.certs(certificates);
+    }
+    builder.build()?.get_async_connection().await
+}

@@ -1,0 +1,153 @@
+//! Where Redis is: one server, the master that Sentinels name, or a Cluster.
+
+mod link;
+mod sentinel;
+
+use std::fmt;
+
+use redis::{
+    Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisResult, TlsCertificates,
+};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+pub(super) use self::link::Link;
+use super::Error;
+use crate::secret::parse_url;
+
+/// The address of a Redis or Valkey server. Nothing is connected until a lock is asked for.
+///
+/// A URL is `redis://[[user]:password@]host[:port][/database]`, `rediss://…` for TLS, or
+/// `unix:///path`.
+#[derive(Clone)]
+pub struct Redis {
+    /// Never empty.
+    nodes: Vec<ConnectionInfo>,
+    topology: Topology,
+    ca: Option<Vec<u8>>,
+    user: Option<String>,
+    password: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Topology {
+    Single,
+    Sentinel { master: String },
+    Cluster,
+}
+
+impl Redis {
+    /// One server.
+    ///
+    /// # Errors
+    /// If the URL is not a Redis URL.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        Self::of([url], Topology::Single)
+    }
+
+    /// Whichever server these Sentinels name as `master`. It is followed through a failover.
+    ///
+    /// # Errors
+    /// If there is no URL, or one is not a Redis URL.
+    pub fn sentinel(
+        urls: impl IntoIterator<Item = impl AsRef<str>>,
+        master: &str,
+    ) -> Result<Self, Error> {
+        Self::of(urls, Topology::Sentinel { master: master.into() })
+    }
+
+    /// A Cluster, found through any of these seeds. It is followed through a failover.
+    ///
+    /// # Errors
+    /// If there is no URL, or one is not a Redis URL.
+    pub fn cluster(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
+        Self::of(urls, Topology::Cluster)
+    }
+
+    /// Trusts the certificates in this PEM text in place of the system's.
+    ///
+    /// # Errors
+    /// If it holds none, or a URL is not `rediss://`.
+    pub fn with_ca(self, pem: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        let pem = pem.into();
+        if !self.nodes.iter().all(|node| matches!(node.addr(), ConnectionAddr::TcpTls { .. })) {
+            return Err(Error::new("a CA is for TLS; begin each URL with rediss://"));
+        }
+        match CertificateDer::from_pem_slice(&pem) {
+            Ok(_) => Ok(Self { ca: Some(pem), ..self }),
+            Err(_) => {
+                Err(Error::new("holds no certificate; it must have a BEGIN CERTIFICATE line"))
+            }
+        }
+    }
+
+    /// Logs in as this ACL user, whatever the URLs say.
+    #[must_use]
+    pub fn with_user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// Logs in with this password. A Sentinel whose URL has a password keeps that one.
+    #[must_use]
+    pub fn with_password(self, password: impl Into<String>) -> Self {
+        Self { password: Some(password.into()), ..self }
+    }
+
+    fn of(
+        urls: impl IntoIterator<Item = impl AsRef<str>>,
+        topology: Topology,
+    ) -> Result<Self, Error> {
+        let nodes: Vec<_> =
+            urls.into_iter().map(|url| parse(url.as_ref())).collect::<Result<_, _>>()?;
+        if nodes.is_empty() {
+            return Err(Error::new("names no server; give at least one URL"));
+        }
+        crate::tls::install_provider();
+        Ok(Self { nodes, topology, ca: None, user: None, password: None })
+    }
+
+    /// Hosts and ports alone.
+    pub(super) fn address(&self) -> String {
+        let nodes: Vec<_> = self.nodes.iter().map(|node| node.addr().to_string()).collect();
+        nodes.join(", ").to_lowercase()
+    }
+
+    fn logged_in(&self, node: &ConnectionInfo) -> ConnectionInfo {
+        let mut settings = node.redis_settings().clone();
+        if let Some(user) = &self.user {
+            settings = settings.set_username(user);
+        }
+        if let Some(password) = &self.password {
+            settings = settings.set_password(password);
+        }
+        node.clone().set_redis_settings(settings)
+    }
+
+    fn certificates(&self) -> Option<TlsCertificates> {
+        Some(TlsCertificates { client_tls: None, root_cert: Some(self.ca.clone()?) })
+    }
+
+    fn client(&self, node: ConnectionInfo) -> RedisResult<Client> {
+        match self.certificates() {
+            Some(certificates) => Client::build_with_tls(node, certificates),
+            None => Client::open(node),
+        }
+    }
+}
+
+fn parse(text: &str) -> Result<ConnectionInfo, Error> {
+    let schemes = ["redis://", "rediss://", "unix://", "redis+unix://", "valkey://", "valkeys://"];
+    if !schemes.iter().any(|scheme| text.trim().starts_with(scheme)) {
+        return Err(Error::new("must start with redis://, rediss:// or unix://"));
+    }
+    let node = parse_url(text).map_err(Error::new)?.into_connection_info().map_err(Error::new)?;
+    // CLIENT SETINFO would be one more right to grant.
+    let settings = node.redis_settings().clone().set_skip_set_lib_name();
+    Ok(node.set_redis_settings(settings))
+}
+
+impl fmt::Debug for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Redis").field(&self.topology).field(&self.address()).finish()
+    }
+}

@@ -1,0 +1,5 @@
+//! The `lapsed` command.
+
+fn main() -> std::process::ExitCode {
+    lapsed::cli::main()
+}

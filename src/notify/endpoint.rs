@@ -1,0 +1,114 @@
+//! One URL of the shop, and requests to it that are signed as Standard Webhooks describes.
+
+use std::error::Error;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use chrono::{DateTime, Utc};
+use hmac::{Hmac, KeyInit, Mac};
+use reqwest::{Client, Response, redirect};
+use sha2::Sha256;
+use url::Url;
+
+use crate::config::duration;
+
+const LARGEST_REPLY: usize = 1_000_000;
+
+pub(crate) struct Endpoint {
+    url: Url,
+    signer: Hmac<Sha256>,
+    client: Client,
+    pub timeout: Duration,
+}
+
+impl Endpoint {
+    pub fn parse_url(text: &str) -> Result<Url, String> {
+        match text.trim().split_once("://") {
+            Some(("http" | "https", _)) => crate::secret::parse_url(text),
+            _ => Err("must start with https:// or http://".into()),
+        }
+    }
+
+    pub fn parse_secret(text: &str) -> Result<Vec<u8>, String> {
+        let text = text.trim();
+        let encoded = text.strip_prefix("whsec_").unwrap_or(text).trim_end_matches('=');
+        let secret = STANDARD_NO_PAD.decode(encoded).ok().filter(|secret| !secret.is_empty());
+        secret.ok_or_else(|| {
+            "must be `whsec_` and base64, such as the output of `openssl rand -base64 32`".into()
+        })
+    }
+
+    pub fn new(url: Url, secret: &[u8], timeout: Duration) -> Result<Self, String> {
+        crate::tls::install_provider();
+        let mut client = Client::builder()
+            .user_agent(concat!("lapsed/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .no_proxy()
+            // Shorter than web servers keep an idle connection, so that none is closed under us.
+            .pool_idle_timeout(Duration::from_secs(1))
+            .timeout(timeout);
+        if url.scheme() == "http" {
+            client = client.tls_certs_only([]);
+        }
+        let client = client
+            .build()
+            .map_err(|error| format!("{}; install the system's CA certificates", cause(&error)))?;
+        let signer = Hmac::new_from_slice(secret).map_err(|error| error.to_string())?;
+        Ok(Self { url, signer, client, timeout })
+    }
+
+    /// Gives a 2xx response. `now` is the database's time, since a replica's may be hours off.
+    pub(super) async fn post(
+        &self,
+        id: &str,
+        now: DateTime<Utc>,
+        body: String,
+    ) -> Result<Response, String> {
+        let timestamp = now.timestamp();
+        let signature =
+            self.signer.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(&body);
+        let request = self
+            .client
+            .post(self.url.clone())
+            .header("content-type", "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", timestamp)
+            .header(
+                "webhook-signature",
+                format!("v1,{}", STANDARD.encode(signature.finalize().into_bytes())),
+            );
+        let response = request.body(body).send().await.map_err(|error| self.explain(error))?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status if status.is_redirection() => Err(format!(
+                "the reply is a redirect ({status}), which is not followed; set the final URL"
+            )),
+            status => Err(format!("the reply has status {status}")),
+        }
+    }
+
+    pub(super) async fn read(&self, mut response: Response) -> Result<Vec<u8>, String> {
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.explain(error))? {
+            body.extend(chunk);
+            if body.len() > LARGEST_REPLY {
+                return Err("the reply is larger than 1 MB".into());
+            }
+        }
+        Ok(body)
+    }
+
+    /// Without the URL, which may hold a token.
+    fn explain(&self, error: reqwest::Error) -> String {
+        match error.is_timeout() {
+            true => format!("timed out: no whole reply in {}", duration::show(self.timeout)),
+            false => cause(&error.without_url()),
+        }
+    }
+}
+
+fn cause(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,102 @@
+//! Orders that `lapsed` closed, and that are no longer closed.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::Report;
+use super::text::{self, Page, count};
+use crate::store::journal::{Closure, Journal};
+use crate::store::shop::Standing;
+use crate::store::{Connection, Result, Shop, migrate};
+
+const PAGE: usize = 1000;
+
+#[derive(Default, Serialize)]
+pub(crate) struct Audit {
+    /// How many closures were looked at.
+    checked: usize,
+    /// Oldest first.
+    orders: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    state: Standing,
+    /// The order's latest.
+    #[serde(flatten)]
+    closure: Closure,
+}
+
+pub(crate) async fn gather(
+    connection: &mut Connection,
+    shop: &Shop,
+    since: DateTime<Utc>,
+) -> Result<Audit> {
+    let moment = shop.moment(connection).await?;
+    // A mapping that cannot be audited is refused even while the journal is empty.
+    shop.orders.not_closed_among(connection, &[], &moment).await?;
+    let (mut audit, mut found) = (Audit::default(), HashMap::<String, Finding>::new());
+    if !migrate::has_tables(connection).await? {
+        return Ok(audit);
+    }
+    // The pending first: one that is delivered meanwhile is then among the others.
+    for is_pending in [true, false] {
+        let mut position = (since, String::new());
+        loop {
+            let closures =
+                Journal(&shop.name).page(connection, is_pending, &position, PAGE).await?;
+            let Some(last) = closures.last() else { break };
+            position = last.position();
+            audit.checked += closures.len();
+            let keys: Vec<_> = closures.iter().map(|closure| closure.order.key.as_str()).collect();
+            let standings = shop.orders.not_closed_among(connection, &keys, &moment).await?;
+            for closure in closures {
+                let key = closure.order.key.clone();
+                let is_latest =
+                    found.get(&key).is_none_or(|known| known.closure.closed_at < closure.closed_at);
+                if let Some(&state) = standings.get(&key).filter(|_| is_latest) {
+                    found.insert(key, Finding { state, closure });
+                }
+            }
+        }
+    }
+    audit.orders.extend(found.into_values());
+    audit.orders.sort_by_cached_key(|finding| finding.closure.position());
+    Ok(audit)
+}
+
+impl Audit {
+    pub fn is_clean(&self) -> bool {
+        self.orders.is_empty()
+    }
+}
+
+impl Report for Audit {
+    fn write(&self, page: &mut Page) {
+        let checked = count(self.checked, "closure");
+        if self.is_clean() {
+            return page.line(format!("Checked {checked}: every order is still closed."));
+        }
+        page.line(format!(
+            "Checked {checked}, and found {} no longer closed:",
+            count(self.orders.len(), "order")
+        ));
+        let row = |Finding { state, closure }: &Finding| {
+            let state = match state {
+                Standing::Reopened => "reopened: unpaid again",
+                Standing::Revived => "revived: paid late, or changed",
+            };
+            [
+                closure.order.number.clone(),
+                state.into(),
+                page.time(closure.closed_at),
+                text::stock(&closure.stock),
+            ]
+        };
+        let rows: Vec<_> = self.orders.iter().map(row).collect();
+        page.table(["ORDER", "NOW", "CLOSED", "STOCK GIVEN BACK"], rows);
+        page.heading("Their stock went back on sale. Take it again, or refund the order.");
+    }
+}

@@ -1,0 +1,217 @@
+//! Why one order is or is not due, or what became of it.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::Report;
+use super::text::{self, Page};
+use crate::config::duration;
+use crate::failure::Failure;
+use crate::store::holds::{Hold, Holds, Reason};
+use crate::store::journal::{Closure, Journal, Returned};
+use crate::store::pauses::{self, Pause};
+use crate::store::shop::{Facts, Moment};
+use crate::store::{Connection, Order, Result, Shop, migrate};
+use crate::sweep::preview::preview;
+use crate::sweep::{Reopened, Scope, Settings};
+
+#[derive(Serialize)]
+pub(crate) struct Explanation {
+    /// All that go by the number: usually one, and never none.
+    pub orders: Vec<Story>,
+    paused: Option<Pause>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Story {
+    #[serde(flatten)]
+    pub order: Order,
+    pub state: State,
+    placed_at: Option<DateTime<Utc>>,
+    due_at: Option<DateTime<Utc>>,
+    /// The config key that sets an unpaid order's limit.
+    rule: Option<String>,
+    limit: Option<String>,
+    /// What closing it now would return.
+    stock: Vec<Returned>,
+    /// Why closing it now would fail.
+    error: Option<String>,
+    hold: Option<Hold>,
+    /// Newest first.
+    closures: Vec<Closure>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum State {
+    Due,
+    NotDue,
+    Never,
+    Ignored,
+    Undated,
+    NotUnpaid,
+    Closed,
+    Reopened,
+    Revived,
+    Deleted,
+}
+
+impl State {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Due => "is due: it is unpaid, and past its time limit",
+            Self::NotDue => "is not due yet: it is unpaid, and within its time limit",
+            Self::Never => "is never due: it is unpaid, but has no time limit",
+            Self::Ignored => "is never due: it was placed before close.ignore_before",
+            Self::Undated => "is never due: it is unpaid, but has no date in shop.orders.placed_at",
+            Self::NotUnpaid => "is not due: it does not match shop.orders.unpaid",
+            Self::Closed => "was closed by lapsed",
+            Self::Reopened => {
+                "was closed by lapsed and then reopened; close.reopened leaves it open"
+            }
+            Self::Revived => {
+                "was closed by lapsed, but is no longer closed: it was paid late, or changed"
+            }
+            Self::Deleted => "was closed by lapsed, and is no longer in the shop's table",
+        }
+    }
+}
+
+pub(crate) async fn gather(
+    connection: &mut Connection,
+    shop: &Shop,
+    settings: &Settings,
+    number: &str,
+) -> Result<Explanation, Failure> {
+    let (number, moment) = (number.trim(), shop.moment(connection).await?);
+    let journal = migrate::has_tables(connection).await?.then_some(Journal(&shop.name));
+    let mut explanation = Explanation { orders: Vec::new(), paused: None };
+    for facts in shop.orders.find(connection, number, &moment).await? {
+        explanation.orders.push(story(connection, shop, settings, journal, facts, &moment).await?);
+    }
+    if let Some(journal) = journal {
+        explanation.paused = pauses::current(connection, &shop.name, moment.now.to_utc()).await?;
+        if explanation.orders.is_empty() {
+            let closures = journal.of_number(connection, number).await?;
+            let order = closures.first().map(|closure| closure.order.clone());
+            explanation
+                .orders
+                .extend(order.map(|order| Story::new(order, State::Deleted, closures)));
+        }
+    }
+    if explanation.orders.is_empty() {
+        let (table, column) = (&shop.name, shop.orders.number_column());
+        let fix = "if people go by another column, name it in shop.orders.number";
+        return Err(Failure::failed(format!(
+            "{table} has no order whose {column} is {number:?}; {fix}"
+        )));
+    }
+    Ok(explanation)
+}
+
+async fn story(
+    connection: &mut Connection,
+    shop: &Shop,
+    settings: &Settings,
+    journal: Option<Journal<'_>>,
+    facts: Facts,
+    moment: &Moment,
+) -> Result<Story> {
+    let key = facts.order.key.as_str();
+    let closures = match journal {
+        Some(journal) => journal.of_orders(connection, &[key]).await?,
+        None => Vec::new(),
+    };
+    let was_closed = !closures.is_empty();
+    let state = match &facts {
+        Facts { is_unpaid: false, .. } if !was_closed => State::NotUnpaid,
+        Facts { is_unpaid: false, .. } => {
+            let is_revived = shop.orders.knows_closed()
+                && !shop.orders.not_closed_among(connection, &[key], moment).await?.is_empty();
+            if is_revived { State::Revived } else { State::Closed }
+        }
+        _ if was_closed && settings.reopened == Reopened::Leave => State::Reopened,
+        Facts { is_due: true, .. } => State::Due,
+        Facts { placed_at: None, .. } => State::Undated,
+        Facts { is_ignored: true, .. } => State::Ignored,
+        Facts { limit: None, .. } => State::Never,
+        _ => State::NotDue,
+    };
+    let mut story =
+        Story { placed_at: facts.placed_at, ..Story::new(facts.order.clone(), state, closures) };
+    if matches!(state, State::Due | State::NotDue | State::Never) {
+        story.due_at = facts.due_at();
+        story.limit = Some(facts.limit.map_or("never".into(), duration::show));
+        story.rule = Some(facts.rule.clone());
+    }
+    if state == State::Due {
+        let scope = Scope { only: Some(vec![facts.order.clone()]), ..Scope::default() };
+        let mut preview = preview(connection, shop, settings, &scope).await?;
+        (story.stock, story.error) =
+            (preview.stock, preview.failures.pop().map(|failure| failure.error));
+        if journal.is_some() {
+            story.hold = Holds(&shop.name)
+                .all(connection)
+                .await?
+                .remove(key)
+                .filter(|hold| hold.reason != Reason::Reopened);
+        }
+    }
+    Ok(story)
+}
+
+impl Story {
+    fn new(order: Order, state: State, closures: Vec<Closure>) -> Self {
+        Self {
+            order,
+            state,
+            placed_at: None,
+            due_at: None,
+            rule: None,
+            limit: None,
+            stock: Vec::new(),
+            error: None,
+            hold: None,
+            closures,
+        }
+    }
+
+    fn facts(&self, page: &Page) -> Vec<(&'static str, String)> {
+        let mut facts = vec![("  Key", self.order.key.clone())];
+        facts.extend(self.placed_at.map(|at| ("  Placed", page.when(at))));
+        let limit = self.limit.as_ref().zip(self.rule.as_ref());
+        facts.extend(limit.map(|(limit, rule)| ("  Limit", format!("{limit}, by {rule}"))));
+        facts.extend(self.due_at.map(|at| ("  Due", page.when(at))));
+        match &self.error {
+            Some(error) => facts.push(("  Would fail", error.clone())),
+            None if self.state == State::Due => {
+                facts.push(("  Would return", text::stock(&self.stock)))
+            }
+            None => {}
+        }
+        if let Some(Hold { detail, attempts, retry_at, .. }) = &self.hold {
+            facts.push(("  Still open", format!("{detail} (try {attempts})")));
+            facts.push(("  Next try", page.when(*retry_at)));
+        }
+        for closure in &self.closures {
+            facts.push((
+                "  Closed",
+                format!("{}, by {}", page.when(closure.closed_at), closure.replica),
+            ));
+            facts.push(("  Returned", text::stock(&closure.stock)));
+        }
+        facts
+    }
+}
+
+impl Report for Explanation {
+    fn write(&self, page: &mut Page) {
+        for story in &self.orders {
+            page.heading(format!("Order {} {}.", story.order.number, story.state.meaning()));
+            page.facts(story.facts(page));
+        }
+        if let Some(pause) = &self.paused {
+            page.heading(format!("Closing is paused {}", page.pause(pause)));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Past runs, and the orders that they closed.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::Report;
+use super::text::{self, Page};
+use crate::store::journal::{Closure, Journal};
+use crate::store::runs::{Run, Runs};
+use crate::store::{Connection, Result, migrate};
+
+#[derive(Default, Serialize)]
+pub(crate) struct History {
+    /// Newest first, as are the closures.
+    runs: Vec<Run>,
+    closures: Vec<Closure>,
+}
+
+pub(crate) async fn gather(
+    connection: &mut Connection,
+    runs: Runs<'_>,
+    span: (DateTime<Utc>, DateTime<Utc>),
+    limit: usize,
+) -> Result<History> {
+    if !migrate::has_tables(connection).await? {
+        return Ok(History::default());
+    }
+    Ok(History {
+        runs: runs.newest(connection, span, limit).await?,
+        closures: Journal(runs.table).newest(connection, span, limit).await?,
+    })
+}
+
+impl Report for History {
+    fn write(&self, page: &mut Page) {
+        write_runs(page, &self.runs);
+        page.heading(if self.closures.is_empty() {
+            "No closed orders"
+        } else {
+            "Closed orders, newest first"
+        });
+        let row = |closure: &Closure| {
+            [
+                page.time(closure.closed_at),
+                closure.order.number.clone(),
+                closure.replica.clone(),
+                text::stock(&closure.stock),
+            ]
+        };
+        let rows: Vec<_> = self.closures.iter().map(row).collect();
+        page.table(["CLOSED", "ORDER", "REPLICA", "STOCK"], rows);
+    }
+}
+
+pub(super) fn write_runs(page: &mut Page, runs: &[Run]) {
+    page.heading(if runs.is_empty() { "No runs" } else { "Runs, newest first" });
+    let row = |run: &Run| {
+        let error = run.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
+        [
+            page.time(run.tick),
+            run.replica.clone(),
+            run.counts.closed.to_string(),
+            run.counts.failed.to_string(),
+            run.counts.deferred.to_string(),
+            format!("{} ms", run.duration_ms),
+            format!("{}{error}", run.outcome.name()),
+        ]
+    };
+    let rows: Vec<_> = runs.iter().map(row).collect();
+    page.table(["TICK", "REPLICA", "CLOSED", "FAILED", "DEFERRED", "TOOK", "OUTCOME"], rows);
+}

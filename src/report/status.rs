@@ -1,0 +1,224 @@
+//! Whether the job is alive, and what it has before it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::Serialize;
+
+use super::Report;
+use super::history::write_runs;
+use super::text::{Page, count, rough};
+use crate::config::Config;
+use crate::store::holds::{Hold, Holds, Reason};
+use crate::store::journal::Journal;
+use crate::store::pauses::{self, Pause};
+use crate::store::replicas::{self, Replica};
+use crate::store::runs::{Outcome, Run, Runs};
+use crate::store::shop::{Facts, Moment};
+use crate::store::{Connection, Result, Shop, migrate};
+
+const RUNS_SHOWN: usize = 5;
+/// A replica shows itself every minute or so.
+const GONE_AFTER: TimeDelta = TimeDelta::minutes(3);
+/// Beyond one TTL, which replacing a dead winner takes, a tick gets this long or one period.
+const LONGEST_GRACE: Duration = Duration::from_secs(25);
+
+#[derive(Default, Serialize)]
+pub(crate) struct Status {
+    pub healthy: bool,
+    problems: Vec<String>,
+    now: DateTime<Utc>,
+    last_tick: Option<DateTime<Utc>>,
+    next_tick: Option<DateTime<Utc>>,
+    lock: LockState,
+    paused: Option<Pause>,
+    backlog: Backlog,
+    webhook: Webhook,
+    replicas: Vec<Replica>,
+    /// Newest first.
+    runs: Vec<Run>,
+}
+
+#[derive(Default, Serialize)]
+struct LockState {
+    key: String,
+    mode: &'static str,
+    /// A replica's name, or whatever a stranger's lock holds.
+    holder: Option<String>,
+    expires_in_ms: Option<u128>,
+    error: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Backlog {
+    /// Without the reopened ones, which are not going to close.
+    due: u64,
+    overdue_seconds: i64,
+    kept_by_gate: u64,
+    failing: u64,
+    reopened: u64,
+}
+
+#[derive(Default, Serialize)]
+struct Webhook {
+    pending: u64,
+    oldest: Option<DateTime<Utc>>,
+}
+
+pub(crate) async fn gather(
+    connection: &mut Connection,
+    shop: &Shop,
+    config: &Config,
+) -> Result<Status> {
+    let moment = shop.moment(connection).await?;
+    let (now, table) = (moment.now.to_utc(), shop.name.as_str());
+    let lock = LockState {
+        key: config.lock.key().into(),
+        mode: config.lock.mode().name(),
+        ..LockState::default()
+    };
+    let mut status =
+        Status { now, next_tick: config.schedule.next(now), lock, ..Status::default() };
+    let mut holds = HashMap::new();
+    if migrate::has_tables(connection).await? {
+        let runs = Runs { table, job: config.lock.key() };
+        status.runs = runs
+            .newest(connection, (DateTime::UNIX_EPOCH, DateTime::<Utc>::MAX_UTC), RUNS_SHOWN)
+            .await?;
+        status.last_tick = runs.last_finished(connection).await?.map(|run| run.tick);
+        status.paused = pauses::current(connection, table, now).await?;
+        status.replicas = replicas::all(connection, table).await?;
+        (status.webhook.pending, status.webhook.oldest) =
+            Journal(table).backlog(connection).await?;
+        holds = Holds(table).all(connection).await?;
+        status.look_at_lock(config).await;
+        status.judge(connection, table, config).await?;
+    } else {
+        status.problems.push("lapsed has never run on this database".into());
+    }
+    status.healthy = status.problems.is_empty();
+    status.backlog = backlog(connection, shop, &holds, &moment).await?;
+    Ok(status)
+}
+
+async fn backlog(
+    connection: &mut Connection,
+    shop: &Shop,
+    holds: &HashMap<String, Hold>,
+    moment: &Moment,
+) -> Result<Backlog> {
+    let (mut backlog, now) = (Backlog::default(), moment.now.to_utc());
+    let mut add = |facts: Facts| {
+        match holds.get(&facts.order.key).map(|hold| hold.reason) {
+            Some(Reason::Reopened) => return backlog.reopened += 1,
+            Some(Reason::Kept | Reason::Unanswered) => backlog.kept_by_gate += 1,
+            Some(Reason::Failed) => backlog.failing += 1,
+            None => {}
+        }
+        backlog.due += 1;
+        let overdue = facts.due_at().map_or(0, |due_at| (now - due_at).num_seconds());
+        backlog.overdue_seconds = backlog.overdue_seconds.max(overdue);
+    };
+    shop.orders.each_due(connection, moment, &mut add).await?;
+    Ok(backlog)
+}
+
+impl Status {
+    async fn look_at_lock(&mut self, config: &Config) {
+        let mut holder = config.lock.primary.holder().await;
+        self.lock.error = holder.as_ref().err().map(ToString::to_string);
+        if let (Err(_), Some(fallback)) = (&holder, &config.lock.fallback) {
+            holder = fallback.holder().await;
+        }
+        if let Ok(Some(holder)) = holder {
+            let replica =
+                self.replicas.iter().find(|replica| holder.owner.starts_with(&replica.instance));
+            self.lock.holder = Some(replica.map_or(holder.owner, |replica| replica.name.clone()));
+            self.lock.expires_in_ms = holder.remaining.map(|remaining| remaining.as_millis());
+            self.lock.error = self.lock.error.take().or(holder.advice);
+        }
+    }
+
+    async fn judge(
+        &mut self,
+        connection: &mut Connection,
+        table: &str,
+        config: &Config,
+    ) -> Result<()> {
+        let (schedule, now) = (&config.schedule, self.now);
+        let grace = config.lock.primary.ttl()
+            + schedule.period(now).min(LONGEST_GRACE)
+            + Duration::from_secs(2);
+        // A long sweep holds its tick open, but shows in the journal.
+        let is_sweeping =
+            !Journal(table).newest(connection, (now - grace, now + grace), 1).await?.is_empty();
+        if self.last_tick < schedule.current(now - grace) && !is_sweeping {
+            self.problems.push(match self.last_tick {
+                Some(tick) => format!(
+                    "ticks are being missed: the last to finish was {} ago",
+                    rough(now - tick)
+                ),
+                None => "ticks are being missed: none has ever finished".into(),
+            });
+        }
+        let latest = self.runs.iter().find(|run| run.outcome != Outcome::Manual);
+        if let Some(error) = latest.and_then(|run| run.error.as_ref()) {
+            self.problems.push(format!("ticks are failing: {error}"));
+        }
+        Ok(())
+    }
+
+    fn describe_lock(&self) -> String {
+        let LockState { key, mode, holder, error, .. } = &self.lock;
+        let state = match (holder, error) {
+            (Some(holder), Some(error)) => format!("held by {holder}; {error}"),
+            (Some(holder), None) => format!("held by {holder}"),
+            (None, Some(error)) => format!("unreachable: {error}"),
+            (None, None) => "free".into(),
+        };
+        format!("{key} ({mode}): {state}")
+    }
+}
+
+impl Backlog {
+    fn describe(&self) -> String {
+        let mut parts = vec![count(self.due, "order")];
+        if self.due > 0 {
+            parts
+                .push(format!("up to {} overdue", rough(TimeDelta::seconds(self.overdue_seconds))));
+        }
+        let kinds = [
+            (self.kept_by_gate, "kept by the gate"),
+            (self.failing, "failing"),
+            (self.reopened, "more reopened and left open"),
+        ];
+        parts.extend(kinds.iter().filter(|(n, _)| *n > 0).map(|(n, kind)| format!("{n} {kind}")));
+        parts.join(", ")
+    }
+}
+
+impl Report for Status {
+    fn write(&self, page: &mut Page) {
+        let when = |instant: Option<_>| instant.map_or("none".into(), |instant| page.when(instant));
+        let oldest =
+            self.webhook.oldest.map(|at| format!(", the oldest closed {}", page.distance(at)));
+        page.facts([
+            ("Health", if self.healthy { "ok".into() } else { self.problems.join("; ") }),
+            ("Paused", self.paused.as_ref().map_or("no".into(), |pause| page.pause(pause))),
+            ("Lock", self.describe_lock()),
+            ("Last tick", when(self.last_tick)),
+            ("Next tick", when(self.next_tick)),
+            ("Due", self.backlog.describe()),
+            ("Webhook", format!("{} pending{}", self.webhook.pending, oldest.unwrap_or_default())),
+        ]);
+        page.heading(if self.replicas.is_empty() { "No replicas" } else { "Replicas" });
+        let row = |replica: &Replica| {
+            let gone = if self.now - replica.seen_at > GONE_AFTER { " (gone)" } else { "" };
+            [replica.name.clone(), replica.version.clone(), page.distance(replica.seen_at) + gone]
+        };
+        let rows: Vec<_> = self.replicas.iter().map(row).collect();
+        page.table(["NAME", "VERSION", "SEEN"], rows);
+        write_runs(page, &self.runs);
+    }
+}

@@ -1,0 +1,105 @@
+//! The cron line, and the ticks that it yields. Always in UTC.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use chrono::{DateTime, SubsecRound, Utc};
+use croner::Cron;
+use croner::parser::{CronParser, Seconds};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Schedule {
+    cron: Cron,
+    line: String,
+}
+
+impl Schedule {
+    /// The line with its seconds field, as the cron scheduler needs it.
+    pub fn line(&self) -> &str {
+        &self.line
+    }
+
+    /// The latest scheduled instant that is not after `now`.
+    pub fn current(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        self.cron.find_previous_occurrence(&now.trunc_subsecs(0), true).ok()
+    }
+
+    /// The first scheduled instant after `now`.
+    pub fn next(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        self.cron.find_next_occurrence(&now.trunc_subsecs(0), false).ok()
+    }
+
+    /// The time from the current tick to the next.
+    pub fn period(&self, now: DateTime<Utc>) -> Duration {
+        self.until_next(self.current(now).unwrap_or(now))
+    }
+
+    /// The time from `now` to the next tick; a day if none is left.
+    pub fn until_next(&self, now: DateTime<Utc>) -> Duration {
+        let wait = self.next(now).and_then(|next| (next - now).to_std().ok());
+        wait.unwrap_or(Duration::from_hours(24))
+    }
+}
+
+impl FromStr for Schedule {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut fields: Vec<_> = text.split_whitespace().collect();
+        let is_crontab = fields.len() == 5;
+        if is_crontab {
+            fields.insert(0, "0");
+        }
+        let line = fields.join(" ");
+        let weekday = fields.get(5).and_then(|field| field.split(['#', '/']).next());
+        if !is_crontab && weekday.is_some_and(|day| day.contains(|c: char| c.is_ascii_digit())) {
+            return Err(format!(
+                "{text:?} numbers its weekdays, and 1 is Sunday to Quartz but Monday to others; \
+                 write names, such as MON-FRI"
+            ));
+        }
+        // A crontab fires when either the day of the month or the weekday matches.
+        let parser = CronParser::builder().seconds(Seconds::Required).dom_and_dow(!is_crontab);
+        let cron = parser.build().parse(&line).map_err(|error| {
+            format!("{text:?} is not a cron line ({error}); every minute is \"0 * * * * *\"")
+        })?;
+        let schedule = Self { cron, line };
+        match schedule.next(Utc::now()) {
+            Some(_) => Ok(schedule),
+            None => Err(format!("{text:?} never fires; every minute is \"0 * * * * *\"")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ticks(line: &str, now: &str) -> [String; 2] {
+        let (schedule, now) = (line.parse::<Schedule>().unwrap(), now.parse().unwrap());
+        [schedule.current(now), schedule.next(now)].map(|t| t.unwrap().format("%a %T").to_string())
+    }
+
+    #[test]
+    fn quartz_and_crontab_lines_mean_the_same_minute() {
+        for line in ["0 * * * * *", "0 */1 * * * ?", "0 0/1 * * * ? *", "* * * * *"] {
+            for now in ["2026-01-05T10:00:00Z", "2026-01-05T10:00:59.999Z"] {
+                assert_eq!(ticks(line, now), ["Mon 10:00:00", "Mon 10:01:00"], "{line}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_crontab_day_is_the_date_or_the_weekday() {
+        assert_eq!(ticks("0 3 1 * 1", "2026-01-03T00:00:00Z"), ["Thu 03:00:00", "Mon 03:00:00"]);
+    }
+
+    #[test]
+    fn doubtful_lines_are_refused() {
+        let error = |line: &str| line.parse::<Schedule>().unwrap_err();
+        assert!(error("0 0 0 30 2 *").contains("never fires"));
+        assert!(error("0 0 0 1 1 ? 2001").contains("never fires"));
+        assert!(error("0 0 3 ? * 2-6").contains("MON-FRI"));
+        assert!(error("every minute").contains("not a cron line"));
+    }
+}

@@ -1,0 +1,29 @@
+//! Keeps credentials out of everything that is shown.
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use url::{Position, Url};
+
+/// Parses a URL that may hold a password. The error never repeats it.
+pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
+    let advice = "if the password has any of / ? # @, percent-encode it, or use password_file";
+    let url = Url::parse(text.trim()).map_err(|e| format!("is not a URL ({e}); {advice}"))?;
+    // An unescaped delimiter ends the authority early, and leaves the password in what follows.
+    let has_stray_name = url.query_pairs().any(|(name, _)| name.contains('@'));
+    if url.path().contains('@') || has_stray_name || url.fragment().is_some() {
+        return Err(format!("has a stray @ or #; {advice}"));
+    }
+    Ok(url)
+}
+
+/// The URL without its password and its query.
+pub(crate) fn redact(url: &Url) -> String {
+    let mut url = url.clone();
+    if url.password().is_some() {
+        let _ = url.set_password(Some("***"));
+    }
+    url[..Position::AfterPath].to_owned()
+}
+
+pub(crate) fn encode_credential(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}

@@ -1,0 +1,266 @@
+//! One session with the database: opened on demand, and with a deadline on every call.
+//!
+//! A call takes the driver out of its place and puts it back only after a full answer. So a call
+//! that timed out or was cancelled closes the socket, and the server rolls back. Inside a
+//! transaction a lost session is an error; outside, the next call opens another.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, FixedOffset};
+
+use super::database::Database;
+use super::dialect::{Dialect, Manner};
+use super::driver::{Driver, RowSink};
+use super::error::{Error, ErrorKind, Result};
+use super::fragment::Syntax;
+use super::row::{Row, unreadable};
+use super::sql::{Param, Sql, sql};
+
+/// The database's present time, in the session's offset.
+pub(crate) type Now = DateTime<FixedOffset>;
+
+/// A session that rested this long may have been closed by the server, so it is pinged first.
+const STALE_AFTER: Duration = Duration::from_secs(2);
+/// For the calls that do no work: connecting, pinging and rolling back.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+
+struct Session {
+    driver: Driver,
+    offset: Option<FixedOffset>,
+    used_at: Instant,
+}
+
+pub(crate) struct Connection {
+    database: Database,
+    dialect: &'static dyn Dialect,
+    session: Option<Session>,
+    in_transaction: bool,
+}
+
+impl Connection {
+    /// Opens nothing until the first call.
+    pub fn new(database: &Database) -> Self {
+        let dialect = database.presumed_dialect();
+        Self { database: database.clone(), dialect, session: None, in_transaction: false }
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// MariaDB is told from MySQL only once a session has been open.
+    pub(super) fn dialect(&self) -> &'static dyn Dialect {
+        self.dialect
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.in_transaction
+    }
+
+    /// Reads the database's clock, and moves the session to the shop's present offset.
+    pub async fn now(&mut self) -> Result<Now> {
+        let (millis, offset) = (self.dialect.epoch_millis(), self.dialect.server_offset());
+        let mut row = self.one(&sql!("SELECT {millis}, {offset}", millis, offset)).await?;
+        let (instant, seconds) = (row.instant()?, row.parse()?);
+        let zone = self.database.zone;
+        let offset = match zone {
+            Some(zone) => zone.offset_at(instant),
+            None => FixedOffset::east_opt(seconds).ok_or_else(|| unreadable("offset"))?,
+        };
+        if self.session.as_ref().is_some_and(|session| session.offset != Some(offset)) {
+            self.script(self.dialect.set_zone(zone, offset)).await?;
+            if let Some(session) = &mut self.session {
+                session.offset = Some(offset);
+            }
+        }
+        Ok(instant.with_timezone(&offset))
+    }
+
+    pub async fn begin(&mut self, manner: Manner) -> Result<()> {
+        self.ensure_open().await?;
+        // Set first: if this is cancelled, the connection must not pass for a clean one.
+        self.in_transaction = true;
+        let begun = self.script(self.dialect.begin(manner)).await;
+        if begun.is_err() {
+            self.rollback().await;
+        }
+        begun
+    }
+
+    /// From here to the transaction's end, a statement that meets a lock gives up at once.
+    pub async fn refuse_to_wait(&mut self) -> Result<()> {
+        self.script(self.dialect.refuse_to_wait()).await
+    }
+
+    /// After an `Unavailable` error, the transaction may or may not have committed.
+    pub async fn commit(&mut self) -> Result<()> {
+        let committed = self.script(format!("COMMIT{}", self.dialect.after_transaction())).await;
+        match committed {
+            Ok(()) => self.in_transaction = false,
+            Err(_) => self.rollback().await,
+        }
+        committed
+    }
+
+    /// Cannot fail: a session that does not confirm it is dropped, which rolls back too.
+    pub async fn rollback(&mut self) {
+        if !self.in_transaction {
+            return;
+        }
+        let statement = format!("ROLLBACK{}", self.dialect.after_transaction());
+        let deadline = self.greeting_timeout();
+        if !matches!(tokio::time::timeout(deadline, self.script(statement)).await, Ok(Ok(()))) {
+            self.session = None;
+        }
+        self.in_transaction = false;
+    }
+
+    /// Commits what succeeded, and rolls back what did not.
+    pub async fn conclude<T, E: From<Error>>(&mut self, result: Result<T, E>) -> Result<T, E> {
+        match result {
+            Ok(_) => self.commit().await?,
+            Err(_) => self.rollback().await,
+        }
+        result
+    }
+
+    pub async fn close(&mut self) {
+        self.in_transaction = false;
+        if let Some(session) = self.session.take() {
+            let _ = tokio::time::timeout(Duration::from_millis(200), session.driver.close()).await;
+        }
+    }
+
+    pub(super) async fn rows(&mut self, sql: &Sql) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        let mut keep = |row| {
+            rows.push(row);
+            Ok(())
+        };
+        self.stream(sql, &mut keep).await?;
+        Ok(rows)
+    }
+
+    /// The first column of every row.
+    pub(super) async fn texts<T: FromIterator<String>>(&mut self, sql: &Sql) -> Result<T> {
+        Ok(self.rows(sql).await?.iter_mut().map(Row::text).collect())
+    }
+
+    pub(super) async fn optional(&mut self, sql: &Sql) -> Result<Option<Row>> {
+        Ok(self.rows(sql).await?.into_iter().next())
+    }
+
+    pub(super) async fn one(&mut self, sql: &Sql) -> Result<Row> {
+        self.optional(sql).await?.ok_or_else(|| unreadable("no row"))
+    }
+
+    /// Gives the number of rows matched, whether or not they changed.
+    pub(super) async fn execute(&mut self, sql: &Sql) -> Result<u64> {
+        self.stream(sql, &mut |_| Ok(())).await
+    }
+
+    /// Runs `update`, and inserts the row if there was none.
+    pub(super) async fn upsert(&mut self, update: &Sql, table_and_row: &Sql) -> Result<()> {
+        if self.execute(update).await? == 0
+            && self.execute(&self.dialect.insert_new(table_and_row)).await? == 0
+        {
+            self.execute(update).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn stream(&mut self, sql: &Sql, sink: RowSink<'_>) -> Result<u64> {
+        let mut session = self.take_session().await?;
+        let (text, params) = self.render(sql);
+        let result = within(self.database.timeout, session.driver.run(text, &params, sink)).await;
+        self.put_back(session, result)
+    }
+
+    /// Has the server compile a statement, and gives its columns' type names.
+    pub(super) async fn describe(&mut self, sql: &Sql) -> Result<Vec<String>> {
+        let mut session = self.take_session().await?;
+        let (text, _) = self.render(sql);
+        let result = within(self.database.timeout, session.driver.describe(text)).await;
+        self.put_back(session, result)
+    }
+
+    /// Fails as the statement would for its text or for want of a right, but does not run it.
+    pub(super) async fn rehearse(&mut self, statement: &Sql) -> Result<()> {
+        self.describe(statement).await?;
+        if self.database.syntax() != Syntax::Postgres {
+            return Ok(());
+        }
+        // PostgreSQL looks at rights only once it has a plan, and cannot plan every statement.
+        match self.execute(&sql!("EXPLAIN {statement}", statement)).await {
+            Err(error) if error.kind == ErrorKind::Denied => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn script(&mut self, text: impl Into<String>) -> Result<()> {
+        let text = text.into();
+        if text.is_empty() {
+            return Ok(());
+        }
+        let mut session = self.take_session().await?;
+        let result = within(self.database.timeout, session.driver.script(text)).await;
+        self.put_back(session, result).map(drop)
+    }
+
+    fn render<'a>(&self, sql: &'a Sql) -> (String, Vec<&'a Param>) {
+        let dialect = self.dialect;
+        sql.render(&self.database.table_prefix, |text, n, param| dialect.mark(text, n, param))
+    }
+
+    fn greeting_timeout(&self) -> Duration {
+        GREETING_TIMEOUT.min(self.database.timeout)
+    }
+
+    async fn take_session(&mut self) -> Result<Session> {
+        self.ensure_open().await?;
+        let lost = || Error::new(ErrorKind::Unavailable, "the database connection was lost");
+        self.session.take().ok_or_else(lost)
+    }
+
+    fn put_back<T>(&mut self, mut session: Session, result: Result<T>) -> Result<T> {
+        if !result.as_ref().is_err_and(|error| error.kind == ErrorKind::Unavailable) {
+            session.used_at = Instant::now();
+            self.session = Some(session);
+        }
+        result
+    }
+
+    async fn ensure_open(&mut self) -> Result<()> {
+        if self.in_transaction {
+            return Ok(());
+        }
+        let deadline = self.greeting_timeout();
+        if let Some(mut session) = self.session.take()
+            && (session.used_at.elapsed() < STALE_AFTER
+                || within(deadline, session.driver.ping()).await.is_ok())
+        {
+            self.session = Some(session);
+            return Ok(());
+        }
+        let (driver, dialect) = self.database.open(deadline).await?;
+        self.dialect = dialect;
+        self.session = Some(Session { driver, offset: None, used_at: Instant::now() });
+        // No statement may run in the wrong zone. Boxed, as `now` comes back through here.
+        let aligned = self.now_boxed().await;
+        if aligned.is_err() {
+            self.session = None;
+        }
+        aligned.map(drop)
+    }
+
+    fn now_boxed(&mut self) -> futures_util::future::BoxFuture<'_, Result<Now>> {
+        Box::pin(self.now())
+    }
+}
+
+pub(super) async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| {
+        let limit = humantime::format_duration(limit);
+        Err(Error::new(ErrorKind::Unavailable, format!("no answer from the database in {limit}")))
+    })
+}

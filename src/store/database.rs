@@ -1,0 +1,172 @@
+//! Where the database is, and how a session with it begins.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::ConnectOptions;
+use sqlx::mysql::MySqlConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
+
+use super::connection::within;
+use super::dialect::{Dialect, MARIADB, MYSQL, Postgres, Sqlite};
+use super::driver::{Driver, Options};
+use super::error::{Error, ErrorKind, Result};
+use super::fragment::Syntax;
+use super::location::Location;
+use super::{Connection, migrate};
+use crate::zone::Zone;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A MySQL, MariaDB, PostgreSQL or SQLite database. It is only an address: cheap to clone, and
+/// connected to by whatever uses it.
+#[derive(Clone)]
+pub struct Database {
+    options: Arc<Options>,
+    /// Server and database, without credentials.
+    label: Arc<str>,
+    read_only: bool,
+    pub(crate) table_prefix: Arc<str>,
+    /// The deadline of each statement.
+    pub(crate) timeout: Duration,
+    /// The session's zone; without one, the server's.
+    pub(crate) zone: Option<Zone>,
+}
+
+impl Database {
+    /// Reads a `mysql://`, `mariadb://`, `postgres://`, `postgresql://`, `sqlite:` or JDBC URL.
+    ///
+    /// # Errors
+    /// If the URL is none of those. Nothing is connected yet.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        let location = Location::parse(url);
+        Self::at(&location.map_err(|problem| Error::new(ErrorKind::Mismatch, problem))?)
+    }
+
+    /// Creates or upgrades the `lapsed_*` tables. Any number of processes may do so at once.
+    ///
+    /// # Errors
+    /// If the database is away, or tables are missing and the user may not create them.
+    pub async fn migrate(&self) -> Result<(), Error> {
+        let mut connection = Connection::new(&self.clone().creating_file());
+        let applied = migrate::upgrade(&mut connection).await;
+        connection.close().await;
+        applied.map(drop)
+    }
+
+    pub(crate) fn at(location: &Location) -> Result<Self> {
+        let options = match location {
+            Location::MySql(url) => {
+                // Left alone, sqlx changes what the operator's `||` and NOW() mean.
+                let options = MySqlConnectOptions::from_url(url)?.pipes_as_concat(false);
+                Options::MySql(Box::new(options.no_engine_substitution(false).timezone(None)))
+            }
+            Location::Postgres(url) => {
+                let options = PgConnectOptions::from_url(url)?.application_name("lapsed");
+                Options::Postgres(Box::new(options.options([("lapsed.direct", "on")])))
+            }
+            Location::Sqlite(path) => {
+                Options::Sqlite(Box::new(SqliteConnectOptions::new().filename(path)))
+            }
+        };
+        Ok(Self {
+            options: Arc::new(options),
+            label: location.label().into(),
+            read_only: false,
+            table_prefix: "".into(),
+            timeout: DEFAULT_TIMEOUT,
+            zone: None,
+        })
+    }
+
+    /// The same database, in sessions that the server itself keeps from writing.
+    pub(crate) fn read_only(&self) -> Self {
+        Self { read_only: true, ..self.clone() }
+    }
+
+    /// Otherwise a misspelt SQLite path is an error, and not a new, empty database.
+    pub(crate) fn creating_file(mut self) -> Self {
+        if let Options::Sqlite(options) = Arc::make_mut(&mut self.options) {
+            **options = options.clone().create_if_missing(true);
+        }
+        self
+    }
+
+    pub(crate) fn syntax(&self) -> Syntax {
+        match *self.options {
+            Options::MySql(_) => Syntax::MySql,
+            Options::Postgres(_) => Syntax::Postgres,
+            Options::Sqlite(_) => Syntax::Sqlite,
+        }
+    }
+
+    pub(super) fn presumed_dialect(&self) -> &'static dyn Dialect {
+        match self.syntax() {
+            Syntax::MySql => &MYSQL,
+            Syntax::Postgres => &Postgres,
+            Syntax::Sqlite => &Sqlite,
+        }
+    }
+
+    pub(super) async fn open(&self, deadline: Duration) -> Result<(Driver, &'static dyn Dialect)> {
+        within(deadline, self.greet()).await.map_err(|error| {
+            let text = error.to_string();
+            if text.contains("unsupported startup parameter") {
+                behind_pooler()
+            } else if error.is_transient() {
+                error.within(format!("cannot reach {self}"))
+            } else if text.starts_with("database.url") {
+                error
+            } else {
+                let fix = "check the URL, the user and the password";
+                Error::mismatch("database.url", format!("cannot open {self}: {text}; {fix}"))
+            }
+        })
+    }
+
+    async fn greet(&self) -> Result<(Driver, &'static dyn Dialect)> {
+        let mut driver = Driver::connect(&self.options).await?;
+        let mut dialect = self.presumed_dialect();
+        match self.syntax() {
+            Syntax::MySql => {
+                let version = driver.script("SELECT VERSION()".into()).await?;
+                if version.is_some_and(|version| version.contains("MariaDB")) {
+                    dialect = &MARIADB;
+                }
+            }
+            Syntax::Postgres => {
+                // A pooler refuses or drops the setting that was sent with the login.
+                let ask = "SELECT current_setting('lapsed.direct', true)";
+                if driver.script(ask.into()).await?.as_deref() != Some("on") {
+                    return Err(behind_pooler());
+                }
+            }
+            Syntax::Sqlite => {}
+        }
+        driver.script(dialect.open_session(self.timeout, self.read_only)).await?;
+        Ok((driver, dialect))
+    }
+}
+
+/// In transaction mode, sessions are shared: settings leak, and clients run each other's statements.
+fn behind_pooler() -> Error {
+    Error::mismatch(
+        "database.url",
+        "leads to a connection pooler such as PgBouncer, and lapsed needs sessions of its own; \
+         point it at PostgreSQL's own port",
+    )
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.label)
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Database").field(&self.label).finish()
+    }
+}

@@ -1,0 +1,130 @@
+//! What the databases spell differently. A dialect makes text; it does no I/O and decides nothing.
+
+mod mysql;
+mod postgres;
+mod sqlite;
+
+use std::time::Duration;
+
+use chrono::FixedOffset;
+
+pub(super) use self::mysql::{MARIADB, MYSQL};
+pub(super) use self::postgres::Postgres;
+pub(super) use self::sqlite::Sqlite;
+use super::catalog::{ColumnType, TableName};
+use super::row::Row;
+use super::sql::{Param, Sql, sql};
+use crate::zone::Zone;
+
+/// Seconds of silence after which the server ends a transaction, so that a replica that froze or
+/// was cut off does not keep the shop's rows.
+const SILENCE_LIMIT: u32 = 4;
+
+/// How a transaction behaves towards others' locks. Both are READ COMMITTED.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Manner {
+    /// Waits for a second at most.
+    Guest,
+    /// Waits its turn, as a checkout does.
+    Owner,
+}
+
+/// What a locking read does about a row that someone else holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IfBusy {
+    Skip,
+    Fail,
+    Wait,
+}
+
+/// One column of values for [`Dialect::values`].
+pub(super) type Values<'a> = (&'a ColumnType, Vec<&'a str>);
+
+pub(super) trait Dialect: Transactions + Expressions + Catalog + Send + Sync {}
+impl<T: Transactions + Expressions + Catalog + Send + Sync> Dialect for T {}
+
+/// Sessions and transactions. An empty script is not sent.
+pub(super) trait Transactions {
+    fn open_session(&self, timeout: Duration, read_only: bool) -> String;
+    fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String;
+    fn begin(&self, manner: Manner) -> String;
+    fn refuse_to_wait(&self) -> &'static str;
+    /// Follows COMMIT and ROLLBACK.
+    fn after_transaction(&self) -> &'static str {
+        ""
+    }
+    /// Ends a locking SELECT.
+    fn for_update(&self, if_busy: IfBusy) -> Sql;
+    /// Makes others who migrate wait, from inside a transaction; then lets them go on.
+    fn migration_lock(&self) -> (Option<Sql>, &'static str);
+}
+
+pub(super) trait Expressions {
+    fn quote(&self, name: &str) -> String {
+        format!("`{}`", name.replace('`', "``"))
+    }
+    /// Writes the place of the nth parameter.
+    fn mark(&self, text: &mut String, _n: usize, _param: &Param) {
+        text.push('?');
+    }
+    fn epoch_millis(&self) -> Sql;
+    /// The server's own offset from UTC, in seconds.
+    fn server_offset(&self) -> Sql {
+        sql!("0")
+    }
+    /// A value of any type, as text that `list` and `values` read back exactly.
+    fn text(&self, value: &Sql, of: &ColumnType) -> Sql;
+    /// Another column's value, in this type and collation, so that this column's index serves.
+    fn cast(&self, value: &Sql, to: &ColumnType) -> Sql;
+    /// What stands between the parentheses of `IN (…)`.
+    fn list(&self, of: &ColumnType, keys: &[&str]) -> Sql;
+    fn is_in(&self, column: &Sql, of: &ColumnType, keys: &[&str]) -> Sql {
+        sql!("{column} IN ({list})", column, list = self.list(of, keys))
+    }
+    /// Many rows as one table in one statement: its FROM item, and an expression for each column.
+    fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>);
+    /// A table that is to be read through this index.
+    fn through_index(&self, table: &Sql, _index: &str) -> Sql {
+        table.clone()
+    }
+    fn update_from(&self, table: &Sql, changes: &Sql, source: &Sql, on: &Sql) -> Sql {
+        sql!("UPDATE {table} SET {changes} FROM {source} WHERE {on}", table, changes, source, on)
+    }
+    /// An INSERT that skips the rows whose key exists.
+    fn insert_new(&self, table_and_rows: &Sql) -> Sql {
+        sql!("INSERT INTO {table_and_rows} ON CONFLICT DO NOTHING", table_and_rows)
+    }
+}
+
+/// Queries about the schema, each with the same columns on every database.
+pub(super) trait Catalog {
+    /// Product, version, the server's zone.
+    fn server(&self) -> Sql;
+    /// The names of the tables in the default schema.
+    fn tables(&self) -> Sql;
+    /// Schema (NULL for the default one), name, and why it cannot be written in a transaction.
+    fn table(&self, name: &TableName) -> Sql;
+    /// Name, type, character set, collation.
+    fn columns(&self, name: &TableName) -> Sql;
+    /// Index, whether unique, whether partial, column; an index's columns in order.
+    fn indexes(&self, name: &TableName) -> Sql;
+    /// Column, the table that it references, that table's column.
+    fn foreign_keys(&self, name: &TableName) -> Sql;
+    fn column_type(&self, name: &str) -> ColumnType;
+    /// A script for the transaction that asks for plans, and the words that ask for one.
+    fn explain(&self) -> (&'static str, Sql);
+    /// The table that this row of a plan reads whole for want of an index.
+    fn scanned_table(&self, step: Row) -> Option<String>;
+}
+
+/// The rows of `columns` as a JSON array of arrays.
+fn json_rows(columns: &[Values<'_>]) -> String {
+    let count = columns.first().map_or(0, |(_, values)| values.len());
+    let row = |index| columns.iter().map(|(_, values)| values.get(index)).collect::<Vec<_>>();
+    serde_json::to_string(&(0..count).map(row).collect::<Vec<_>>()).unwrap_or_default()
+}
+
+/// The operator's SQL sees these names, so they are ones that no shop has.
+fn value_column(index: usize) -> Sql {
+    Sql::raw(format!("lapsed_{index}"))
+}

@@ -1,0 +1,277 @@
+//! MySQL and MariaDB.
+
+use std::time::Duration;
+
+use chrono::FixedOffset;
+
+use super::{
+    Catalog, Expressions, IfBusy, Manner, SILENCE_LIMIT, Transactions, Values, json_rows,
+    value_column,
+};
+use crate::store::catalog::{ColumnType, Kind, TableName};
+use crate::store::row::Row;
+use crate::store::sql::{Param, Sql, sql};
+use crate::zone::Zone;
+
+pub(in crate::store) struct MySql {
+    is_mariadb: bool,
+}
+
+pub(in crate::store) static MYSQL: MySql = MySql { is_mariadb: false };
+pub(in crate::store) static MARIADB: MySql = MySql { is_mariadb: true };
+
+impl Transactions for MySql {
+    fn open_session(&self, timeout: Duration, read_only: bool) -> String {
+        let access = if read_only { ", READ ONLY" } else { "" };
+        let limits = if self.is_mariadb {
+            // MariaDB would turn a long IN list into a join, which may scan the table.
+            format!(
+                "max_statement_time = {}, in_predicate_conversion_threshold = 0",
+                timeout.as_secs_f64()
+            )
+        } else {
+            format!("max_execution_time = {}", timeout.as_millis())
+        };
+        format!(
+            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED{access}; \
+             SET autocommit = 1, completion_type = 0, sql_safe_updates = 0, sql_big_selects = 1, \
+             sql_select_limit = 18446744073709551615, net_read_timeout = {SILENCE_LIMIT}, \
+             net_write_timeout = {SILENCE_LIMIT}, {limits}"
+        )
+    }
+
+    /// By offset, since many servers have no named zones loaded.
+    fn set_zone(&self, _: Option<Zone>, offset: FixedOffset) -> String {
+        format!("SET time_zone = '{offset}'")
+    }
+
+    fn begin(&self, manner: Manner) -> String {
+        match manner {
+            Manner::Guest => format!(
+                "SET wait_timeout = {SILENCE_LIMIT}, innodb_lock_wait_timeout = 1, \
+                 lock_wait_timeout = 1; START TRANSACTION"
+            ),
+            Manner::Owner => "START TRANSACTION".into(),
+        }
+    }
+
+    /// Only after the locking reads, as it breaks SKIP LOCKED. MySQL cannot go below a second.
+    fn refuse_to_wait(&self) -> &'static str {
+        if self.is_mariadb { "SET innodb_lock_wait_timeout = 0, lock_wait_timeout = 0" } else { "" }
+    }
+
+    fn after_transaction(&self) -> &'static str {
+        "; SET wait_timeout = DEFAULT, innodb_lock_wait_timeout = DEFAULT, \
+         lock_wait_timeout = DEFAULT"
+    }
+
+    fn for_update(&self, if_busy: IfBusy) -> Sql {
+        match if_busy {
+            IfBusy::Skip => sql!("FOR UPDATE SKIP LOCKED"),
+            IfBusy::Fail => sql!("FOR UPDATE NOWAIT"),
+            IfBusy::Wait => sql!("FOR UPDATE"),
+        }
+    }
+
+    fn migration_lock(&self) -> (Option<Sql>, &'static str) {
+        (Some(sql!("SELECT GET_LOCK('lapsed_migrations', 20)")), "DO RELEASE_ALL_LOCKS()")
+    }
+}
+
+impl MySql {
+    fn parameter(of: &ColumnType, key: &str) -> Option<Sql> {
+        Some(match of.kind {
+            Kind::Integer | Kind::Unsigned => match key.parse() {
+                Ok(signed) => sql!("{key}", key = Param::Int(Some(signed))),
+                Err(_) => sql!("{key}", key = Param::Unsigned(key.parse().ok()?)),
+            },
+            Kind::Binary => sql!("UNHEX({key})", key),
+            // Text and a decimal would be compared as floating-point numbers.
+            Kind::Decimal => sql!("CAST({key} AS DECIMAL(58, 28))", key),
+            _ => sql!("{key}", key),
+        })
+    }
+}
+
+impl Expressions for MySql {
+    fn epoch_millis(&self) -> Sql {
+        sql!("(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)")
+    }
+
+    fn server_offset(&self) -> Sql {
+        sql!(
+            "TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), \
+             CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', @@global.time_zone))"
+        )
+    }
+
+    fn text(&self, value: &Sql, of: &ColumnType) -> Sql {
+        match of.kind {
+            Kind::Integer | Kind::Unsigned | Kind::Text => value.clone(),
+            Kind::Binary => sql!("HEX({value})", value),
+            Kind::Bit => sql!("({value} + 0)", value),
+            _ => sql!("CAST({value} AS CHAR)", value),
+        }
+    }
+
+    fn cast(&self, value: &Sql, to: &ColumnType) -> Sql {
+        match (to.kind, &to.collation) {
+            (Kind::Integer, _) => sql!("CAST({value} AS SIGNED)", value),
+            (Kind::Unsigned, _) => sql!("CAST({value} AS UNSIGNED)", value),
+            (Kind::Decimal, _) => sql!("CAST({value} AS DECIMAL(58, 28))", value),
+            (Kind::Uuid, _) => sql!("CAST({value} AS UUID)", value),
+            (Kind::Text, Some((charset, collation))) => sql!(
+                "CONVERT({value} USING {charset}) COLLATE {collation}",
+                value,
+                charset = Sql::raw(self.quote(charset)),
+                collation = Sql::raw(self.quote(collation)),
+            ),
+            _ => value.clone(),
+        }
+    }
+
+    fn list(&self, of: &ColumnType, keys: &[&str]) -> Sql {
+        let mut keys: Vec<_> = keys.iter().filter_map(|key| Self::parameter(of, key)).collect();
+        let Some(last) = keys.last().cloned() else { return sql!("NULL") };
+        // Each length is another prepared statement, so lengths are rounded up to a few.
+        let step = (keys.len().next_power_of_two() / 8).max(1);
+        keys.resize(keys.len().next_multiple_of(step), last);
+        Sql::join(keys, ",")
+    }
+
+    fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
+        let (mut definitions, mut expressions) = (Vec::new(), Vec::new());
+        for (index, (of, _)) in columns.iter().enumerate() {
+            let name = value_column(index);
+            let text = "MEDIUMTEXT CHARACTER SET utf8mb4";
+            let (declared, expression) = match of.kind {
+                Kind::Integer => ("BIGINT", name),
+                Kind::Unsigned => ("BIGINT UNSIGNED", name),
+                Kind::Decimal => ("DECIMAL(58, 28)", name),
+                Kind::Binary => (text, sql!("UNHEX({name})", name)),
+                _ => (text, self.cast(&name, of)),
+            };
+            definitions.push(Sql::raw(format!("lapsed_{index} {declared} PATH '$[{index}]'")));
+            expressions.push(expression);
+        }
+        let source = sql!(
+            "JSON_TABLE({rows}, '$[*]' COLUMNS ({definitions})) AS lapsed_values",
+            rows = json_rows(columns),
+            definitions = Sql::join(definitions, ", "),
+        );
+        (source, expressions)
+    }
+
+    /// Given many keys of a small table, the optimizer would rather scan it, and meet others' locks.
+    fn through_index(&self, table: &Sql, index: &str) -> Sql {
+        sql!("{table} FORCE INDEX ({index})", table, index = Sql::raw(self.quote(index)))
+    }
+
+    fn update_from(&self, table: &Sql, changes: &Sql, source: &Sql, on: &Sql) -> Sql {
+        sql!(
+            "UPDATE {source} STRAIGHT_JOIN {table} ON {on} SET {changes}",
+            source,
+            table,
+            on,
+            changes
+        )
+    }
+
+    fn insert_new(&self, table_and_rows: &Sql) -> Sql {
+        sql!("INSERT IGNORE INTO {table_and_rows}", table_and_rows)
+    }
+}
+
+fn is_table(name: &TableName) -> Sql {
+    sql!(
+        "table_schema = COALESCE({schema}, DATABASE()) AND table_name = {table}",
+        schema = name.schema,
+        table = name.table,
+    )
+}
+
+impl Catalog for MySql {
+    fn server(&self) -> Sql {
+        sql!(
+            "SELECT {product}, VERSION(), TIME_FORMAT(SEC_TO_TIME({offset}), '%H:%i')",
+            product = if self.is_mariadb { "MariaDB" } else { "MySQL" },
+            offset = self.server_offset(),
+        )
+    }
+
+    fn tables(&self) -> Sql {
+        sql!(
+            "SELECT table_name FROM information_schema.tables \
+             WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1"
+        )
+    }
+
+    fn table(&self, name: &TableName) -> Sql {
+        sql!(
+            "SELECT NULLIF(table_schema, DATABASE()), table_name, \
+             CASE WHEN engine = 'InnoDB' THEN NULL ELSE COALESCE(engine, 'view') END \
+             FROM information_schema.tables WHERE {is_table}",
+            is_table = is_table(name),
+        )
+    }
+
+    fn columns(&self, name: &TableName) -> Sql {
+        sql!(
+            "SELECT column_name, column_type, character_set_name, collation_name \
+             FROM information_schema.columns WHERE {is_table} ORDER BY ordinal_position",
+            is_table = is_table(name),
+        )
+    }
+
+    fn indexes(&self, name: &TableName) -> Sql {
+        sql!(
+            "SELECT index_name, non_unique = 0, 0, column_name FROM information_schema.statistics \
+             WHERE {is_table} ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
+            is_table = is_table(name),
+        )
+    }
+
+    fn foreign_keys(&self, name: &TableName) -> Sql {
+        sql!(
+            "SELECT column_name, referenced_table_name, referenced_column_name \
+             FROM information_schema.key_column_usage \
+             WHERE {is_table} AND referenced_table_name IS NOT NULL",
+            is_table = is_table(name),
+        )
+    }
+
+    fn column_type(&self, name: &str) -> ColumnType {
+        let has_fraction = name.contains('(') && !name.contains("(0)");
+        let kind = match name.split(['(', ' ']).next().unwrap_or_default() {
+            "tinyint" | "smallint" | "mediumint" | "int" | "bigint"
+                if name.contains("unsigned") =>
+            {
+                Kind::Unsigned
+            }
+            "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "boolean" => Kind::Integer,
+            "decimal" | "float" | "double" => Kind::Decimal,
+            "char" | "varchar" | "tinytext" | "text" | "mediumtext" | "longtext" => Kind::Text,
+            "binary" | "varbinary" => Kind::Binary,
+            "uuid" => Kind::Uuid,
+            "bit" => Kind::Bit,
+            "datetime" => Kind::WallTime { has_fraction },
+            "timestamp" => Kind::Instant { has_fraction },
+            _ => Kind::Other,
+        };
+        ColumnType::new(kind, name)
+    }
+
+    fn explain(&self) -> (&'static str, Sql) {
+        ("", if self.is_mariadb { sql!("EXPLAIN") } else { sql!("EXPLAIN FORMAT=TRADITIONAL") })
+    }
+
+    fn scanned_table(&self, step: Row) -> Option<String> {
+        let mut cells = step.rest();
+        let table = cells.nth(2)??;
+        // MySQL's plan has one more column here, the partitions.
+        let access = cells.nth(usize::from(!self.is_mariadb))??;
+        let has_usable_index = cells.next()?.is_some();
+        let is_scan = matches!(access.as_str(), "ALL" | "index") && !has_usable_index;
+        (is_scan && !table.starts_with('<')).then_some(table)
+    }
+}

@@ -1,0 +1,218 @@
+//! PostgreSQL.
+
+use std::fmt::Write;
+use std::time::Duration;
+
+use chrono::FixedOffset;
+
+use super::{
+    Catalog, Expressions, IfBusy, Manner, SILENCE_LIMIT, Transactions, Values, value_column,
+};
+use crate::store::catalog::{ColumnType, Kind, TableName};
+use crate::store::row::Row;
+use crate::store::sql::{Param, Sql, sql};
+use crate::zone::Zone;
+
+pub(in crate::store) struct Postgres;
+
+impl Transactions for Postgres {
+    /// Plans are made for the values at hand: a generic one cannot use a partial index, and one
+    /// made while the journal was empty would go on scanning it.
+    fn open_session(&self, timeout: Duration, read_only: bool) -> String {
+        format!(
+            "SET default_transaction_isolation = 'read committed'; \
+             SET default_transaction_read_only = {read_only}; \
+             SET statement_timeout = {}; SET tcp_user_timeout = '{SILENCE_LIMIT}s'; \
+             SET plan_cache_mode = force_custom_plan; SET jit = off",
+            timeout.as_millis()
+        )
+    }
+
+    fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String {
+        match zone {
+            Some(Zone::Named(zone)) => format!("SET TIME ZONE '{}'", zone.name()),
+            // As a plain string, '+08:00' would mean eight hours west.
+            _ => format!("SET TIME ZONE INTERVAL '{offset}' HOUR TO MINUTE"),
+        }
+    }
+
+    fn begin(&self, manner: Manner) -> String {
+        match manner {
+            // A batch finds every row by its key, whatever stale statistics suggest.
+            Manner::Guest => format!(
+                "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_LIMIT}s'; \
+                 SET LOCAL lock_timeout = '1s'; SET LOCAL enable_seqscan = off"
+            ),
+            Manner::Owner => "BEGIN".into(),
+        }
+    }
+
+    /// Far below `deadlock_timeout`, so that it is never the checkout that gives way.
+    fn refuse_to_wait(&self) -> &'static str {
+        "SET LOCAL lock_timeout = '20ms'"
+    }
+
+    /// NO KEY lets a checkout insert lines that reference the row.
+    fn for_update(&self, if_busy: IfBusy) -> Sql {
+        match if_busy {
+            IfBusy::Skip => sql!("FOR NO KEY UPDATE SKIP LOCKED"),
+            IfBusy::Fail => sql!("FOR NO KEY UPDATE NOWAIT"),
+            IfBusy::Wait => sql!("FOR NO KEY UPDATE"),
+        }
+    }
+
+    fn migration_lock(&self) -> (Option<Sql>, &'static str) {
+        (Some(sql!("SELECT 1 FROM pg_advisory_xact_lock(hashtext('lapsed_migrations'))")), "")
+    }
+}
+
+impl Postgres {
+    fn array(of: &ColumnType, values: &[&str]) -> Sql {
+        if of.kind == Kind::Integer {
+            let numbers = values.iter().filter_map(|value| value.parse().ok()).collect();
+            return sql!("{array}", array = Param::Ints(numbers));
+        }
+        let array = Param::Texts(values.iter().map(|&value| value.into()).collect());
+        sql!("CAST({array} AS {of}[])", array, of = Sql::raw(of.name.clone()))
+    }
+
+    fn oid(&self, name: &TableName) -> Sql {
+        sql!("to_regclass({name})", name = name.quoted(self))
+    }
+}
+
+impl Expressions for Postgres {
+    fn quote(&self, name: &str) -> String {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+
+    /// With its type: sqlx caches statements by their text, whatever is bound to them.
+    fn mark(&self, text: &mut String, n: usize, param: &Param) {
+        let of = match param {
+            Param::Text(_) => "text",
+            Param::Int(_) | Param::Unsigned(_) => "bigint",
+            Param::Wall(_) => "timestamp",
+            Param::Instant(_) => "timestamptz",
+            Param::Texts(_) => "text[]",
+            Param::Ints(_) => "bigint[]",
+        };
+        let _ = write!(text, "(${n}::{of})");
+    }
+
+    fn epoch_millis(&self) -> Sql {
+        sql!("floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint")
+    }
+
+    fn text(&self, value: &Sql, of: &ColumnType) -> Sql {
+        if of.kind == Kind::Integer { value.clone() } else { sql!("CAST({value} AS text)", value) }
+    }
+
+    fn cast(&self, value: &Sql, to: &ColumnType) -> Sql {
+        let to = if to.kind == Kind::Integer { sql!("bigint") } else { Sql::raw(to.name.clone()) };
+        sql!("CAST({value} AS {to})", value, to)
+    }
+
+    fn list(&self, of: &ColumnType, keys: &[&str]) -> Sql {
+        sql!("SELECT unnest({keys})", keys = Self::array(of, keys))
+    }
+
+    fn is_in(&self, column: &Sql, of: &ColumnType, keys: &[&str]) -> Sql {
+        sql!("{column} = ANY({keys})", column, keys = Self::array(of, keys))
+    }
+
+    fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
+        let names: Vec<_> = (0..columns.len()).map(value_column).collect();
+        let source = sql!(
+            "unnest({arrays}) AS lapsed_values ({names})",
+            arrays = Sql::join(columns.iter().map(|(of, values)| Self::array(of, values)), ", "),
+            names = Sql::join(&names, ", "),
+        );
+        (source, names)
+    }
+}
+
+impl Catalog for Postgres {
+    /// The session's zone is the driver's; the log's is the one that the server was set up with.
+    fn server(&self) -> Sql {
+        sql!(
+            "SELECT 'PostgreSQL', current_setting('server_version'), current_setting('log_timezone')"
+        )
+    }
+
+    fn tables(&self) -> Sql {
+        sql!(
+            "SELECT relname::text FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition \
+             AND relnamespace <> 'pg_catalog'::regnamespace AND pg_table_is_visible(oid) ORDER BY 1"
+        )
+    }
+
+    fn table(&self, name: &TableName) -> Sql {
+        sql!(
+            "SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN nspname::text END, relname::text, \
+             CASE WHEN relkind IN ('r', 'p') THEN NULL WHEN relkind = 'f' THEN 'foreign table' \
+             ELSE 'view' END \
+             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = {oid}",
+            oid = self.oid(name),
+        )
+    }
+
+    /// A length of -1 gives the type's name without one, in a form that does not truncate.
+    fn columns(&self, name: &TableName) -> Sql {
+        sql!(
+            "SELECT attname::text, format_type(COALESCE(NULLIF(typbasetype, 0), t.oid), -1), \
+             NULL::text, NULL::text FROM pg_attribute JOIN pg_type t ON t.oid = atttypid \
+             WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
+            oid = self.oid(name),
+        )
+    }
+
+    fn indexes(&self, name: &TableName) -> Sql {
+        sql!(
+            "SELECT indexrelid::regclass::text, indisunique::int, (indpred IS NOT NULL)::int, \
+             attname::text FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY k (number, place) \
+             LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = k.number \
+             WHERE indrelid = {oid} AND indisvalid AND k.place <= indnkeyatts \
+             ORDER BY NOT indisprimary, 1, k.place",
+            oid = self.oid(name),
+        )
+    }
+
+    fn foreign_keys(&self, name: &TableName) -> Sql {
+        sql!(
+            "SELECT own.attname::text, relname::text, other.attname::text FROM pg_constraint \
+             JOIN pg_class c ON c.oid = confrelid \
+             JOIN pg_attribute own ON own.attrelid = conrelid AND own.attnum = conkey[1] \
+             JOIN pg_attribute other ON other.attrelid = confrelid AND other.attnum = confkey[1] \
+             WHERE conrelid = {oid} AND contype = 'f'",
+            oid = self.oid(name),
+        )
+    }
+
+    fn column_type(&self, name: &str) -> ColumnType {
+        // The driver calls the blank-padded type `char`, which as a cast keeps one character.
+        let name = if name == "char" { "bpchar" } else { name };
+        let kind = match name {
+            "smallint" | "integer" | "bigint" | "int2" | "int4" | "int8" => Kind::Integer,
+            "numeric" | "real" | "double precision" | "float4" | "float8" => Kind::Decimal,
+            "text" | "character varying" | "varchar" | "bpchar" | "citext" => Kind::Text,
+            "uuid" => Kind::Uuid,
+            "bytea" => Kind::Binary,
+            "timestamp without time zone" => Kind::WallTime { has_fraction: true },
+            "timestamp with time zone" => Kind::Instant { has_fraction: true },
+            _ => Kind::Other,
+        };
+        ColumnType::new(kind, name)
+    }
+
+    /// With scans and the joins that read a whole index ruled out, a scan means there is no index.
+    fn explain(&self) -> (&'static str, Sql) {
+        let script = "SET LOCAL enable_seqscan = off; SET LOCAL enable_mergejoin = off";
+        (script, sql!("EXPLAIN"))
+    }
+
+    fn scanned_table(&self, mut step: Row) -> Option<String> {
+        let step = step.text();
+        let table = step.split_once("Seq Scan on ")?.1.split(' ').next()?;
+        Some(table.trim_matches('"').into())
+    }
+}

@@ -1,0 +1,151 @@
+//! The three sqlx drivers behind one face. sqlx's own `Any` driver misreads too many types.
+
+use futures_util::TryStreamExt;
+use sqlx::mysql::{MySqlConnectOptions, MySqlRow};
+use sqlx::postgres::{PgConnectOptions, PgRow};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteRow};
+use sqlx::{
+    AssertSqlSafe, Column, ConnectOptions, Connection, Either, Executor, MySqlConnection,
+    PgConnection, Row as _, SqlSafeStr, SqliteConnection, Statement, TypeInfo,
+};
+
+use super::error::Result;
+use super::row::Row;
+use super::sql::Param;
+
+/// Not `Debug`: sqlx's options print their password.
+#[derive(Clone)]
+pub(super) enum Options {
+    MySql(Box<MySqlConnectOptions>),
+    Postgres(Box<PgConnectOptions>),
+    Sqlite(Box<SqliteConnectOptions>),
+}
+
+pub(super) enum Driver {
+    MySql(MySqlConnection),
+    Postgres(PgConnection),
+    Sqlite(SqliteConnection),
+}
+
+pub(super) type RowSink<'a> = &'a mut (dyn FnMut(Row) -> Result<()> + Send);
+
+/// Runs the same code on whichever connection this is.
+macro_rules! each {
+    ($driver:expr, $connection:ident => $body:expr) => {
+        match $driver {
+            Driver::MySql($connection) => $body,
+            Driver::Postgres($connection) => $body,
+            Driver::Sqlite($connection) => $body,
+        }
+    };
+}
+
+impl Driver {
+    pub async fn connect(options: &Options) -> Result<Self> {
+        Ok(match options {
+            Options::MySql(options) => Self::MySql(options.connect().await?),
+            Options::Postgres(options) => Self::Postgres(options.connect().await?),
+            Options::Sqlite(options) => Self::Sqlite(options.connect().await?),
+        })
+    }
+
+    /// Says goodbye, so that the server does not log an aborted connection.
+    pub async fn close(self) {
+        let _ = each!(self, connection => connection.close().await);
+    }
+
+    pub async fn ping(&mut self) -> Result<()> {
+        Ok(each!(self, connection => connection.ping().await)?)
+    }
+
+    /// Runs statements without preparing them, and gives the first cell of the last row, as text.
+    pub async fn script(&mut self, text: String) -> Result<Option<String>> {
+        Ok(each!(self, connection => {
+            let rows = connection.fetch_all(AssertSqlSafe(text)).await?;
+            rows.last().and_then(|row| row.try_get_unchecked(0).ok())
+        }))
+    }
+
+    /// Prepares a statement without running it, and gives its columns' type names.
+    pub async fn describe(&mut self, text: String) -> Result<Vec<String>> {
+        Ok(each!(self, connection => {
+            let statement = connection.prepare(AssertSqlSafe(text).into_sql_str()).await?;
+            // PostgreSQL would reuse the parameter types that it guessed here.
+            connection.clear_cached_statements().await?;
+            statement.columns().iter().map(|c| c.type_info().name().to_lowercase()).collect()
+        }))
+    }
+
+    /// Hands each row to `sink` as it arrives, and gives the number of rows that a write matched.
+    pub async fn run(&mut self, text: String, params: &[&Param], sink: RowSink<'_>) -> Result<u64> {
+        macro_rules! run {
+            ($connection:ident, $cell:ident, $query:ident, { $($param:pat => $bound:expr,)* }) => {{
+                let mut $query = sqlx::query(AssertSqlSafe(text));
+                for param in params {
+                    $query = match param {
+                        Param::Text(text) => $query.bind(text),
+                        Param::Int(number) => $query.bind(number),
+                        Param::Wall(wall) => $query.bind(wall),
+                        $($param => $bound,)*
+                    };
+                }
+                let (mut results, mut matched) = ($connection.fetch_many($query), 0);
+                while let Some(result) = results.try_next().await? {
+                    match result {
+                        Either::Left(done) => matched += done.rows_affected(),
+                        Either::Right(row) => {
+                            let cells = (0..row.len()).map(|index| $cell(&row, index));
+                            sink(Row::new(cells.collect::<sqlx::Result<_>>()?))?;
+                        }
+                    }
+                }
+                Ok(matched)
+            }};
+        }
+        // A parameter that a dialect never makes is left unbound, for the server to refuse.
+        match self {
+            Self::MySql(connection) => run!(connection, mysql_cell, query, {
+                Param::Unsigned(number) => query.bind(number),
+                Param::Instant(instant) => query.bind(instant.naive_local()),
+                Param::Texts(_) | Param::Ints(_) => query,
+            }),
+            Self::Postgres(connection) => run!(connection, postgres_cell, query, {
+                Param::Instant(instant) => query.bind(instant),
+                Param::Texts(texts) => query.bind(texts),
+                Param::Ints(numbers) => query.bind(numbers),
+                Param::Unsigned(_) => query,
+            }),
+            Self::Sqlite(connection) => run!(connection, sqlite_cell, query, {
+                Param::Unsigned(_) | Param::Instant(_) | Param::Texts(_) | Param::Ints(_) => query,
+            }),
+        }
+    }
+}
+
+type Cell = sqlx::Result<Option<String>>;
+
+fn written<T: ToString>(value: sqlx::Result<Option<T>>) -> Cell {
+    Ok(value?.map(|value| value.to_string()))
+}
+
+fn mysql_cell(row: &MySqlRow, index: usize) -> Cell {
+    match row.try_column(index)?.type_info().name() {
+        name if name.ends_with("INT UNSIGNED") => written::<u64>(row.try_get_unchecked(index)),
+        name if name.ends_with("INT") || name == "BOOLEAN" => {
+            written::<i64>(row.try_get_unchecked(index))
+        }
+        "FLOAT" | "DOUBLE" => written::<f64>(row.try_get_unchecked(index)),
+        _ => row.try_get_unchecked(index),
+    }
+}
+
+fn postgres_cell(row: &PgRow, index: usize) -> Cell {
+    match row.try_column(index)?.type_info().name() {
+        "INT2" | "INT4" | "INT8" => written::<i64>(row.try_get_unchecked(index)),
+        _ => row.try_get(index),
+    }
+}
+
+fn sqlite_cell(row: &SqliteRow, index: usize) -> Cell {
+    row.try_get_unchecked(index)
+}

@@ -1,0 +1,331 @@
+//! The operator's own SQL. It is read only as far as needed to find its placeholders, and to be
+//! sure that it cannot reach outside the statement that it is set in.
+
+use super::sql::Sql;
+
+/// What differs between the databases in telling code from quoted text and comments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Syntax {
+    MySql,
+    Postgres,
+    Sqlite,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placeholder {
+    Now,
+    Quantity,
+    Order,
+    Orders,
+}
+
+impl Placeholder {
+    fn spelling(self) -> &'static str {
+        match self {
+            Self::Now => "{now}",
+            Self::Quantity => "{quantity}",
+            Self::Order => "{order}",
+            Self::Orders => "{orders}",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Token {
+    /// A word outside all parentheses: a keyword of the statement itself, or a name.
+    Word(String),
+    Text(String),
+    Placeholder(Placeholder),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Fragment {
+    /// Its config key, for errors.
+    pub key: String,
+    tokens: Vec<Token>,
+}
+
+impl Fragment {
+    pub fn parse(
+        key: &str,
+        source: &str,
+        syntax: Syntax,
+        allowed: &[Placeholder],
+    ) -> Result<Self, String> {
+        let mut tokens = Vec::new();
+        let (mut rest, mut depth, mut ended) = (source.trim(), 0_usize, false);
+        while let Some(first) = rest.chars().next() {
+            let comment = comment_length(rest, syntax)?;
+            let mut length = comment.unwrap_or(first.len_utf8());
+            if comment.is_some() || first.is_whitespace() || first == ';' {
+                ended |= first == ';';
+                tokens.push(Token::Text(" ".into()));
+            } else if ended {
+                return Err("holds a second statement after a semicolon; write one".into());
+            } else if let Some(quoted) = quoted_length(rest, syntax)? {
+                length = quoted;
+                tokens.push(Token::Text(rest[..length].into()));
+            } else if first == '{' {
+                let placeholder = placeholder(rest, allowed)?;
+                length = placeholder.spelling().len();
+                tokens.push(Token::Placeholder(placeholder));
+            } else if is_parameter(first, syntax) {
+                return Err(format!("nothing is bound to {first:?}; write the value itself"));
+            } else if is_word(first) {
+                length = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
+                let word = rest[..length].into();
+                tokens.push(if depth == 0 { Token::Word(word) } else { Token::Text(word) });
+            } else {
+                match first {
+                    '(' => depth += 1,
+                    ')' => depth = depth.checked_sub(1).ok_or("has a ) without its (")?,
+                    '‘' | '’' | '“' | '”' => {
+                        return Err(format!("has the curly quote {first}; type a straight one"));
+                    }
+                    _ => {}
+                }
+                tokens.push(Token::Text(first.into()));
+            }
+            rest = &rest[length..];
+        }
+        if depth > 0 {
+            return Err("has a ( without its )".into());
+        }
+        if tokens.iter().all(|token| matches!(token, Token::Text(text) if text == " ")) {
+            return Err("is empty; write the SQL, or remove the key".into());
+        }
+        Ok(Self { key: key.into(), tokens })
+    }
+
+    pub fn uses(&self, placeholder: Placeholder) -> bool {
+        self.tokens.contains(&Token::Placeholder(placeholder))
+    }
+
+    /// Whether `keyword` stands outside all quotes and parentheses.
+    pub fn has_keyword(&self, keyword: &str) -> bool {
+        position(&self.tokens, keyword).is_some()
+    }
+
+    pub fn starts_with(&self, keyword: &str) -> bool {
+        let first = self.tokens.iter().position(|token| matches!(token, Token::Word(_)));
+        first.is_some() && first == position(&self.tokens, keyword)
+    }
+
+    /// The names that a condition compares outside parentheses, and some that are not names.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.tokens.iter().filter_map(|token| match token {
+            Token::Word(word) => Some(word.as_str()),
+            Token::Text(text) if text.starts_with(['`', '"']) => {
+                Some(text.trim_matches(['`', '"']))
+            }
+            _ => None,
+        })
+    }
+
+    /// Reads `a = x, b = y` as each column with its new value. `None` if it has another form.
+    pub fn assignments(&self) -> Option<Vec<(String, Self)>> {
+        let is = |token: &Token, sign| matches!(token, Token::Text(text) if text == sign);
+        let mut depth = 0;
+        let parts = self.tokens.split(|token| {
+            depth += i32::from(is(token, "(") || is(token, "["));
+            depth -= i32::from(is(token, ")") || is(token, "]"));
+            depth == 0 && is(token, ",")
+        });
+        let part = |tokens: &[Token]| Self { key: self.key.clone(), tokens: tokens.into() };
+        let assignment = |tokens: &[Token]| {
+            let at = tokens.iter().position(|token| is(token, "="))?;
+            Some((part(&tokens[..at]).words().last()?.to_owned(), part(&tokens[at + 1..])))
+        };
+        parts.map(assignment).collect()
+    }
+
+    /// Whether an assignment reads a column that an earlier one wrote.
+    pub fn reads_own_writes(&self) -> bool {
+        let all = self.assignments().unwrap_or_default();
+        (1..all.len()).any(|n| all[..n].iter().any(|(column, _)| all[n].1.mentions(column)))
+    }
+
+    /// The table that an INSERT, UPDATE or DELETE writes first.
+    pub fn target(&self) -> Option<String> {
+        const LEADING: [&str; 8] =
+            ["INSERT", "REPLACE", "UPDATE", "DELETE", "IGNORE", "INTO", "FROM", "ONLY"];
+        let is_leading = |word: &&str| LEADING.iter().any(|known| word.eq_ignore_ascii_case(known));
+        self.words().next().filter(is_leading)?;
+        self.words().find(|word| !is_leading(word)).map(Into::into)
+    }
+
+    /// Whether a name stands anywhere outside string literals.
+    fn mentions(&self, name: &str) -> bool {
+        self.tokens.iter().any(|token| match token {
+            Token::Word(text) | Token::Text(text) => {
+                text.trim_matches(['`', '"']).eq_ignore_ascii_case(name)
+            }
+            Token::Placeholder(_) => false,
+        })
+    }
+
+    pub(super) fn fill(&self, value: impl Fn(Placeholder) -> Sql) -> Sql {
+        let parts = self.tokens.iter().map(|token| match token {
+            Token::Word(text) | Token::Text(text) => Sql::raw(text.clone()),
+            Token::Placeholder(placeholder) => value(*placeholder),
+        });
+        Sql::join(parts, "")
+    }
+
+    /// A SELECT that reads what this statement reads, so that a user who may not write can still
+    /// have it planned.
+    pub(super) fn as_select(&self) -> Option<Self> {
+        let all = self.tokens.as_slice();
+        let text = |text: &str| [Token::Text(text.into())];
+        let select = text("SELECT 1 FROM ");
+        let tokens = if self.starts_with("UPDATE") {
+            let (tables, rest) = split(split(all, "UPDATE")?.1, "SET")?;
+            let (changes, condition) = rest.split_at(position(rest, "WHERE").unwrap_or(rest.len()));
+            match split(changes, "FROM") {
+                Some((_, joined)) => [&select, tables, &text(","), joined, condition].concat(),
+                None => [&select, tables, condition].concat(),
+            }
+        } else if self.starts_with("DELETE") && !self.has_keyword("USING") {
+            [&select, split(all, "FROM")?.1].concat()
+        } else if self.has_keyword("CONFLICT") || self.has_keyword("DUPLICATE") {
+            return None;
+        } else {
+            all.get(position(all, "SELECT").filter(|_| !self.starts_with("WITH"))?..)?.to_vec()
+        };
+        Some(Self { key: self.key.clone(), tokens })
+    }
+}
+
+fn position(tokens: &[Token], keyword: &str) -> Option<usize> {
+    tokens
+        .iter()
+        .position(|token| matches!(token, Token::Word(w) if w.eq_ignore_ascii_case(keyword)))
+}
+
+fn split<'a>(tokens: &'a [Token], keyword: &str) -> Option<(&'a [Token], &'a [Token])> {
+    let at = position(tokens, keyword)?;
+    Some((&tokens[..at], &tokens[at + 1..]))
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_' || c == '$'
+}
+
+/// A stray parameter would take the value meant for the next one.
+fn is_parameter(first: char, syntax: Syntax) -> bool {
+    match syntax {
+        Syntax::MySql => first == '?',
+        Syntax::Postgres => first == '$',
+        Syntax::Sqlite => matches!(first, '?' | '$' | ':' | '@'),
+    }
+}
+
+fn placeholder(rest: &str, allowed: &[Placeholder]) -> Result<Placeholder, String> {
+    let found = allowed.iter().find(|placeholder| rest.starts_with(placeholder.spelling()));
+    found.copied().ok_or_else(|| {
+        let written = rest.split_inclusive('}').next().unwrap_or(rest);
+        let known: Vec<_> = allowed.iter().map(|placeholder| placeholder.spelling()).collect();
+        format!("{written} means nothing here; this key knows {}", known.join(", "))
+    })
+}
+
+fn comment_length(rest: &str, syntax: Syntax) -> Result<Option<usize>, String> {
+    let mysql = syntax == Syntax::MySql;
+    // In MySQL, `1--1` is a subtraction.
+    let dashes = rest
+        .strip_prefix("--")
+        .is_some_and(|after| !mysql || after.chars().next().is_none_or(char::is_whitespace));
+    if dashes || (mysql && rest.starts_with('#')) {
+        return Ok(Some(rest.find('\n').unwrap_or(rest.len())));
+    }
+    let Some(body) = rest.strip_prefix("/*") else { return Ok(None) };
+    let end = body.find("*/").ok_or("has a /* without its */")?;
+    Ok(Some(end + 4))
+}
+
+fn quoted_length(rest: &str, syntax: Syntax) -> Result<Option<usize>, String> {
+    let (opening, closing, escapes) = match (syntax, rest.as_bytes()) {
+        (_, [b'\'', ..]) => (1, "'", syntax == Syntax::MySql),
+        (_, [b'"', ..]) => (1, "\"", syntax == Syntax::MySql),
+        (Syntax::MySql | Syntax::Sqlite, [b'`', ..]) => (1, "`", false),
+        (Syntax::Sqlite, [b'[', ..]) => (1, "]", false),
+        (Syntax::Postgres, [b'E' | b'e', b'\'', ..]) => (2, "'", true),
+        (Syntax::Postgres, [b'$', tag @ ..]) => {
+            let end = tag.iter().position(|c| !c.is_ascii_alphanumeric() && *c != b'_');
+            match end.filter(|end| tag[*end] == b'$') {
+                Some(end) => (end + 2, &rest[..end + 2], false),
+                None => return Ok(None),
+            }
+        }
+        _ => return Ok(None),
+    };
+    let mut at = opening;
+    while let Some(tail) = rest.as_bytes().get(at..).filter(|tail| !tail.is_empty()) {
+        let is_doubled = matches!(tail, [a, b, ..] if a == b && [*a] == closing.as_bytes());
+        if (escapes && tail[0] == b'\\') || is_doubled {
+            at += 2;
+        } else if tail.starts_with(closing.as_bytes()) {
+            return Ok(Some(at + closing.len()));
+        } else {
+            at += 1;
+        }
+    }
+    Err(format!("has a quote without its closing {closing}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Placeholder::{Now, Orders};
+    use super::Syntax::{MySql, Postgres, Sqlite};
+    use super::*;
+
+    fn text(fragment: &Fragment) -> String {
+        let sql = fragment.fill(|placeholder| Sql::raw(format!("<{placeholder:?}>")));
+        sql.render("", |_, _, _| ()).0
+    }
+
+    fn parse(source: &str, syntax: Syntax) -> Result<Fragment, String> {
+        Fragment::parse("key", source, syntax, &[Now, Orders])
+    }
+
+    #[test]
+    fn braces_in_quotes_and_comments_are_text() {
+        for (syntax, source, filled) in [
+            (MySql, r"a = 'it\'s {now}', b = {now}", r"a = 'it\'s {now}', b = <Now>"),
+            (MySql, "a = 1 # it's {x}\n, b = 1--1", "a = 1  , b = 1--1"),
+            (Postgres, r"a = '\', b = {now};", r"a = '\', b = <Now> "),
+            (Postgres, "a = $x$'{now}$x$ AND j ? 'k'", "a = $x$'{now}$x$ AND j ? 'k'"),
+            (Sqlite, "[{now}] = 1 -- {now}", "[{now}] = 1  "),
+        ] {
+            assert_eq!(text(&parse(source, syntax).unwrap()), filled);
+        }
+    }
+
+    #[test]
+    fn what_could_reach_outside_its_statement_is_refused() {
+        for (source, cause) in [
+            ("a = 1) OR (1 = 1", ") without"),
+            ("a = 'x", "closing '"),
+            ("a = 1; DROP TABLE t", "second statement"),
+            ("a = ?", "nothing is bound"),
+            ("a = {quantity}", "this key knows {now}, {orders}"),
+            ("a = ‘x’", "curly quote"),
+            ("-- nothing", "is empty"),
+        ] {
+            assert!(parse(source, MySql).unwrap_err().contains(cause), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_write_has_a_select_that_reads_the_same_rows() {
+        for (source, select) in [
+            ("UPDATE c SET s = 0 WHERE o IN ({orders})", "SELECT 1 FROM c WHERE o IN (<Orders>)"),
+            ("update c set s = o.s from o where o.id = 1", "SELECT 1 FROM c , o where o.id = 1"),
+            ("DELETE FROM c WHERE o = 1", "SELECT 1 FROM c WHERE o = 1"),
+            ("INSERT INTO h (a) SELECT id FROM o", "SELECT id FROM o"),
+        ] {
+            let found = text(&parse(source, Postgres).unwrap().as_select().unwrap());
+            assert_eq!(found.replace("  ", " "), select);
+        }
+    }
+}

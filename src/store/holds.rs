@@ -1,0 +1,95 @@
+//! `lapsed_holds`: due orders that stay open for a reason, and when each is tried again.
+//! They are kept in the database so that the backoff holds whichever replica wins.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::connection::Connection;
+use super::error::Result;
+use super::journal::has_key;
+use super::row::Row;
+use super::sql::{Sql, sql};
+
+/// Rows in one statement.
+const PAGE: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reason {
+    /// The gate did not name it.
+    Kept,
+    /// The gate gave no usable answer about it.
+    Unanswered,
+    /// It was closed before, and is left to the shop.
+    Reopened,
+    #[serde(other)]
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Hold {
+    pub reason: Reason,
+    pub detail: String,
+    pub attempts: u32,
+    pub retry_at: DateTime<Utc>,
+}
+
+/// The holds on one orders table, by order key.
+#[derive(Clone, Copy)]
+pub(crate) struct Holds<'a>(pub &'a str);
+
+impl Holds<'_> {
+    pub async fn all(self, connection: &mut Connection) -> Result<HashMap<String, Hold>> {
+        let query = sql!(
+            "SELECT order_key, reason, detail, attempts, retry_at FROM {prefix}lapsed_holds \
+             WHERE orders_table = {table}",
+            table = self.0,
+        );
+        let hold = |mut row: Row| {
+            let key = row.text();
+            let reason = serde_json::from_value(row.text().into()).unwrap_or(Reason::Failed);
+            let (detail, attempts, retry_at) = (row.text(), row.parse()?, row.instant()?);
+            Ok((key, Hold { reason, detail, attempts, retry_at }))
+        };
+        connection.rows(&query).await?.into_iter().map(hold).collect()
+    }
+
+    pub async fn put(self, connection: &mut Connection, holds: &[(String, Hold)]) -> Result<()> {
+        for holds in holds.chunks(PAGE) {
+            let keys: Vec<_> = holds.iter().map(|(key, _)| key.as_str()).collect();
+            self.lift(connection, &keys).await?;
+            let rows = holds.iter().map(|(key, hold)| {
+                sql!(
+                    "({table}, {key}, {reason}, {detail}, {attempts}, {retry_at})",
+                    table = self.0,
+                    key,
+                    reason = format!("{:?}", hold.reason).to_lowercase(),
+                    detail = hold.detail,
+                    attempts = u64::from(hold.attempts),
+                    retry_at = hold.retry_at,
+                )
+            });
+            let rows = sql!(
+                "{prefix}lapsed_holds (orders_table, order_key, reason, detail, attempts, retry_at) \
+                 VALUES {rows}",
+                rows = Sql::join(rows, ", "),
+            );
+            connection.execute(&connection.dialect().insert_new(&rows)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn lift(self, connection: &mut Connection, keys: &[&str]) -> Result<()> {
+        for keys in keys.chunks(PAGE) {
+            let delete = sql!(
+                "DELETE FROM {prefix}lapsed_holds WHERE orders_table = {table} AND {chosen}",
+                table = self.0,
+                chosen = has_key(connection, keys),
+            );
+            connection.execute(&delete).await?;
+        }
+        Ok(())
+    }
+}

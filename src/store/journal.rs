@@ -1,0 +1,261 @@
+//! `lapsed_closures`: each order that was closed, and what it returned. A row is written in the
+//! transaction that closes its order.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::catalog::ColumnType;
+use super::connection::Connection;
+use super::error::Result;
+use super::row::{Row, unreadable};
+use super::shop::Order;
+use super::sql::{Sql, sql};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Returned {
+    pub table: String,
+    pub key: String,
+    /// With its exact digits.
+    pub quantity: serde_json::Number,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Closure {
+    #[serde(flatten)]
+    pub order: Order,
+    pub closed_at: DateTime<Utc>,
+    pub replica: String,
+    pub stock: Vec<Returned>,
+}
+
+impl Closure {
+    pub fn position(&self) -> Position {
+        (self.closed_at, self.order.key.clone())
+    }
+}
+
+/// A place in the journal, which is ordered by time and then by key.
+pub(crate) type Position = (DateTime<Utc>, String);
+
+/// What the closures of one batch have in common.
+pub(crate) struct Stamp<'a> {
+    pub closed_at: DateTime<Utc>,
+    pub replica: &'a str,
+    pub is_pending: bool,
+}
+
+/// An order, with its stock as `[[table, key, quantity], …]`.
+pub(crate) type Entry<'a> = (&'a Order, String);
+
+/// The journal of one orders table.
+#[derive(Clone, Copy)]
+pub(crate) struct Journal<'a>(pub &'a str);
+
+impl Journal<'_> {
+    pub async fn write(
+        self,
+        connection: &mut Connection,
+        stamp: &Stamp<'_>,
+        entries: &[Entry<'_>],
+    ) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let text = ColumnType::text();
+        let (source, values) = connection.dialect().values(&[
+            (&text, entries.iter().map(|(order, _)| order.key.as_str()).collect()),
+            (&text, entries.iter().map(|(order, _)| order.number.as_str()).collect()),
+            (&text, entries.iter().map(|(_, stock)| stock.as_str()).collect()),
+        ]);
+        let insert = sql!(
+            "INSERT INTO {prefix}lapsed_closures \
+             (orders_table, closed_at, pending, replica, order_key, order_number, stock) \
+             SELECT {table}, {closed_at}, {pending}, {replica}, {values} FROM {source}",
+            table = self.0,
+            closed_at = stamp.closed_at,
+            pending = stamp.is_pending,
+            replica = stamp.replica,
+            values = Sql::join(values, ", "),
+            source,
+        );
+        connection.execute(&insert).await.map(drop)
+    }
+
+    /// Those of these orders that were ever closed.
+    pub async fn known_among(
+        self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<HashSet<String>> {
+        let among = self.among(connection, keys);
+        connection.texts(&sql!("SELECT order_key FROM {among}", among)).await
+    }
+
+    /// Newest first.
+    pub async fn of_orders(
+        self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<Vec<Closure>> {
+        let among = self.among(connection, keys);
+        read(connection, &sql!("{among} ORDER BY closed_at DESC", among)).await
+    }
+
+    /// For an order that the shop has deleted. Reads the whole journal.
+    pub async fn of_number(
+        self,
+        connection: &mut Connection,
+        number: &str,
+    ) -> Result<Vec<Closure>> {
+        let rest = sql!(
+            "{prefix}lapsed_closures WHERE orders_table = {table} AND order_number = {number} \
+             ORDER BY closed_at DESC",
+            table = self.0,
+            number,
+        );
+        read(connection, &rest).await
+    }
+
+    /// The next closures after `position`, oldest first, among the pending or among the others.
+    pub async fn page(
+        self,
+        connection: &mut Connection,
+        is_pending: bool,
+        (time, key): &Position,
+        limit: usize,
+    ) -> Result<Vec<Closure>> {
+        let rest = sql!(
+            "{all} AND closed_at >= {time} AND (closed_at > {time} OR order_key > {key}) \
+             ORDER BY closed_at, order_key LIMIT {limit}",
+            all = self.all(is_pending),
+            time,
+            key,
+            limit = limit as u64,
+        );
+        read(connection, &rest).await
+    }
+
+    /// The newest closures in a span of time, newest first.
+    pub async fn newest(
+        self,
+        connection: &mut Connection,
+        (since, until): (DateTime<Utc>, DateTime<Utc>),
+        limit: usize,
+    ) -> Result<Vec<Closure>> {
+        let mut found = Vec::new();
+        for is_pending in [false, true] {
+            let rest = sql!(
+                "{all} AND closed_at >= {since} AND closed_at < {until} \
+                 ORDER BY closed_at DESC, order_key DESC LIMIT {limit}",
+                all = self.all(is_pending),
+                since,
+                until,
+                limit = limit as u64,
+            );
+            found.extend(read(connection, &rest).await?);
+        }
+        found.sort_by_cached_key(|closure| std::cmp::Reverse(closure.position()));
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    /// How many closures await the webhook, and since when.
+    pub async fn backlog(
+        self,
+        connection: &mut Connection,
+    ) -> Result<(u64, Option<DateTime<Utc>>)> {
+        let query = sql!("SELECT COUNT(*), MIN(closed_at) FROM {all}", all = self.all(true));
+        let mut row = connection.one(&query).await?;
+        Ok((row.parse()?, row.optional_instant()?))
+    }
+
+    pub async fn mark_delivered(
+        self,
+        connection: &mut Connection,
+        closures: &[Closure],
+    ) -> Result<()> {
+        for (closed_at, keys) in by_time(closures) {
+            let update = sql!(
+                "UPDATE {prefix}lapsed_closures SET pending = 0 WHERE {exactly}",
+                exactly = self.exactly(connection, closed_at, &keys),
+            );
+            connection.execute(&update).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn forget(self, connection: &mut Connection, closures: &[Closure]) -> Result<()> {
+        for (closed_at, keys) in by_time(closures) {
+            self.erase(connection, closed_at, &keys).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn erase(
+        self,
+        connection: &mut Connection,
+        closed_at: DateTime<Utc>,
+        keys: &[&str],
+    ) -> Result<()> {
+        if !keys.is_empty() {
+            let exactly = self.exactly(connection, closed_at, keys);
+            connection
+                .execute(&sql!("DELETE FROM {prefix}lapsed_closures WHERE {exactly}", exactly))
+                .await?;
+        }
+        Ok(())
+    }
+
+    fn all(self, pending: bool) -> Sql {
+        sql!(
+            "{prefix}lapsed_closures WHERE orders_table = {table} AND pending = {pending}",
+            table = self.0,
+            pending,
+        )
+    }
+
+    fn among(self, connection: &Connection, keys: &[&str]) -> Sql {
+        sql!(
+            "{closures} WHERE orders_table = {table} AND {chosen}",
+            closures =
+                connection.dialect().through_index(&sql!("{prefix}lapsed_closures"), "PRIMARY"),
+            table = self.0,
+            chosen = has_key(connection, keys),
+        )
+    }
+
+    fn exactly(self, connection: &Connection, closed_at: DateTime<Utc>, keys: &[&str]) -> Sql {
+        sql!(
+            "orders_table = {table} AND {chosen} AND closed_at = {closed_at}",
+            table = self.0,
+            chosen = has_key(connection, keys),
+            closed_at,
+        )
+    }
+}
+
+pub(super) fn has_key(connection: &Connection, keys: &[&str]) -> Sql {
+    connection.dialect().is_in(&sql!("order_key"), &ColumnType::text(), keys)
+}
+
+fn by_time(closures: &[Closure]) -> Vec<(DateTime<Utc>, Vec<&str>)> {
+    let batches = closures.chunk_by(|a, b| a.closed_at == b.closed_at);
+    batches
+        .map(|batch| (batch[0].closed_at, batch.iter().map(|c| c.order.key.as_str()).collect()))
+        .collect()
+}
+
+async fn read(connection: &mut Connection, rest: &Sql) -> Result<Vec<Closure>> {
+    let query = sql!("SELECT order_key, order_number, closed_at, replica, stock FROM {rest}", rest);
+    let closure = |mut row: Row| {
+        let (order, closed_at, replica) = (Order::read(&mut row), row.instant()?, row.text());
+        let text = row.text();
+        let stock: Vec<_> = serde_json::from_str(&text).map_err(|_| unreadable(&text))?;
+        let stock =
+            stock.into_iter().map(|(table, key, quantity)| Returned { table, key, quantity });
+        Ok(Closure { order, closed_at, replica, stock: stock.collect() })
+    };
+    connection.rows(&query).await?.into_iter().map(closure).collect()
+}

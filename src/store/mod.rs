@@ -1,0 +1,31 @@
+//! Everything that knows SQL: the shop's tables through their mapping, and the `lapsed_*` tables.
+
+pub(crate) mod catalog;
+mod connection;
+mod database;
+mod dialect;
+mod driver;
+mod error;
+mod fragment;
+pub(crate) mod holds;
+pub(crate) mod journal;
+pub(crate) mod lease;
+mod location;
+pub(crate) mod mapping;
+pub(crate) mod migrate;
+pub(crate) mod pauses;
+pub(crate) mod replicas;
+mod row;
+pub(crate) mod runs;
+pub(crate) mod sample;
+pub(crate) mod shop;
+mod sql;
+
+pub(crate) use connection::{Connection, Now};
+pub use database::Database;
+pub(crate) use dialect::{IfBusy, Manner};
+pub use error::Error;
+pub(crate) use error::{ErrorKind, Result};
+pub(crate) use fragment::{Fragment, Placeholder, Syntax};
+pub(crate) use location::Location;
+pub(crate) use shop::{Order, Shop};

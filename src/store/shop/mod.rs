@@ -1,0 +1,124 @@
+//! The shop's own tables: a mapping that was checked against the database, and the statements
+//! made from it. Nothing here begins or ends a transaction, except to ask for a plan.
+
+mod advice;
+mod field;
+mod lines;
+mod orders;
+mod placed;
+mod probe;
+mod refunds;
+mod stock;
+mod survey;
+
+pub(crate) use self::lines::Line;
+use self::lines::Lines;
+pub(crate) use self::orders::{DueOrder, Order, Orders};
+pub(crate) use self::probe::Access;
+pub(crate) use self::stock::Stock;
+pub(crate) use self::survey::{Facts, Standing};
+use super::catalog::{self, TableName};
+use super::connection::{Connection, Now};
+use super::error::{Error, Result};
+use super::fragment::Fragment;
+use super::mapping::Mapping;
+use super::sql::{Sql, sql};
+
+pub(crate) struct Shop {
+    /// The orders table as the database spells it. The `lapsed_*` rows belong to this name.
+    pub name: String,
+    pub orders: Orders,
+    pub stock: Vec<Stock>,
+    lines: Option<Lines>,
+    on_close: Vec<Fragment>,
+    on_close_locks: Vec<Fragment>,
+}
+
+/// The database's present time, and `{now}` as the shop writes it.
+pub(crate) struct Moment {
+    pub now: Now,
+    written: Sql,
+}
+
+impl Moment {
+    /// The operator's SQL, where `{now}` is its only placeholder.
+    fn fill(&self, fragment: &Fragment) -> Sql {
+        fragment.fill(|_| self.written.clone())
+    }
+
+    fn condition(&self, fragment: Option<&Fragment>) -> Sql {
+        match fragment {
+            Some(fragment) => sql!("({condition})", condition = self.fill(fragment)),
+            None => sql!("1 = 1"),
+        }
+    }
+}
+
+impl Shop {
+    /// Finds the tables and columns, and has the server compile all the SQL that `access` needs.
+    pub async fn attach(
+        connection: &mut Connection,
+        mapping: &Mapping,
+        access: Access,
+    ) -> Result<Self> {
+        let shop = Self::resolve(connection, mapping).await?;
+        match shop.probe(connection, access).await?.into_iter().next() {
+            Some(fault) => Err(fault),
+            None => Ok(shop),
+        }
+    }
+
+    /// Finds the tables and columns.
+    pub async fn resolve(connection: &mut Connection, mapping: &Mapping) -> Result<Self> {
+        let server = catalog::server(connection).await?;
+        if let Some(needed) = server.outdated() {
+            let (product, version) = (server.product, server.version);
+            let problem = format!("{product} {version} is too old; upgrade to {needed} or later");
+            return Err(Error::mismatch("database.url", problem));
+        }
+        if mapping.is_sample && !catalog::exists(connection, &mapping.orders.table).await? {
+            return Err(Error::mismatch(
+                "shop",
+                "no shop is mapped, and the sample shop's tables are missing; map yours with \
+                 `lapsed init`, or create the sample with `lapsed migrate --sample-shop`",
+            ));
+        }
+        let orders = Orders::resolve(connection, mapping, &server).await?;
+        let mut stock = Vec::new();
+        for table in &mapping.stock {
+            stock.push(Stock::resolve(connection, table).await?);
+        }
+        let lines = match &mapping.items {
+            Some(items) => Some(Lines::resolve(connection, items, &orders, &stock).await?),
+            None => None,
+        };
+        for statement in &mapping.on_close {
+            let Some(name) = statement.target() else { continue };
+            let table = catalog::table(connection, &TableName::parse(&name)).await?;
+            // A view may well be written through.
+            if let Some(table) = table.filter(|t| t.non_transactional.as_deref() != Some("view")) {
+                field::require_transactions(connection, &statement.key, table)?;
+            }
+        }
+        Ok(Self {
+            name: orders.table.name.to_string(),
+            orders,
+            stock,
+            lines,
+            on_close: mapping.on_close.clone(),
+            on_close_locks: mapping.on_close_locks.clone(),
+        })
+    }
+
+    /// The name alone, which is enough to pause a shop whose mapping no longer fits.
+    pub async fn name(connection: &mut Connection, mapping: &Mapping) -> Result<String> {
+        Ok(field::table(connection, "shop.orders.table", &mapping.orders.table)
+            .await?
+            .name
+            .to_string())
+    }
+
+    pub async fn moment(&self, connection: &mut Connection) -> Result<Moment> {
+        Ok(self.orders.moment(connection.now().await?))
+    }
+}

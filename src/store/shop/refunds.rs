@@ -1,0 +1,65 @@
+//! `on_close` and `on_close_locks`: the operator's statements about a batch of orders.
+
+use super::{Moment, Shop};
+use crate::store::connection::Connection;
+use crate::store::dialect::IfBusy;
+use crate::store::error::Result;
+use crate::store::fragment::{Fragment, Placeholder};
+use crate::store::sql::{Sql, sql};
+
+impl Shop {
+    /// Fails as `Contended` if someone holds a row that the refunds will write.
+    pub async fn lock_for_refunds(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<()> {
+        let lock = connection.dialect().for_update(IfBusy::Fail);
+        self.run_each(connection, &self.on_close_locks, &lock, keys, moment).await
+    }
+
+    pub async fn refund(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<()> {
+        self.run_each(connection, &self.on_close, &Sql::default(), keys, moment).await
+    }
+
+    async fn run_each(
+        &self,
+        connection: &mut Connection,
+        statements: &[Fragment],
+        ending: &Sql,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<()> {
+        for fragment in statements {
+            let at_once = if fragment.uses(Placeholder::Order) { 1 } else { keys.len().max(1) };
+            for keys in keys.chunks(at_once) {
+                let statement = self.about_orders(connection, fragment, keys, moment);
+                let done =
+                    connection.execute(&sql!("{statement} {ending}", statement, ending)).await;
+                done.map_err(|error| error.within(&fragment.key))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn about_orders(
+        &self,
+        connection: &Connection,
+        fragment: &Fragment,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Sql {
+        let list = connection.dialect().list(&self.orders.key.of, keys);
+        fragment.fill(|placeholder| match placeholder {
+            Placeholder::Orders => list.clone(),
+            Placeholder::Order => sql!("({list})", list),
+            _ => moment.written.clone(),
+        })
+    }
+}

@@ -1,0 +1,166 @@
+//! A stock table: locking its rows, and putting stock back.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use rust_decimal::Decimal;
+
+use super::Moment;
+use super::field::{self, Field};
+use super::orders::flag;
+use crate::store::catalog::{ColumnType, Kind, Table};
+use crate::store::connection::Connection;
+use crate::store::dialect::IfBusy;
+use crate::store::error::{Error, ErrorKind, Result};
+use crate::store::fragment::{Placeholder, Syntax};
+use crate::store::mapping;
+use crate::store::sql::{Sql, sql};
+
+/// Well under MySQL's limit on placeholders.
+const MOST_KEYS: usize = 10_000;
+
+pub(crate) struct Stock {
+    pub name: String,
+    pub(super) table: Table,
+    pub(super) quoted: Sql,
+    by_key: Sql,
+    pub(super) key: Field,
+    pub(super) mapping: mapping::Stock,
+    /// MySQL assigns left to right, but only in an UPDATE of one table.
+    assigns_in_order: bool,
+}
+
+impl Stock {
+    pub(super) async fn resolve(
+        connection: &mut Connection,
+        mapping: &mapping::Stock,
+    ) -> Result<Self> {
+        let path = &mapping.path;
+        let table =
+            field::written_table(connection, &format!("{path}.table"), &mapping.table).await?;
+        let (key, by_key) =
+            field::key(connection, &format!("{path}.key"), &table, &mapping.key).await?;
+        Ok(Self {
+            name: table.name.to_string(),
+            quoted: field::quoted(connection, &table),
+            table,
+            by_key,
+            key,
+            assigns_in_order: connection.database().syntax() == Syntax::MySql
+                && mapping.restore.reads_own_writes(),
+            mapping: mapping.clone(),
+        })
+    }
+
+    /// Gives the keys of the rows that it locked, all of which track stock.
+    pub async fn lock(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        if_busy: IfBusy,
+        moment: &Moment,
+    ) -> Result<HashSet<String>> {
+        let mut locked = HashSet::with_capacity(keys.len());
+        for keys in keys.chunks(MOST_KEYS) {
+            let query = sql!(
+                "SELECT {key} FROM {table} WHERE {chosen} AND {filter} {lock}",
+                key = self.key.text(),
+                table = self.by_key,
+                chosen = self.key.is_in(keys),
+                filter = moment.condition(self.mapping.filter.as_ref()),
+                lock = connection.dialect().for_update(if_busy),
+            );
+            locked.extend(connection.texts::<Vec<_>>(&query).await?);
+        }
+        Ok(locked)
+    }
+
+    /// For each row that exists, whether it tracks stock. A plain read, which sees busy rows too.
+    pub async fn look_up(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<HashMap<String, bool>> {
+        let mut found = HashMap::new();
+        for keys in keys.chunks(MOST_KEYS) {
+            let query = sql!(
+                "SELECT {key}, {tracks} FROM {table} WHERE {chosen}",
+                key = self.key.text(),
+                tracks = flag(&moment.condition(self.mapping.filter.as_ref())),
+                table = self.by_key,
+                chosen = self.key.is_in(keys),
+            );
+            found.extend(
+                connection.rows(&query).await?.iter_mut().map(|row| (row.text(), row.flag())),
+            );
+        }
+        Ok(found)
+    }
+
+    /// Adds each quantity to its row, which is locked.
+    pub async fn restore(
+        &self,
+        connection: &mut Connection,
+        sums: &[(&str, Decimal)],
+        moment: &Moment,
+    ) -> Result<()> {
+        let key = &self.mapping.restore.key;
+        for sums in sums.chunks(MOST_KEYS) {
+            let mut matched = 0;
+            for statement in self.restore_statements(connection, sums, moment) {
+                matched += connection.execute(&statement).await.map_err(|e| e.within(key))?;
+            }
+            if matched != sums.len() as u64 {
+                let problem = format!(
+                    "reached {matched} of {} rows in {}; look for a trigger or a row policy that \
+                     skips the update",
+                    sums.len(),
+                    self.name
+                );
+                return Err(Error::new(ErrorKind::BadData, problem).within(key));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn restore_statements(
+        &self,
+        connection: &Connection,
+        sums: &[(&str, Decimal)],
+        moment: &Moment,
+    ) -> Vec<Sql> {
+        let dialect = connection.dialect();
+        let is_whole = |sum: Decimal| sum.is_integer() && sum <= Decimal::from(i64::MAX);
+        let of = match sums.iter().all(|(_, sum)| is_whole(*sum)) {
+            true => ColumnType::integer(),
+            false => ColumnType::new(Kind::Decimal, "numeric"),
+        };
+        let changes = |quantity: &Sql| {
+            self.mapping.restore.fill(|placeholder| match placeholder {
+                Placeholder::Quantity => quantity.clone(),
+                _ => moment.written.clone(),
+            })
+        };
+        let quantities: Vec<_> = sums.iter().map(|(_, sum)| sum.normalize().to_string()).collect();
+        let keys = sums.iter().map(|(key, _)| *key);
+        if self.assigns_in_order && !sums.is_empty() {
+            let mut by_quantity = BTreeMap::<_, Vec<_>>::new();
+            for (key, quantity) in keys.zip(&quantities) {
+                by_quantity.entry(quantity).or_default().push(key);
+            }
+            let statement = |(quantity, keys): (&String, Vec<&str>)| {
+                sql!(
+                    "UPDATE {table} SET {changes} WHERE {chosen}",
+                    table = self.by_key,
+                    changes = changes(&dialect.list(&of, &[quantity])),
+                    chosen = self.key.is_in(&keys),
+                )
+            };
+            return by_quantity.into_iter().map(statement).collect();
+        }
+        let quantities = quantities.iter().map(String::as_str).collect();
+        let (source, values) = dialect.values(&[(&self.key.of, keys.collect()), (&of, quantities)]);
+        let on = sql!("{key} = {value}", key = self.key.sql, value = values[0]);
+        vec![dialect.update_from(&self.by_key, &changes(&values[1]), &source, &on)]
+    }
+}

@@ -1,0 +1,192 @@
+//! Questions that people ask about the orders. All are plain reads.
+
+use std::collections::HashMap;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::Serialize;
+
+use super::orders::{EARLIEST, flag};
+use super::{Moment, Order, Orders};
+use crate::store::catalog::Kind;
+use crate::store::connection::Connection;
+use crate::store::error::{Error, Result};
+use crate::store::mapping::Limit;
+use crate::store::row::Row;
+use crate::store::sql::{Sql, sql};
+
+/// What decides one order's fate.
+pub(crate) struct Facts {
+    pub order: Order,
+    pub is_due: bool,
+    pub is_unpaid: bool,
+    pub is_ignored: bool,
+    pub placed_at: Option<DateTime<Utc>>,
+    /// The config key that sets its limit.
+    pub rule: String,
+    pub limit: Limit,
+}
+
+impl Facts {
+    pub fn due_at(&self) -> Option<DateTime<Utc>> {
+        self.placed_at?.checked_add_signed(TimeDelta::from_std(self.limit?).ok()?)
+    }
+}
+
+/// What has become of an order that is no longer closed.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    /// Unpaid again.
+    Reopened,
+    /// Neither closed nor unpaid: paid late, as a rule.
+    Revived,
+}
+
+pub(crate) struct Oddities {
+    /// Unpaid orders that have no date.
+    pub undated: u64,
+    /// Orders of any status that are dated in the future.
+    pub future: u64,
+    pub newest: Option<DateTime<Utc>>,
+}
+
+impl Orders {
+    pub fn number_column(&self) -> &str {
+        &self.number.name
+    }
+
+    /// Whether the mapping can tell a closed order from a paid one.
+    pub fn knows_closed(&self) -> bool {
+        self.mapping.closed.is_some()
+    }
+
+    fn facts_query(&self, condition: &Sql, moment: &Moment) -> Sql {
+        let rule = self.by_rule(moment, |index, _| match index {
+            Some(index) => Sql::raw(index.to_string()),
+            None => sql!("-1"),
+        });
+        sql!(
+            "SELECT {names}, {is_due}, {is_unpaid}, {is_ignored}, {placed}, {rule} \
+             FROM {table} WHERE {condition}",
+            names = self.names(),
+            is_due = flag(&self.is_due(moment)),
+            is_unpaid = flag(&self.is_unpaid(moment)),
+            is_ignored = flag(&self.placed.is_before(self.floor, moment.now)),
+            placed = self.placed.field.text(),
+            rule,
+            table = self.quoted,
+            condition,
+        )
+    }
+
+    fn read_facts(&self, mut row: Row, moment: &Moment) -> Facts {
+        let order = Order::read(&mut row);
+        let (is_due, is_unpaid, is_ignored) = (row.flag(), row.flag(), row.flag());
+        let placed_at = self.placed_at(&row.text(), moment);
+        let rule = row.parse().ok().and_then(|index: usize| self.limits.rules.get(index));
+        let (rule, limit) = match rule {
+            Some(rule) => (rule.when.key.trim_end_matches(".when").into(), rule.after),
+            None => ("close.after".into(), self.limits.after),
+        };
+        Facts { order, is_due, is_unpaid, is_ignored, placed_at, rule, limit }
+    }
+
+    /// The orders that go by this number: usually one.
+    pub async fn find(
+        &self,
+        connection: &mut Connection,
+        number: &str,
+        moment: &Moment,
+    ) -> Result<Vec<Facts>> {
+        let is_possible = match self.number.of.kind {
+            Kind::Uuid => number.parse::<uuid::Uuid>().is_ok(),
+            Kind::Decimal => number.parse::<rust_decimal::Decimal>().is_ok(),
+            _ => true,
+        };
+        if !is_possible {
+            return Ok(Vec::new());
+        }
+        let rows =
+            connection.rows(&self.facts_query(&self.number.is_in(&[number]), moment)).await?;
+        Ok(rows.into_iter().map(|row| self.read_facts(row, moment)).collect())
+    }
+
+    /// When each of these orders was placed, by its key.
+    pub async fn placed_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<HashMap<String, DateTime<Utc>>> {
+        let (key, placed) = (self.key.text(), self.placed.field.text());
+        let query = sql!("SELECT {key}, {placed} {among}", key, placed, among = self.among(keys));
+        let dated = |row: &mut Row| Some((row.text(), self.placed_at(&row.text(), moment)?));
+        Ok(connection.rows(&query).await?.iter_mut().filter_map(dated).collect())
+    }
+
+    /// Hands over every due order, in no order.
+    pub async fn each_due(
+        &self,
+        connection: &mut Connection,
+        moment: &Moment,
+        sink: &mut (dyn FnMut(Facts) + Send),
+    ) -> Result<()> {
+        let mut each = |row| {
+            sink(self.read_facts(row, moment));
+            Ok(())
+        };
+        connection
+            .stream(&self.facts_query(&self.is_due(moment), moment), &mut each)
+            .await
+            .map(drop)
+    }
+
+    pub async fn oddities(&self, connection: &mut Connection, moment: &Moment) -> Result<Oddities> {
+        let (now, placed) = (moment.now, &self.placed);
+        // A shop's servers may be a little ahead of its database.
+        let soon = now.to_utc() + TimeDelta::minutes(5);
+        let is_dated = sql!(
+            "{is_readable} AND NOT ({is_ancient})",
+            is_readable = placed.is_readable(),
+            is_ancient = placed.is_before(EARLIEST, now),
+        );
+        let newest = sql!("MAX({column})", column = placed.field.sql);
+        let query = sql!(
+            "SELECT COUNT(CASE WHEN {is_dated} = 0 AND {is_unpaid} THEN 1 END), \
+             COUNT(CASE WHEN {is_dated} = 1 AND NOT ({is_past}) THEN 1 END), {newest} FROM {table}",
+            is_dated = flag(&is_dated),
+            is_unpaid = self.is_unpaid(moment),
+            is_past = placed.is_before(soon, now),
+            newest = connection.dialect().text(&newest, &placed.field.of),
+            table = self.quoted,
+        );
+        let mut row = connection.one(&query).await?;
+        let (undated, future) = (row.parse()?, row.parse()?);
+        Ok(Oddities { undated, future, newest: self.placed_at(&row.text(), moment) })
+    }
+
+    /// Those of these orders that exist and are not closed.
+    pub async fn not_closed_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<HashMap<String, Standing>> {
+        let Some(closed) = &self.mapping.closed else {
+            let problem = "is needed to tell a closed order from a paid one; set it to a \
+                           condition such as \"status = 0\"";
+            return Err(Error::mismatch("shop.orders.closed", problem));
+        };
+        let query = sql!(
+            "SELECT {key}, {is_unpaid} {among} AND {is_closed} = 0",
+            key = self.key.text(),
+            is_unpaid = flag(&self.is_unpaid(moment)),
+            among = self.among(keys),
+            is_closed = flag(&moment.condition(Some(closed))),
+        );
+        let standing = |row: &mut Row| {
+            (row.text(), if row.flag() { Standing::Reopened } else { Standing::Revived })
+        };
+        Ok(connection.rows(&query).await?.iter_mut().map(standing).collect())
+    }
+}

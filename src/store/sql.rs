@@ -1,0 +1,146 @@
+//! Statements built from parts. A value can only enter as a bound parameter.
+
+use std::borrow::Cow;
+
+use chrono::{DateTime, FixedOffset, NaiveDateTime, Utc};
+
+/// Builds a [`Sql`] as `format!` builds a string. An argument that is a [`Sql`] is spliced in;
+/// any other is bound. `{prefix}` stands for `database.table_prefix`.
+macro_rules! sql {
+    ($template:literal $(, $name:ident $(= $value:expr)?)* $(,)?) => {
+        $crate::store::sql::Sql::compose(
+            $template,
+            &[$((stringify!($name), &sql!(@value $name $($value)?))),*],
+        )
+    };
+    (@value $name:ident) => { &$name };
+    (@value $name:ident $value:expr) => { &$value };
+}
+pub(super) use sql;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Param {
+    Text(Option<String>),
+    Int(Option<i64>),
+    Unsigned(u64),
+    Wall(NaiveDateTime),
+    /// In the session's offset, which is how MySQL reads it.
+    Instant(DateTime<FixedOffset>),
+    /// PostgreSQL only.
+    Texts(Vec<String>),
+    /// PostgreSQL only.
+    Ints(Vec<i64>),
+}
+
+#[derive(Clone, Debug)]
+enum Piece {
+    Text(Cow<'static, str>),
+    Param(Param),
+    Prefix,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Sql(Vec<Piece>);
+
+impl Sql {
+    /// Text that is SQL already: a quoted name, or the operator's own.
+    pub fn raw(text: impl Into<Cow<'static, str>>) -> Self {
+        Self(vec![Piece::Text(text.into())])
+    }
+
+    pub fn compose(template: &'static str, arguments: &[(&str, &dyn Part)]) -> Self {
+        let mut sql = Self::default();
+        let mut rest = template;
+        while let Some((before, name, after)) = next_placeholder(rest) {
+            sql.0.push(Piece::Text(before.into()));
+            match arguments.iter().find(|(known, _)| *known == name) {
+                Some((_, part)) => part.append_to(&mut sql),
+                None => {
+                    debug_assert_eq!(name, "prefix", "in {template}");
+                    sql.0.push(Piece::Prefix);
+                }
+            }
+            rest = after;
+        }
+        sql.0.push(Piece::Text(rest.into()));
+        sql
+    }
+
+    pub fn join(parts: impl IntoIterator<Item = impl Part>, separator: &'static str) -> Self {
+        let mut sql = Self::default();
+        for (index, part) in parts.into_iter().enumerate() {
+            if index > 0 {
+                sql.0.push(Piece::Text(separator.into()));
+            }
+            part.append_to(&mut sql);
+        }
+        sql
+    }
+
+    /// The statement's text and its parameters. `marker` writes the nth one's place, from 1.
+    pub fn render(
+        &self,
+        prefix: &str,
+        marker: impl Fn(&mut String, usize, &Param),
+    ) -> (String, Vec<&Param>) {
+        let (mut text, mut params) = (String::new(), Vec::new());
+        for piece in &self.0 {
+            match piece {
+                Piece::Text(part) => text.push_str(part),
+                Piece::Prefix => text.push_str(prefix),
+                Piece::Param(param) => {
+                    params.push(param);
+                    marker(&mut text, params.len(), param);
+                }
+            }
+        }
+        (text, params)
+    }
+}
+
+fn next_placeholder(template: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = template.split_once('{')?;
+    let (name, after) = rest.split_once('}')?;
+    Some((before, name, after))
+}
+
+/// What may stand in a statement.
+pub(super) trait Part: Sync {
+    fn append_to(&self, sql: &mut Sql);
+}
+
+impl Part for Sql {
+    fn append_to(&self, sql: &mut Sql) {
+        sql.0.extend_from_slice(&self.0);
+    }
+}
+
+impl<T: Part + ?Sized> Part for &T {
+    fn append_to(&self, sql: &mut Sql) {
+        (**self).append_to(sql);
+    }
+}
+
+macro_rules! bound {
+    ($($type:ty => |$value:ident| $param:expr;)*) => {$(
+        impl Part for $type {
+            fn append_to(&self, sql: &mut Sql) {
+                let $value = self;
+                sql.0.push(Piece::Param($param));
+            }
+        }
+    )*};
+}
+
+// Instants are bound as epoch milliseconds, which is how the `lapsed_*` tables keep them.
+bound! {
+    Param => |param| param.clone();
+    str => |text| Param::Text(Some(text.to_owned()));
+    String => |text| Param::Text(Some(text.clone()));
+    Option<String> => |text| Param::Text(text.clone());
+    i64 => |number| Param::Int(Some(*number));
+    u64 => |count| Param::Int(Some((*count).try_into().unwrap_or(i64::MAX)));
+    bool => |flag| Param::Int(Some((*flag).into()));
+    DateTime<Utc> => |instant| Param::Int(Some(instant.timestamp_millis()));
+    Option<DateTime<Utc>> => |instant| Param::Int(instant.map(|at| at.timestamp_millis()));
+}

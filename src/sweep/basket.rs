@@ -1,0 +1,127 @@
+//! What each order returns, and the sums by stock row. No I/O.
+
+use std::collections::BTreeMap;
+
+use rust_decimal::Decimal;
+
+use crate::store::shop::Line;
+
+/// Keeps every sum far from overflow.
+const LARGEST_QUANTITY: i64 = 1_000_000_000_000_000_000;
+
+/// A row of the nth stock table.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct StockRow {
+    pub table: usize,
+    pub key: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Basket {
+    /// Each row once, in order, with a quantity above zero.
+    pub returns: Vec<(StockRow, Decimal)>,
+    /// Products that no longer exist.
+    pub missing: Vec<StockRow>,
+}
+
+/// One for each of `count` orders; or why that order's lines make no sense.
+pub(super) fn baskets(count: usize, lines: Vec<Line>) -> Vec<Result<Basket, String>> {
+    let mut baskets = vec![Ok(Basket::default()); count];
+    for Line { order, stock: table, row, quantity } in lines {
+        let Some(slot) = baskets.get_mut(order) else { continue };
+        let Ok(basket) = slot else { continue };
+        match (read_quantity(quantity.as_deref()), row) {
+            (Err(problem), _) => *slot = Err(problem),
+            (Ok(quantity), _) if quantity.is_zero() => {}
+            (Ok(quantity), Ok(key)) => basket.returns.push((StockRow { table, key }, quantity)),
+            (Ok(_), Err(key)) => basket.missing.push(StockRow { table, key }),
+        }
+    }
+    for Basket { returns, missing } in baskets.iter_mut().flatten() {
+        returns.sort_unstable();
+        returns.dedup_by(|(row, quantity), (kept, sum)| {
+            if row == kept {
+                *sum += *quantity;
+            }
+            row == kept
+        });
+        missing.sort_unstable();
+        missing.dedup();
+    }
+    baskets
+}
+
+fn read_quantity(text: Option<&str>) -> Result<Decimal, String> {
+    let Some(text) = text.map(str::trim) else { return Ok(Decimal::ZERO) };
+    let problem = match text.parse().or_else(|_| Decimal::from_scientific(text)) {
+        Ok(quantity) if quantity < Decimal::ZERO => "negative",
+        Ok(quantity) if quantity > LARGEST_QUANTITY.into() => "too large",
+        Ok(quantity) => return Ok(quantity),
+        Err(_) => "no number",
+    };
+    Err(format!(
+        "a line's quantity, {text:?}, is {problem}; correct the line, or leave it out with shop.items.filter"
+    ))
+}
+
+/// For each of `tables` stock tables, what returns to each of its rows, in key order.
+pub(super) fn sums<'a>(
+    tables: usize,
+    baskets: impl Iterator<Item = &'a Basket>,
+) -> Vec<Vec<(&'a str, Decimal)>> {
+    let mut sums = vec![BTreeMap::<_, Decimal>::new(); tables];
+    for (row, quantity) in baskets.flat_map(|basket| &basket.returns) {
+        if let Some(table) = sums.get_mut(row.table) {
+            *table.entry(row.key.as_str()).or_default() += quantity;
+        }
+    }
+    sums.into_iter().map(Vec::from_iter).collect()
+}
+
+/// With its exact digits.
+pub(super) fn json_number(quantity: Decimal) -> serde_json::Number {
+    quantity.normalize().to_string().parse().unwrap_or(0.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn line(order: usize, stock: usize, key: &str, quantity: &str) -> Line {
+        Line { order, stock, row: Ok(key.into()), quantity: Some(quantity.into()) }
+    }
+
+    #[test]
+    fn a_bad_quantity_fails_its_own_order_alone() {
+        for bad in ["-1", "two", "", "NaN", "1e30"] {
+            let baskets = baskets(
+                2,
+                vec![line(0, 0, "A", bad), line(0, 0, "A", "1"), line(1, 0, "A", "1.5e0")],
+            );
+            assert!(baskets[0].is_err(), "{bad}");
+            assert_eq!(sums(1, baskets.iter().flatten()), [[("A", Decimal::new(15, 1))]]);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn each_row_gets_exactly_the_sum_of_its_lines(
+            drawn in prop::collection::vec((0..5_usize, 0..2_usize, 0..4_u8, 0..100_000_i64), 0..60),
+        ) {
+            let lines = drawn.iter().map(|(order, table, key, thousandths)| {
+                line(*order, *table, &key.to_string(), &format!("{}.{:03}", thousandths / 1000, thousandths % 1000))
+            });
+            let baskets = baskets(5, lines.collect());
+            let sums = sums(2, baskets.iter().flatten());
+            for (table, key) in (0..2).flat_map(|table| (0..4).map(move |key| (table, key))) {
+                let expected: i64 = drawn.iter().filter(|l| (l.1, l.2) == (table, key)).map(|l| l.3).sum();
+                let found: Vec<_> = sums[table].iter().filter(|s| s.0 == key.to_string()).map(|s| s.1).collect();
+                prop_assert_eq!(found, Vec::from_iter((expected > 0).then(|| Decimal::new(expected, 3))));
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! One transaction: orders close, their stock and refunds return, and the journal says so.
+//!
+//! It waits only while it holds nothing, so it can be in no deadlock. All that can be done
+//! before the stock rows are locked is done before, the journal included: those are the rows that
+//! a checkout waits for.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
+
+use super::basket::{StockRow, json_number, sums};
+use super::examine::{Absence, Closable, Examined, absences, examine, keys};
+use super::{Doubt, Reopened, Sweep};
+use crate::store::journal::{Journal, Stamp};
+use crate::store::shop::Moment;
+use crate::store::{Connection, Error, ErrorKind, IfBusy, Manner, Order, Result};
+
+/// A lane that waits for its turn holds orders, so it does not wait long.
+const LONGEST_TURN: Duration = Duration::from_millis(250);
+
+/// The row that someone else held.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Blocker {
+    Order(String),
+    Stock(StockRow),
+    /// One that a write or `on_close_locks` met, with the database's words.
+    Other(String),
+}
+
+/// What became of a batch's orders. Those that are no longer due are in none of these.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub closed: Vec<Closable>,
+    pub busy: Vec<(Order, Blocker)>,
+    pub reopened: Vec<Order>,
+    pub failed: Vec<(Order, String)>,
+    /// How long stock rows were held.
+    pub held: Duration,
+}
+
+/// Why a whole batch was rolled back.
+pub(super) enum Setback {
+    /// The row that it began by waiting for stayed busy.
+    StillBusy,
+    /// Some order among these met a lock.
+    Contended(Error),
+    /// Some order among these is refused.
+    BadData(Error),
+    /// Nothing to do with these orders. With the commit, if its answer was lost.
+    Fatal(Error, Option<Doubt>),
+}
+
+pub(super) struct Batch<'a> {
+    pub sweep: &'a Sweep<'a>,
+    pub moment: &'a Moment,
+    pub stock_turn: &'a Mutex<()>,
+}
+
+impl Batch<'_> {
+    /// With a `lead`, it first waits for that one row.
+    pub async fn run(
+        &self,
+        connection: &mut Connection,
+        orders: &[Order],
+        lead: Option<&Blocker>,
+    ) -> Result<Outcome, Setback> {
+        let outcome = self.transact(connection, orders, lead).await;
+        connection.rollback().await;
+        outcome
+    }
+
+    async fn transact(
+        &self,
+        connection: &mut Connection,
+        orders: &[Order],
+        lead: Option<&Blocker>,
+    ) -> Result<Outcome, Setback> {
+        connection.begin(Manner::Guest).await.map_err(while_reading)?;
+        self.wait_for(connection, lead).await.map_err(|error| match error.kind {
+            ErrorKind::Contended => Setback::StillBusy,
+            _ => while_reading(error),
+        })?;
+        let led_at = lead.map(|_| Instant::now());
+        let mut outcome = self.claim_orders(connection, orders).await.map_err(while_reading)?;
+        if outcome.closed.is_empty() {
+            return Ok(outcome);
+        }
+
+        let _turn = tokio::time::timeout(LONGEST_TURN, self.stock_turn.lock()).await;
+        let held_since = led_at.unwrap_or_else(Instant::now);
+        let shop = self.sweep.shop;
+        let claimed = keys(outcome.closed.iter().map(|closable| &closable.order));
+        shop.lock_for_refunds(connection, &claimed, self.moment).await.map_err(while_writing)?;
+        self.claim_stock(connection, &mut outcome).await.map_err(while_reading)?;
+        if outcome.closed.is_empty() {
+            return Ok(outcome);
+        }
+        self.write(connection, &outcome.closed).await.map_err(while_writing)?;
+        connection.commit().await.map_err(|error| match error.kind {
+            ErrorKind::Unavailable => {
+                let orders = keys(outcome.closed.iter().map(|closable| &closable.order));
+                Setback::Fatal(error, Some(Doubt::new(&self.stamp(), &orders)))
+            }
+            _ => while_writing(error),
+        })?;
+        outcome.held = held_since.elapsed();
+        Ok(outcome)
+    }
+
+    async fn wait_for(&self, connection: &mut Connection, lead: Option<&Blocker>) -> Result<()> {
+        let shop = self.sweep.shop;
+        match lead {
+            Some(Blocker::Order(key)) => {
+                shop.orders.lock(connection, &[key], IfBusy::Wait).await.map(drop)
+            }
+            Some(Blocker::Stock(StockRow { table, key })) => shop.stock[*table]
+                .lock(connection, &[key], IfBusy::Wait, self.moment)
+                .await
+                .map(drop),
+            Some(Blocker::Other(_)) | None => Ok(()),
+        }
+    }
+
+    /// Locks the orders, and journals those that can close.
+    async fn claim_orders(&self, connection: &mut Connection, orders: &[Order]) -> Result<Outcome> {
+        let Sweep { shop, settings, .. } = self.sweep;
+        let keys = keys(orders);
+        let locked = shop.orders.lock(connection, &keys, IfBusy::Skip).await?;
+        // A statement of its own: a subquery in the locking one would see an older snapshot.
+        let journal = (settings.reopened == Reopened::Leave).then_some(Journal(&shop.name));
+        let Examined { mut closable, mut reopened, mut failed } =
+            examine(connection, shop, journal, &keys, self.moment).await?;
+
+        // What was read of an order that someone else holds may be half way through a change.
+        let is_busy = |order: &Order| !locked.contains(&order.key);
+        let busy = closable
+            .extract_if(.., |closable| is_busy(&closable.order))
+            .map(|closable| closable.order);
+        let busy = busy.chain(reopened.extract_if(.., |order| is_busy(order)));
+        let busy =
+            busy.chain(failed.extract_if(.., |(order, _)| is_busy(order)).map(|(order, _)| order));
+        let busy = busy.map(|order| (order.clone(), Blocker::Order(order.key))).collect();
+        self.journal(connection, &closable.iter().collect::<Vec<_>>()).await?;
+        Ok(Outcome { closed: closable, busy, reopened, failed, held: Duration::ZERO })
+    }
+
+    /// Locks the stock rows, and sets aside the orders that need a busy one.
+    async fn claim_stock(&self, connection: &mut Connection, outcome: &mut Outcome) -> Result<()> {
+        let absent = self.lock_stock(connection, &outcome.closed).await?;
+        if absent.is_empty() {
+            return Ok(());
+        }
+        let (mut outdated, mut changed) = (Vec::new(), Vec::new());
+        for mut closable in std::mem::take(&mut outcome.closed) {
+            let mut rows = closable.basket.returns.iter().map(|(row, _)| row);
+            if let Some(row) = rows.find(|row| absent.get(row) == Some(&Absence::Busy)) {
+                outdated.push(closable.order.key.clone());
+                outcome.busy.push((closable.order, Blocker::Stock(row.clone())));
+                continue;
+            }
+            if closable.leave_out(&absent) {
+                outdated.push(closable.order.key.clone());
+                changed.push(outcome.closed.len());
+            }
+            outcome.closed.push(closable);
+        }
+        if outcome.closed.is_empty() {
+            return Ok(());
+        }
+        let outdated: Vec<_> = outdated.iter().map(String::as_str).collect();
+        Journal(&self.sweep.shop.name).erase(connection, self.stamp().closed_at, &outdated).await?;
+        let changed: Vec<_> = changed.into_iter().map(|place| &outcome.closed[place]).collect();
+        self.journal(connection, &changed).await
+    }
+
+    async fn lock_stock(
+        &self,
+        connection: &mut Connection,
+        orders: &[Closable],
+    ) -> Result<HashMap<StockRow, Absence>> {
+        let shop = self.sweep.shop;
+        let wanted = sums(shop.stock.len(), orders.iter().map(|closable| &closable.basket));
+        let mut absent = HashMap::new();
+        for (table, rows) in wanted.into_iter().enumerate() {
+            let mut keys: Vec<_> = rows.into_iter().map(|(key, _)| key).collect();
+            let locked =
+                shop.stock[table].lock(connection, &keys, IfBusy::Skip, self.moment).await?;
+            keys.retain(|key| !locked.contains(*key));
+            // A busy row that was taken for a missing one would lose its stock for good.
+            absent.extend(absences(connection, shop, table, &keys, self.moment).await?);
+        }
+        Ok(absent)
+    }
+
+    async fn write(&self, connection: &mut Connection, orders: &[Closable]) -> Result<()> {
+        let shop = self.sweep.shop;
+        let keys = keys(orders.iter().map(|closable| &closable.order));
+        connection.refuse_to_wait().await?;
+        shop.orders.close(connection, &keys, self.moment).await?;
+        let sums = sums(shop.stock.len(), orders.iter().map(|closable| &closable.basket));
+        for (stock, sums) in shop.stock.iter().zip(sums) {
+            stock.restore(connection, &sums, self.moment).await?;
+        }
+        shop.refund(connection, &keys, self.moment).await
+    }
+
+    async fn journal(&self, connection: &mut Connection, orders: &[&Closable]) -> Result<()> {
+        let shop = self.sweep.shop;
+        let entries = orders.iter().map(|Closable { order, basket }| {
+            let returns = basket.returns.iter();
+            let stock: Vec<_> = returns
+                .map(|(row, sum)| (&shop.stock[row.table].name, &row.key, json_number(*sum)))
+                .collect();
+            (order, serde_json::to_string(&stock).unwrap_or_default())
+        });
+        Journal(&shop.name).write(connection, &self.stamp(), &entries.collect::<Vec<_>>()).await
+    }
+
+    fn stamp(&self) -> Stamp<'_> {
+        let Sweep { replica, settings, .. } = self.sweep;
+        Stamp { closed_at: self.moment.now.to_utc(), replica, is_pending: settings.has_webhook }
+    }
+}
+
+/// These steps skip busy rows, so a lock that they meet is on a whole table.
+fn while_reading(error: Error) -> Setback {
+    match error.kind {
+        ErrorKind::BadData => Setback::BadData(error),
+        _ => Setback::Fatal(error, None),
+    }
+}
+
+fn while_writing(error: Error) -> Setback {
+    match error.kind {
+        ErrorKind::Contended => Setback::Contended(error),
+        _ => while_reading(error),
+    }
+}

@@ -1,0 +1,34 @@
+//! A commit whose answer was lost. The journal tells whether it happened, so that its orders
+//! still reach the log.
+
+use chrono::{DateTime, Utc};
+use tracing::info;
+
+use crate::store::journal::{Journal, Stamp};
+use crate::store::{Connection, Result};
+
+pub(crate) struct Doubt {
+    closed_at: DateTime<Utc>,
+    replica: String,
+    keys: Vec<String>,
+}
+
+impl Doubt {
+    pub(super) fn new(stamp: &Stamp<'_>, keys: &[&str]) -> Self {
+        let keys = keys.iter().map(|&key| key.into()).collect();
+        Self { closed_at: stamp.closed_at, replica: stamp.replica.into(), keys }
+    }
+
+    /// Logs the orders that did close, and gives their number.
+    pub async fn settle(&self, connection: &mut Connection, table: &str) -> Result<u64> {
+        let keys: Vec<_> = self.keys.iter().map(String::as_str).collect();
+        let mut closures = Journal(table).of_orders(connection, &keys).await?;
+        closures.retain(|closure| {
+            closure.closed_at == self.closed_at && closure.replica == self.replica
+        });
+        for closure in &closures {
+            info!(event = "order_closed", order = closure.order.number);
+        }
+        Ok(closures.len() as u64)
+    }
+}

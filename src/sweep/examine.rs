@@ -1,0 +1,104 @@
+//! Decides what closing some orders would mean. It only reads, and serves the batch and the dry
+//! run alike, so that the two cannot disagree.
+
+use std::collections::{HashMap, HashSet};
+
+use super::basket::{Basket, StockRow, baskets};
+use crate::store::journal::Journal;
+use crate::store::shop::Moment;
+use crate::store::{Connection, Order, Result, Shop};
+
+const SHARED_LINES: &str = "another order has the same shop.items.references value, so their lines \
+                            cannot be told apart; give one of them another";
+
+pub(super) struct Closable {
+    pub order: Order,
+    pub basket: Basket,
+}
+
+/// Orders that are no longer due are in none of these.
+#[derive(Default)]
+pub(super) struct Examined {
+    pub closable: Vec<Closable>,
+    pub reopened: Vec<Order>,
+    pub failed: Vec<(Order, String)>,
+}
+
+/// Why a stock row takes nothing back now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Absence {
+    Busy,
+    Untracked,
+    Missing,
+}
+
+/// Orders that are in `journal` count as reopened.
+pub(super) async fn examine(
+    connection: &mut Connection,
+    shop: &Shop,
+    journal: Option<Journal<'_>>,
+    keys: &[&str],
+    moment: &Moment,
+) -> Result<Examined> {
+    let due = shop.orders.due_among(connection, keys, moment).await?;
+    let mut examined = Examined::default();
+    if due.is_empty() {
+        return Ok(examined);
+    }
+    let closed_before = match journal {
+        Some(journal) => journal.known_among(connection, keys).await?,
+        None => HashSet::new(),
+    };
+    let sharing = shop.sharing_lines(connection, &due).await?;
+    let lines = shop.lines(connection, &due, moment).await?;
+    for (basket, due) in baskets(due.len(), lines).into_iter().zip(due) {
+        let order = due.order;
+        match basket {
+            _ if closed_before.contains(&order.key) => examined.reopened.push(order),
+            _ if sharing.contains(&order.key) => examined.failed.push((order, SHARED_LINES.into())),
+            Ok(basket) => examined.closable.push(Closable { order, basket }),
+            Err(problem) => examined.failed.push((order, problem)),
+        }
+    }
+    Ok(examined)
+}
+
+/// Which of these rows of one stock table do not exist or track no stock. The others map to
+/// `Busy`, which is what they are if a lock skipped them.
+pub(super) async fn absences(
+    connection: &mut Connection,
+    shop: &Shop,
+    table: usize,
+    keys: &[&str],
+    moment: &Moment,
+) -> Result<HashMap<StockRow, Absence>> {
+    let tracks = shop.stock[table].look_up(connection, keys, moment).await?;
+    let absence = |key: &&str| {
+        let absence = match tracks.get(*key) {
+            Some(true) => Absence::Busy,
+            Some(false) => Absence::Untracked,
+            None => Absence::Missing,
+        };
+        (StockRow { table, key: (*key).into() }, absence)
+    };
+    Ok(keys.iter().map(absence).collect())
+}
+
+impl Closable {
+    /// Takes out the rows that are untracked or missing. Gives whether there were any.
+    pub fn leave_out(&mut self, absent: &HashMap<StockRow, Absence>) -> bool {
+        let Basket { returns, missing } = &mut self.basket;
+        let before = returns.len();
+        returns.retain(|(row, _)| {
+            if absent.get(row) == Some(&Absence::Missing) {
+                missing.push(row.clone());
+            }
+            matches!(absent.get(row), None | Some(Absence::Busy))
+        });
+        returns.len() < before
+    }
+}
+
+pub(super) fn keys<'a>(orders: impl IntoIterator<Item = &'a Order>) -> Vec<&'a str> {
+    orders.into_iter().map(|order| order.key.as_str()).collect()
+}

@@ -1,0 +1,128 @@
+//! One connection's work: batch after batch, each split until a bad order stands alone.
+
+use std::time::{Duration, Instant};
+
+use super::batch::{Batch, Blocker, Setback};
+use super::{Halt, Pass, Progress, Sweep};
+use crate::logging;
+use crate::store::shop::Moment;
+use crate::store::{Connection, Order, pauses};
+
+/// After this many locks met in a row, it is a table that is locked, and splitting finds nothing.
+const MOST_LOCKS_MET: u32 = 32;
+const NAP: Duration = Duration::from_millis(50);
+
+impl Sweep<'_> {
+    /// Comes before every batch, with no transaction open.
+    pub(super) async fn checkpoint(&self, connection: &mut Connection) -> Result<Moment, Halt> {
+        while logging::is_behind() {
+            self.go_on()?;
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        let moment = self.shop.moment(connection).await?;
+        if pauses::current(connection, &self.shop.name, moment.now.to_utc()).await?.is_some() {
+            return Err(Halt::Paused);
+        }
+        self.go_on().map(|()| moment)
+    }
+
+    fn go_on(&self) -> Result<(), Halt> {
+        if self.supervisor.may_go_on() { Ok(()) } else { Err(Halt::Stopped) }
+    }
+}
+
+impl Pass<'_> {
+    /// Takes from the backlog until it is empty, or until `most_waiting` orders are busy.
+    pub(super) async fn lane(
+        &self,
+        connection: &mut Connection,
+        most_waiting: usize,
+    ) -> Result<(), Halt> {
+        let worked = async {
+            while !self.is_halting.get() && self.ledger.borrow().waiting.len() < most_waiting {
+                let most =
+                    self.sweep.gate.map_or(usize::MAX, |gate| gate.batch_size).min(self.room());
+                let candidates = self.backlog.borrow_mut().take(most)?;
+                if candidates.is_empty() {
+                    break;
+                }
+                let orders = self.screen(connection, candidates).await?;
+                self.close(connection, orders, None).await?;
+            }
+            Ok(())
+        };
+        worked.await.inspect_err(|_| self.is_halting.set(true))
+    }
+
+    /// Gives false if `lead` stayed busy for the whole wait.
+    pub(super) async fn close(
+        &self,
+        connection: &mut Connection,
+        orders: Vec<Order>,
+        lead: Option<&Blocker>,
+    ) -> Result<bool, Halt> {
+        let (mut parts, mut locks_met, mut got_lead) = (vec![orders], 0, true);
+        while let Some(orders) = parts.pop().filter(|orders| !orders.is_empty()) {
+            let rest = self.pace.borrow().rest();
+            self.rest(rest).await?;
+            let moment = self.sweep.checkpoint(connection).await?;
+            let batch = Batch { sweep: self.sweep, moment: &moment, stock_turn: &self.stock_turn };
+            let result = batch.run(connection, &orders, lead).await;
+
+            let (mut ledger, now) = (self.ledger.borrow_mut(), moment.now.to_utc());
+            let mut split = |ways| {
+                parts.extend(orders.chunks(orders.len().div_ceil(ways)).rev().map(<[_]>::to_vec))
+            };
+            match result {
+                Ok(outcome) => {
+                    locks_met = 0;
+                    self.pace.borrow_mut().learn(
+                        outcome.closed.len(),
+                        outcome.held,
+                        lead.is_some() || !outcome.busy.is_empty(),
+                    );
+                    ledger.enter(outcome, self.sweep.shop, now);
+                }
+                Err(Setback::BadData(_)) if orders.len() > 1 => split(2),
+                Err(Setback::BadData(error)) => {
+                    orders.into_iter().for_each(|order| ledger.fail(order, error.to_string(), now))
+                }
+                Err(Setback::Contended(_)) if orders.len() > 1 && locks_met < MOST_LOCKS_MET => {
+                    locks_met += 1;
+                    split(8);
+                }
+                Err(Setback::Contended(error)) => {
+                    locks_met += 1;
+                    ledger.wait(orders, &Blocker::Other(error.to_string()));
+                }
+                Err(Setback::StillBusy) => {
+                    got_lead = false;
+                    lead.into_iter().for_each(|lead| ledger.wait(orders.clone(), lead));
+                }
+                Err(Setback::Fatal(error, doubt)) => {
+                    ledger.doubts.extend(doubt);
+                    return Err(error.into());
+                }
+            }
+            drop(ledger);
+            self.report_progress();
+        }
+        Ok(got_lead)
+    }
+
+    pub(super) async fn rest(&self, duration: Duration) -> Result<(), Halt> {
+        let started = Instant::now();
+        while let Some(left) =
+            duration.checked_sub(started.elapsed()).filter(|left| !left.is_zero())
+        {
+            self.sweep.go_on()?;
+            tokio::time::sleep(left.min(NAP)).await;
+        }
+        Ok(())
+    }
+
+    pub(super) fn report_progress(&self) {
+        let (counts, candidates) = (self.ledger.borrow().counts, self.backlog.borrow().total());
+        self.sweep.supervisor.advanced(Progress { counts, candidates });
+    }
+}

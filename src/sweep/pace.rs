@@ -1,0 +1,98 @@
+//! How large the next batch is, and how long to rest before it. No I/O.
+//!
+//! A checkout waits for as long as a batch holds its product. So batches are sized by that time,
+//! and `batch_size` is only their ceiling.
+
+use std::time::{Duration, Instant};
+
+use super::Settings;
+
+const FIRST_SIZE: usize = 200;
+/// Below this, a batch's time is its round trips and its commit, and shrinking gains nothing.
+const SMALLEST_SIZE: usize = 100;
+/// How long a batch aims to hold stock rows.
+const HOLD: Duration = Duration::from_millis(15);
+/// The same, for a second after a checkout was met.
+const HOLD_IN_COMPANY: Duration = Duration::from_millis(8);
+/// With `max_rate`, so that a second's orders do not reach the read replicas as one burst.
+const BATCHES_A_SECOND: usize = 10;
+
+pub(super) struct Pace {
+    size: usize,
+    largest: usize,
+    max_rate: Option<usize>,
+    /// A transaction holds the whole file, and others get in only by polling.
+    is_sqlite: bool,
+    met_company_at: Option<Instant>,
+    next_at: Instant,
+}
+
+impl Pace {
+    pub fn new(&Settings { batch_size, max_rate, .. }: &Settings, is_sqlite: bool) -> Self {
+        let largest =
+            batch_size.min(max_rate.map_or(usize::MAX, |rate| rate.div_ceil(BATCHES_A_SECOND)));
+        let size = FIRST_SIZE.min(largest);
+        Self { size, largest, max_rate, is_sqlite, met_company_at: None, next_at: Instant::now() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn allows_overlap(&self) -> bool {
+        !self.is_sqlite && self.max_rate.is_none() && self.largest > 1
+    }
+
+    pub fn rest(&self) -> Duration {
+        self.next_at.saturating_duration_since(Instant::now())
+    }
+
+    /// Takes in a batch that has just ended.
+    pub fn learn(&mut self, closed: usize, held: Duration, met_company: bool) {
+        let now = Instant::now();
+        if met_company {
+            self.met_company_at = Some(now);
+        }
+        let has_company = self.met_company_at.is_some_and(|at| now - at < Duration::from_secs(1));
+        if closed * 2 >= self.size && !held.is_zero() {
+            let aim = if has_company { HOLD_IN_COMPANY } else { HOLD };
+            let fitting = (closed as f64 * aim.div_duration_f64(held)) as usize;
+            self.size =
+                self.size.midpoint(fitting.min(self.size * 3)).max(SMALLEST_SIZE).min(self.largest);
+        }
+        // Counted from the last start, but never from before this batch: idle time earns no burst.
+        let share = self
+            .max_rate
+            .map_or(Duration::ZERO, |rate| Duration::from_secs_f64(closed as f64 / rate as f64));
+        self.next_at = (self.next_at.max(now - held) + share).max(if self.is_sqlite {
+            now + held / 2
+        } else {
+            now
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sweep::Reopened;
+
+    fn settled_size(batch_size: usize, each: Duration, has_company: bool) -> usize {
+        let settings =
+            Settings { batch_size, max_rate: None, reopened: Reopened::Leave, has_webhook: false };
+        let mut pace = Pace::new(&settings, false);
+        for _ in 0..20 {
+            pace.learn(pace.size(), each * pace.size() as u32, has_company);
+        }
+        pace.size()
+    }
+
+    #[test]
+    fn batches_settle_at_the_size_that_holds_stock_for_the_time_aimed_at() {
+        let each = HOLD / 600;
+        assert!((595..=600).contains(&settled_size(1000, each, false)));
+        assert!(settled_size(1000, each, true) < 400);
+        assert_eq!(settled_size(1000, Duration::from_millis(50), false), SMALLEST_SIZE);
+        assert_eq!(settled_size(1, each, false), 1);
+    }
+}

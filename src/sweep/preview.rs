@@ -1,0 +1,143 @@
+//! The dry run: what a sweep would do now. It is given a connection that cannot write.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::{DateTime, Utc};
+use rust_decimal::Decimal;
+use serde::Serialize;
+
+use super::backlog::Backlog;
+use super::basket::{StockRow, json_number, sums};
+use super::examine::{Closable, absences, examine, keys};
+use super::{FailedOrder, Reopened, Scope, Settings};
+use crate::store::journal::{Journal, Returned};
+use crate::store::pauses::{self, Pause};
+use crate::store::shop::Moment;
+use crate::store::{Connection, Order, Result, Shop, migrate};
+
+const PAGE: usize = 1000;
+
+#[derive(Default, Serialize)]
+pub(crate) struct Preview {
+    /// How many would close.
+    pub due: usize,
+    pub oldest: Option<DueOrder>,
+    pub newest: Option<DueOrder>,
+    pub stock: Vec<Returned>,
+    /// Oldest first.
+    pub orders: Vec<DueOrder>,
+    pub failures: Vec<FailedOrder>,
+    pub reopened: Vec<String>,
+    pub missing_products: Vec<MissingProduct>,
+    pub paused: Option<Pause>,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct DueOrder {
+    #[serde(flatten)]
+    pub order: Order,
+    pub placed_at: Option<DateTime<Utc>>,
+    pub stock: Vec<Returned>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct MissingProduct {
+    pub order: String,
+    pub table: String,
+    pub key: String,
+}
+
+pub(crate) async fn preview(
+    connection: &mut Connection,
+    shop: &Shop,
+    settings: &Settings,
+    scope: &Scope,
+) -> Result<Preview> {
+    let moment = shop.moment(connection).await?;
+    let mut preview = Preview::default();
+    let is_migrated = migrate::has_tables(connection).await?;
+    if is_migrated {
+        preview.paused = pauses::current(connection, &shop.name, moment.now.to_utc()).await?;
+    }
+    let journal =
+        (is_migrated && settings.reopened == Reopened::Leave).then_some(Journal(&shop.name));
+    let mut backlog = Backlog::find(connection, shop, &moment, scope.only.as_deref()).await?;
+    let mut totals = BTreeMap::<StockRow, Decimal>::new();
+    loop {
+        let room = scope.limit.map_or(PAGE, |limit| PAGE.min(limit - preview.orders.len()));
+        let page = backlog.take(room)?;
+        if page.is_empty() {
+            break;
+        }
+        let examined = examine(connection, shop, journal, &keys(&page), &moment).await?;
+        preview.reopened.extend(examined.reopened.into_iter().map(|order| order.number));
+        let failures = examined
+            .failed
+            .into_iter()
+            .map(|(order, error)| FailedOrder { order: order.number, error });
+        preview.failures.extend(failures);
+
+        let mut closable = with_real_rows(connection, shop, examined.closable, &moment).await?;
+        let placed = shop.orders.placed_among(connection, &keys(&page), &moment).await?;
+        for Closable { order, basket } in
+            page.iter().filter_map(|order| closable.remove(&order.key))
+        {
+            for row in basket.missing {
+                let table = shop.stock[row.table].name.clone();
+                preview.missing_products.push(MissingProduct {
+                    order: order.number.clone(),
+                    table,
+                    key: row.key,
+                });
+            }
+            for (row, quantity) in &basket.returns {
+                *totals.entry(row.clone()).or_default() += quantity;
+            }
+            let placed_at = placed.get(&order.key).copied();
+            preview.orders.push(DueOrder {
+                order,
+                placed_at,
+                stock: returned(shop, basket.returns),
+            });
+        }
+    }
+    let mut totals = Vec::from_iter(totals);
+    // Numbers in their own order: 9 before 10.
+    totals.sort_by_key(|(row, _)| (row.table, row.key.parse::<i128>().ok()));
+    preview.stock = returned(shop, totals);
+    preview.due = preview.orders.len();
+    preview.oldest = preview.orders.first().cloned();
+    preview.newest = preview.orders.last().cloned();
+    Ok(preview)
+}
+
+/// By order key, without the stock rows that are untracked or missing.
+async fn with_real_rows(
+    connection: &mut Connection,
+    shop: &Shop,
+    orders: Vec<Closable>,
+    moment: &Moment,
+) -> Result<HashMap<String, Closable>> {
+    let mut absent = HashMap::new();
+    for (table, rows) in sums(shop.stock.len(), orders.iter().map(|closable| &closable.basket))
+        .into_iter()
+        .enumerate()
+    {
+        let keys: Vec<_> = rows.into_iter().map(|(key, _)| key).collect();
+        absent.extend(absences(connection, shop, table, &keys, moment).await?);
+    }
+    let by_key = |mut closable: Closable| {
+        closable.leave_out(&absent);
+        (closable.order.key.clone(), closable)
+    };
+    Ok(orders.into_iter().map(by_key).collect())
+}
+
+fn returned(shop: &Shop, sums: Vec<(StockRow, Decimal)>) -> Vec<Returned> {
+    let describe = |(row, sum): (StockRow, _)| Returned {
+        table: shop.stock[row.table].name.clone(),
+        key: row.key,
+        quantity: json_number(sum),
+    };
+    sums.into_iter().map(describe).collect()
+}

@@ -1,0 +1,6 @@
+//! rustls needs a provider to be chosen before its first use.
+
+/// Leaves in place one that the host program chose.
+pub(crate) fn install_provider() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
