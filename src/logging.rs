@@ -60,6 +60,12 @@ pub(crate) fn is_behind() -> bool {
     UNWRITTEN.load(Ordering::Relaxed) > MOST_UNWRITTEN
 }
 
+pub(crate) async fn caught_up() {
+    while is_behind() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
 /// Blocks until every line is written, or for `longest`.
 pub(crate) fn flush(longest: Duration) {
     let started = Instant::now();

@@ -67,7 +67,10 @@ impl Findings {
         );
         self.clock(reader, config).await?;
         let shop = match Shop::resolve(reader, &config.mapping).await {
-            Err(fault) if !fault.is_transient() => return Ok(self.error("mapping", fault)),
+            Err(fault) if !fault.is_transient() => {
+                self.error("mapping", fault);
+                return Ok(());
+            }
             shop => shop?,
         };
         if self.mapping(reader, &shop).await? {

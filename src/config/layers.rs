@@ -25,6 +25,9 @@ pub(super) fn read(path: &Path) -> Result<Layers> {
             ErrorKind::NotFound => {
                 "; name the config with --config, or draft one with `lapsed init`"
             }
+            ErrorKind::PermissionDenied => {
+                "; make it readable, and keep its secrets in files of their own"
+            }
             _ => "",
         };
         Failure::config(path.display(), format!("{error}{fix}"))
@@ -68,7 +71,7 @@ pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
         ErrorKind::InvalidData => std::io::Error::other("is not UTF-8; save it as UTF-8"),
         _ => error,
     })?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// The libraries' own messages quote the line, which may hold a password.

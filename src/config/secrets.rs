@@ -26,7 +26,9 @@ impl Files {
         section.parsed(name, |file| {
             let file = filled(file)?;
             let paths: Vec<_> = self.0.iter().map(|directory| directory.join(&file)).collect();
-            let path = paths.iter().find(|path| path.exists()).or(paths.first());
+            // The unit passes a lone newline for a credential whose file is missing.
+            let is_there = |path: &&PathBuf| read_text(path).is_ok_and(|text| text != "\n");
+            let path = paths.iter().find(is_there).or(paths.last());
             read_secret(path.map_or(Path::new(&file), PathBuf::as_path))
         })
     }

@@ -2,6 +2,7 @@
 //! it is. A replica that finds it finished rests; one that finds the lock busy stands by; the
 //! winner sweeps.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -14,6 +15,7 @@ use super::{Daemon, systemd};
 use crate::failure::Failure;
 use crate::job::{self, Attempt};
 use crate::lock::job::{JobGuard, Reported};
+use crate::logging;
 use crate::store::replicas::{self, Replica};
 use crate::store::runs::{Outcome, Run, Runs};
 use crate::store::{self, Connection, Shop};
@@ -26,6 +28,9 @@ const REATTACH_AFTER: Duration = Duration::from_hours(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
 /// After a signal, the batch in hand gets this long. Then it is rolled back.
 const LAST_BATCH: Duration = Duration::from_millis(2700);
+
+/// A sweep waits this long for its log. Then it leaves the tick to a replica whose log is read.
+const LONGEST_LOG_STALL: Duration = Duration::from_secs(5);
 
 pub(super) struct Worker<'a> {
     daemon: &'a Daemon<'a>,
@@ -72,7 +77,11 @@ impl<'a> Worker<'a> {
             };
             let rest = turn.as_ref().map_or_else(|error| self.back_off(error), |rest| *rest);
             pulse.beat_after(rest);
-            if stop.run_until_cancelled(timeout(rest, alarm.notified())).await.is_none() {
+            let rested = async {
+                let _ = timeout(rest, alarm.notified()).await;
+                logging::caught_up().await;
+            };
+            if stop.run_until_cancelled(rested).await.is_none() {
                 break;
             }
             pulse.beat();
@@ -175,7 +184,8 @@ impl<'a> Worker<'a> {
         let patience = next_at
             .saturating_duration_since(Instant::now())
             .clamp(Duration::from_secs(1), sweep::PATIENCE);
-        let supervisor = Watch { daemon: self.daemon, guard };
+        let supervisor =
+            Watch { daemon: self.daemon, guard, log_kept_up_at: Instant::now().into() };
         let attempt = Attempt {
             config,
             shop,
@@ -276,11 +286,17 @@ fn rfc3339(tick: DateTime<Utc>) -> String {
 struct Watch<'a> {
     daemon: &'a Daemon<'a>,
     guard: &'a JobGuard<'a>,
+    log_kept_up_at: Cell<Instant>,
 }
 
 impl Supervisor for Watch<'_> {
     fn may_go_on(&self) -> bool {
-        self.guard.is_held() && !self.daemon.stop.is_cancelled()
+        if !logging::is_behind() {
+            self.log_kept_up_at.set(Instant::now());
+        }
+        self.guard.is_held()
+            && !self.daemon.stop.is_cancelled()
+            && self.log_kept_up_at.get().elapsed() < LONGEST_LOG_STALL
     }
 
     fn advanced(&self, progress: Progress) {

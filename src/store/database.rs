@@ -120,7 +120,12 @@ impl Database {
             } else if text.starts_with("database.url") {
                 error
             } else {
-                let fix = "check the URL, the user and the password";
+                let fix = match self.syntax() {
+                    Syntax::Sqlite => {
+                        "check the path and its permissions; `lapsed migrate` creates a new file"
+                    }
+                    _ => "check the URL, the user and the password",
+                };
                 Error::mismatch("database.url", format!("cannot open {self}: {text}; {fix}"))
             }
         })

@@ -1,0 +1,105 @@
+//! How fast a backlog drains on a quiet shop.
+
+use std::time::Instant;
+
+use crate::client::Client;
+use crate::quantile;
+use crate::support::database::{Engine, Server};
+use crate::workload::{Swept, USUAL, Workload};
+
+const RUNS: usize = 3;
+
+/// Orders a second.
+pub struct Rates {
+    pub lapsed: f64,
+    pub classic: f64,
+    pub bulk: f64,
+}
+
+pub fn three_ways(server: &Server) -> Rates {
+    let rate = |seconds| f64::from(USUAL.due) / seconds;
+    // In turns, so that a slow minute of the machine falls on both.
+    let pairs = [(); RUNS]
+        .map(|()| (rate(sweep(server, USUAL).seconds), rate(timed(server, bulk_statements))));
+    let (lapsed, bulk) = (pairs.map(|pair| pair.0), pairs.map(|pair| pair.1));
+    println!("  lapsed, orders/s: {lapsed:.0?}\n  two bulk statements: {bulk:.0?}");
+    let rates = Rates {
+        lapsed: quantile(&lapsed, 0.5),
+        bulk: quantile(&bulk, 0.5),
+        classic: rate(timed(server, classic_loop)),
+    };
+    println!("  the per-order loop: {:.0}", rates.classic);
+    println!(
+        "  medians: {:.1} times the loop, {:.2} of bulk",
+        rates.lapsed / rates.classic,
+        rates.lapsed / rates.bulk
+    );
+    rates
+}
+
+pub fn ten_times_the_backlog(server: &Server) {
+    for (has_scan_index, label) in [(true, "with"), (false, "without")] {
+        let small =
+            [(); RUNS].map(|()| sweep(server, Workload { has_scan_index, ..USUAL }).seconds);
+        let (small, large) = (
+            quantile(&small, 0.5),
+            sweep(server, Workload { due: USUAL.due * 10, has_scan_index, ..USUAL }),
+        );
+        let (seconds, memory) = (large.seconds, large.peak_megabytes);
+        println!(
+            "  ten times the backlog, {label} the index: {small:.2} s, then {seconds:.1} s, {:.1} times as long; {memory:.1} MB",
+            seconds / small
+        );
+    }
+}
+
+pub fn at_a_set_rate(server: &Server) {
+    let loaded = Workload { due: 10_000, ..USUAL }.load(server);
+    loaded.shop.configure("close.max_rate = 2000");
+    let swept = loaded.sweep();
+    loaded.verify(10_000);
+    println!("  with max_rate = 2000: {:.0} orders/s", swept.closed as f64 / swept.seconds);
+}
+
+fn sweep(server: &Server, workload: Workload) -> Swept {
+    let loaded = workload.load(server);
+    let swept = loaded.sweep();
+    loaded.verify(workload.due.into());
+    swept
+}
+
+fn timed(server: &Server, close: fn(&mut Client, Engine)) -> f64 {
+    let loaded = USUAL.load(server);
+    let (mut client, started) = (Client::new(&loaded.shop.url), Instant::now());
+    close(&mut client, server.engine);
+    let seconds = started.elapsed().as_secs_f64();
+    loaded.verify(USUAL.due.into());
+    seconds
+}
+
+fn classic_loop(client: &mut Client, _: Engine) {
+    for order in client.prepared("SELECT id FROM sample_orders WHERE status = 'unpaid' AND placed_at < NOW() - INTERVAL '2' HOUR", &[]) {
+        for line in client.prepared("SELECT product_id, quantity FROM sample_order_items WHERE order_id = $1", &order) {
+            let stock = client.prepared("SELECT stock FROM sample_products WHERE id = $1", &line[..1])[0][0];
+            client.prepared("UPDATE sample_products SET stock = $1 WHERE id = $2", &[stock + line[1], line[0]]);
+        }
+        client.prepared("UPDATE sample_orders SET status = 'closed', ended_at = NOW() WHERE id = $1", &order);
+    }
+}
+
+fn bulk_statements(client: &mut Client, engine: Engine) {
+    let due = "status = 'unpaid' AND placed_at < NOW() - INTERVAL '2' HOUR";
+    let sums = format!(
+        "(SELECT product_id, SUM(quantity) AS units FROM sample_orders JOIN sample_order_items ON order_id = id \
+         WHERE {due} GROUP BY product_id) sums"
+    );
+    let restore = match engine {
+        Engine::MySql => format!(
+            "UPDATE {sums} STRAIGHT_JOIN sample_products ON id = product_id SET stock = stock + units"
+        ),
+        _ => format!(
+            "UPDATE sample_products SET stock = stock + units FROM {sums} WHERE id = product_id"
+        ),
+    };
+    client.plain(&format!("BEGIN; {restore}; UPDATE sample_orders SET status = 'closed', ended_at = NOW() WHERE {due}; COMMIT")).unwrap();
+}

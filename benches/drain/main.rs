@@ -1,0 +1,67 @@
+//! Measures `lapsed` on servers of its own, with durable commits, and checks the stock after
+//! every sweep. Words after `cargo bench --` choose databases and sections: `postgres drain`.
+
+mod chart;
+mod client;
+mod company;
+mod drain;
+mod recovery;
+mod rest;
+#[path = "../../tests/support/mod.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod support;
+mod workload;
+
+use support::database::{Engine, Server, Setup};
+
+type Section = (&'static str, fn(&Server));
+
+const SECTIONS: [Section; 8] = [
+    ("checkout", company::beside_a_checkout),
+    ("hot", company::in_a_flash_sale),
+    ("scale", drain::ten_times_the_backlog),
+    ("rate", drain::at_a_set_rate),
+    ("empty", rest::empty_ticks),
+    ("idle", rest::idle_replica),
+    ("lag", rest::lag_behind_the_deadline),
+    ("recovery", recovery::after_a_winner_fails),
+];
+
+fn main() {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let engines = [("MariaDB", Engine::MySql), ("PostgreSQL", Engine::Postgres)];
+    let names = |word: &String, name: &str| name.to_lowercase().starts_with(word.as_str());
+    let (databases, sections): (Vec<_>, Vec<_>) =
+        words.iter().partition(|word| engines.iter().any(|(name, _)| names(word, name)));
+    let is_chosen = |words: &[&String], name: &str| {
+        words.is_empty() || words.iter().any(|word| names(word, name))
+    };
+
+    let mut rates = Vec::new();
+    for (name, engine) in engines.into_iter().filter(|(name, _)| is_chosen(&databases, name)) {
+        let server = Server::new(engine, Setup { is_durable: true, ..Setup::default() });
+        println!("\n{name}");
+        if is_chosen(&sections, "drain") {
+            rates.push((name, drain::three_ways(&server)));
+        }
+        SECTIONS
+            .iter()
+            .filter(|(name, _)| is_chosen(&sections, name))
+            .for_each(|(_, measure)| measure(&server));
+    }
+    if is_chosen(&sections, "redlock") {
+        recovery::redlock_with_nodes_away();
+    }
+    if !rates.is_empty() {
+        let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/drain.svg");
+        std::fs::write(path, chart::bars(&rates)).unwrap();
+        println!("\nThe chart is in {path}");
+    }
+}
+
+/// The value that this share of the values does not exceed.
+fn quantile(values: &[f64], share: f64) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() as f64 * share).ceil() as usize).max(1) - 1]
+}

@@ -1,0 +1,176 @@
+//! The sample shop with a backlog: every third order is due, and the others are paid.
+
+use std::fs::File;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use crate::support::database::{Engine, Server};
+use crate::support::lapsed::counts;
+use crate::support::shop::{Shop, ago};
+
+pub const PRODUCTS: u32 = 5000;
+pub const MEMBERS: u32 = 10_000;
+const STOCK: u32 = 100_000_000;
+
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub due: u32,
+    pub has_text_keys: bool,
+    pub has_scan_index: bool,
+}
+
+pub const USUAL: Workload = Workload { due: 50_000, has_text_keys: false, has_scan_index: true };
+
+pub struct Loaded {
+    pub shop: Shop,
+}
+
+pub struct Swept {
+    /// Of the whole process, from its start to its exit.
+    pub seconds: f64,
+    pub closed: u64,
+    pub deferred: u64,
+    pub peak_megabytes: f64,
+}
+
+/// Three different products, in no order. Low ids sell far more.
+pub fn cart(dice: &mut Rng) -> [u32; 3] {
+    let draws = std::iter::repeat_with(|| {
+        [(); 3].map(|()| (f64::from(PRODUCTS) * dice.f64().powi(3)) as u32)
+    });
+    draws.into_iter().find(|[a, b, c]| a != b && b != c && a != c).unwrap()
+}
+
+impl Workload {
+    pub fn load(self, server: &Server) -> Loaded {
+        self.load_with(server, |_| {})
+    }
+
+    /// `more` may add lines and products.
+    pub fn load_with(self, server: &Server, more: impl Fn(&Shop)) -> Loaded {
+        let (shop, mut dice, orders) = (Shop::on(server), Rng::with_seed(1), self.due * 3);
+        if self.has_text_keys {
+            use_text_keys(&shop);
+        }
+        if !self.has_scan_index {
+            shop.run(server.engine.pick(
+                "DROP INDEX sample_orders_by_status ON sample_orders",
+                "DROP INDEX sample_orders_by_status",
+                "",
+            ));
+        }
+        let first = ago("1d");
+        shop.insert(
+            "sample_products",
+            (0..PRODUCTS).map(|id| format!("'{id}', 'product', {STOCK}")),
+        );
+        shop.insert(
+            "sample_orders",
+            (1..=orders).map(|id| {
+                let placed = (first + Duration::from_millis(id.into())).format("%F %T%.3f");
+                format!(
+                    "'{id}', {}, '{}', '{placed}', NULL",
+                    dice.u32(..MEMBERS),
+                    if id % 3 == 0 { "unpaid" } else { "paid" }
+                )
+            }),
+        );
+        let lines = (1..=orders).flat_map(|id| {
+            cart(&mut dice).map(|product| format!("'{id}', '{product}', {}", dice.u32(1..=3)))
+        });
+        shop.insert("sample_order_items", lines);
+        more(&shop);
+        shop.run(&format!("CREATE TABLE books AS {BOOKS}"));
+        shop.lapsed("migrate").exits(0);
+        settle(&shop);
+        Loaded { shop }
+    }
+}
+
+/// Each product's stock, plus its units in orders that are not closed. No sweep may change it.
+const BOOKS: &str = "SELECT p.id, stock + COALESCE(units, 0) AS total FROM sample_products p LEFT JOIN (
+    SELECT product_id, SUM(quantity) AS units FROM sample_order_items JOIN sample_orders ON id = order_id
+    WHERE status <> 'closed' GROUP BY product_id) sold ON product_id = p.id";
+
+fn use_text_keys(shop: &Shop) {
+    shop.run(shop.engine.pick("SELECT 1", "ALTER TABLE sample_orders ALTER id DROP IDENTITY", ""));
+    for (table, column) in [
+        ("products", "id"),
+        ("orders", "id"),
+        ("order_items", "order_id"),
+        ("order_items", "product_id"),
+    ] {
+        let change = shop.engine.pick(
+            format!("MODIFY {column} VARCHAR(32) NOT NULL"),
+            format!("ALTER {column} TYPE VARCHAR(32)"),
+            String::new(),
+        );
+        shop.run(&format!("ALTER TABLE sample_{table} {change}"));
+    }
+}
+
+/// Leaves the server as it would be long after the rows were written.
+pub fn settle(shop: &Shop) {
+    if shop.engine == Engine::Postgres {
+        shop.run("VACUUM ANALYZE");
+        shop.run("CHECKPOINT");
+    } else {
+        let tables = "sample_products, sample_orders, sample_order_items";
+        shop.run(&format!(
+            "ANALYZE TABLE {tables}; FLUSH TABLES {tables} FOR EXPORT; UNLOCK TABLES"
+        ));
+    }
+}
+
+impl Loaded {
+    /// With default settings, and with its log, a line an order, going to a file.
+    pub fn sweep(&self) -> Swept {
+        let log = File::create(self.shop.path("log")).unwrap();
+        let started = Instant::now();
+        let sweep = self
+            .shop
+            .command(&["sweep", "--json"])
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        let pid = sweep.id();
+        let meter = std::thread::spawn(move || {
+            let readings =
+                std::iter::repeat_with(|| megabytes(pid, "VmHWM")).map_while(|reading| reading);
+            readings.inspect(|_| std::thread::sleep(Duration::from_millis(25))).last()
+        });
+        let output = sweep.wait_with_output().unwrap();
+        let seconds = started.elapsed().as_secs_f64();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        let [closed, _, deferred] = counts(&serde_json::from_slice(&output.stdout).unwrap());
+        Swept { seconds, closed, deferred, peak_megabytes: meter.join().unwrap().unwrap() }
+    }
+
+    /// Checks the books, and drops the tables, so that their upkeep burdens no later measurement.
+    pub fn verify(self, closed: u64) {
+        assert_eq!(u64::from(self.shop.count("closed")), closed);
+        assert!(
+            self.shop.run(&format!("{BOOKS} ORDER BY 1"))
+                == self.shop.run("SELECT * FROM books ORDER BY 1"),
+            "the stock is wrong"
+        );
+        self.shop
+            .run("DROP TABLE sample_orders, sample_order_items, sample_products, lapsed_closures");
+    }
+}
+
+/// A field of the process's status, such as `VmRSS`.
+pub fn megabytes(pid: u32, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kibibytes: f64 = status
+        .lines()
+        .find(|line| line.starts_with(field))?
+        .split_whitespace()
+        .nth(1)?
+        .parse()
+        .ok()?;
+    Some(kibibytes * 1024.0 / 1e6)
+}

@@ -1,0 +1,109 @@
+//! The first ten minutes: what an operator can learn without writing.
+
+use crate::support::database::{Engine, Server};
+use crate::support::lapsed::{Ran, lapsed};
+use crate::support::process::{Process, fake_clock, free_port, program};
+use crate::support::redis::Node;
+use crate::support::session::Session;
+use crate::support::shop::{LOCK_KEY, PASSWORD, Shop};
+
+on! { [mysql, postgres]:
+    select_alone_is_enough_to_look_around_before_any_migration,
+    a_clock_that_is_off_is_a_warning,
+}
+on! { [mysql, postgres, sqlite]:
+    the_index_that_is_suggested_is_the_one_that_is_wanted,
+    orders_in_the_future_point_to_a_wrong_zone,
+}
+
+fn select_alone_is_enough_to_look_around_before_any_migration(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.run("CREATE TABLE coupons (order_id BIGINT PRIMARY KEY, used INT)");
+    shop.configure("shop.on_close = ['UPDATE coupons SET used = 0 WHERE order_id IN ({orders})']");
+    let (_, url) = shop.connect_with_rights("SELECT");
+
+    let init = Ran::of(
+        lapsed()
+            .args(["init", "--database", &url, "--password-file"])
+            .arg(shop.path("db-password")),
+    );
+    init.exits(0).says(&["preset = \"sample\"", "password_file"]).never_says("s3cr");
+    shop.lapsed("check").exits(0).says(&["1 order due", "GRANT", "0 errors"]).never_says(PASSWORD);
+    shop.lapsed("explain 1").exits(0).says(&["is due", "sample_products: 2 × 1"]);
+    shop.lapsed("sweep --dry-run").exits(0).says(&["1 order would close"]);
+    shop.lapsed("sweep").exits(78).says(&["GRANT"]);
+    assert!(Session::open(&shop.url).try_run("SELECT * FROM lapsed_migrations").is_err());
+
+    shop.configure("shop.on_close = ['UPDATE coupons SET used = 0 WHERE ordr_id IN ({orders})']");
+    shop.lapsed("check").exits(78).says(&["shop.on_close[0]", "ordr_id"]);
+}
+
+fn the_index_that_is_suggested_is_the_one_that_is_wanted(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.run(&format!(
+        "DROP INDEX sample_orders_by_status {}",
+        engine.pick("ON sample_orders", "", "")
+    ));
+
+    let advice =
+        shop.lapsed("check").exits(0).says(&["every tick reads all of sample_orders"]).stdout;
+    let statement = advice[advice.find("CREATE INDEX").unwrap()..].lines().next().unwrap();
+    shop.run(statement);
+    shop.lapsed("migrate").exits(0);
+    shop.lapsed("check").exits(0).says(&["0 errors, 0 warnings"]);
+}
+
+fn orders_in_the_future_point_to_a_wrong_zone(engine: Engine) {
+    let shop = Shop::usual(engine);
+    let later = (chrono::Utc::now() + chrono::TimeDelta::hours(8)).format("%F %T");
+    shop.run(&format!("INSERT INTO sample_orders VALUES (2, 1, 'paid', '{later}', NULL)"));
+
+    shop.lapsed("check").exits(0).says(&["1 order dated in the future", "shop.timezone"]);
+}
+
+fn a_clock_that_is_off_is_a_warning(engine: Engine) {
+    let shop = Shop::usual(engine);
+    std::fs::write(shop.path("clock"), "+7230").unwrap();
+
+    Ran::of(shop.command(&["check"]).envs(fake_clock(&shop.path("clock"))))
+        .exits(0)
+        .says(&["clock is 2h ahead of"]);
+}
+
+#[test]
+fn the_lock_is_looked_at_and_not_taken() {
+    let (shop, mut redis) = (Shop::usual(Engine::Sqlite), Node::new());
+    shop.configure(&format!("lock.url = '{}'", redis.url()));
+    shop.lapsed("check").exits(0).says(&["reachable, and free"]);
+    assert_eq!(redis.ask::<u32>("DBSIZE"), 0);
+
+    redis.tell(&format!("SET {LOCK_KEY} 1700000000000"));
+    shop.lapsed("check").exits(0).says(&["lock.mode = \"setnx-getset\""]);
+    shop.lapsed("sweep").exits(75).says(&["lock_busy", "setnx-getset"]);
+
+    redis.process.kill();
+    assert_eq!(shop.lapsed("check --json").exits(78).json()["errors"], 1);
+    shop.lapsed("sweep").exits(75).says(&["lock_unreachable"]);
+}
+
+#[test]
+fn pgbouncer_is_refused_by_name() {
+    let shop = Shop::usual(Engine::Postgres);
+    let direct = Server::shared(Engine::Postgres).port;
+    for tolerance in ["", "ignore_startup_parameters = extra_float_digits, options"] {
+        let (mut bouncer, port) = (Process::unprivileged("KILL"), free_port());
+        let config = format!(
+            "[databases]\n* = host=127.0.0.1 port={direct} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
+             listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n{tolerance}\n"
+        );
+        std::fs::write(bouncer.path("config.ini"), config).unwrap();
+        bouncer.set_line(&program("pgbouncer"), "config.ini");
+        bouncer.start(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        shop.connect_through(&shop.url.replace(&format!(":{direct}/"), &format!(":{port}/")));
+
+        for command in ["check", "sweep", "run"] {
+            shop.lapsed(command).exits(78).says(&["PgBouncer"]);
+        }
+    }
+    assert_eq!(shop.statuses(), "unpaid");
+}

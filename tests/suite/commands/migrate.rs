@@ -1,0 +1,88 @@
+//! The `lapsed_*` tables, and who creates them.
+
+use crate::support::database::Engine;
+use crate::support::lapsed::{Ran, Replica, lapsed};
+use crate::support::shop::Shop;
+
+on! { [mysql, postgres, sqlite]:
+    processes_that_migrate_together_all_succeed,
+    the_printed_sql_counts_as_a_migration,
+    a_later_releases_tables_are_left_alone,
+}
+on! { [mysql, postgres]: the_grants_in_the_docs_are_enough }
+
+fn processes_that_migrate_together_all_succeed(engine: Engine) {
+    let shop = Shop::empty(engine);
+    let mut all =
+        [(); 6].map(|()| Replica::start(&mut shop.command(&["migrate", "--sample-shop"])));
+
+    assert_eq!(all.each_mut().map(Replica::wait_for_exit), [Some(0); 6]);
+    assert_eq!(shop.run("SELECT version FROM lapsed_migrations"), "1");
+    assert_eq!(shop.sweep().counts(), [0, 0, 0]);
+}
+
+fn the_printed_sql_counts_as_a_migration(engine: Engine) {
+    let shop = Shop::empty(engine);
+    shop.run(&shop.lapsed("migrate --print --sample-shop").exits(0).stdout);
+
+    assert_eq!(shop.lapsed("migrate --json").exits(0).json()["applied"], 0);
+    assert_eq!(shop.sweep().counts(), [0, 0, 0]);
+}
+
+fn a_later_releases_tables_are_left_alone(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.lapsed("migrate").exits(0);
+    shop.run("INSERT INTO lapsed_migrations VALUES (99); ALTER TABLE lapsed_closures ADD COLUMN later INT");
+
+    assert_eq!(shop.sweep().counts(), [1, 0, 0]);
+}
+
+fn the_grants_in_the_docs_are_enough(engine: Engine) {
+    let shop = Shop::empty(engine);
+    shop.run(&format!(
+        "CREATE TABLE orders (id INT PRIMARY KEY, status INT, made {});
+         CREATE TABLE order_items (order_id INT, product_id INT, n INT);
+         CREATE TABLE products (id INT PRIMARY KEY, stock INT);
+         INSERT INTO orders VALUES (1, 0, {{3h ago}}); INSERT INTO order_items VALUES (1, 1, 2); INSERT INTO products VALUES (1, 8)",
+        engine.pick("DATETIME", "TIMESTAMP", "")
+    ));
+    shop.configure(
+        "[shop]
+         timezone = 'UTC'
+         orders = { table = 'orders', key = 'id', placed_at = 'made', unpaid = 'status = 0', close = 'status = 1' }
+         items = { table = 'order_items', order = 'order_id', quantity = 'n' }
+         stock = [{ table = 'products', key = 'id', item = 'product_id', restore = 'stock = stock + {quantity}' }]",
+    );
+    let (user, _) = shop.connect_with_rights("SELECT");
+    shop.lapsed("migrate").exits(78).says(&["lapsed migrate --print"]);
+    shop.run(&shop.lapsed("migrate --print").stdout);
+    if engine == Engine::MySql {
+        shop.run(&format!("REVOKE ALL PRIVILEGES, GRANT OPTION FROM {user}"));
+    }
+
+    let page = include_str!("../../../docs/getting-started.md");
+    let block =
+        page.split(engine.pick("-- MySQL and MariaDB\n", "-- PostgreSQL\n", "")).last().unwrap();
+    shop.run(&block.split("```").next().unwrap().replace("TO lapsed;", &format!("TO {user};")));
+    shop.lapsed("check").exits(0).says(&["this user may close orders"]);
+    let mut replica = shop.replica("a");
+    replica.wait_for("sweep_finished");
+    replica.stop();
+    assert_eq!(
+        (shop.run("SELECT stock FROM products").as_str(), replica.events("retention_failed").len()),
+        ("10", 0)
+    );
+}
+
+#[test]
+fn the_example_that_needs_no_server_runs() {
+    let directory = tempfile::tempdir().unwrap();
+    let config = concat!(env!("CARGO_MANIFEST_DIR"), "/config/no-server.toml");
+    let run = |line: &str| {
+        Ran::of(lapsed().current_dir(directory.path()).args(line.split(' ')).args(["-c", config]))
+    };
+
+    run("sweep").exits(78).says(&["lapsed migrate"]);
+    run("migrate --sample-shop").exits(0);
+    run("sweep").exits(0).says(&["Closed 0 orders"]);
+}

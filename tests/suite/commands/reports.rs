@@ -1,0 +1,144 @@
+//! `status`, `history`, `explain`, `audit`, and the pause.
+
+use serde_json::json;
+
+use crate::support::database::Engine;
+use crate::support::endpoint::each;
+use crate::support::eventually;
+use crate::support::lapsed::{Ran, counts};
+use crate::support::shop::{EVERY_SECOND, ONE_TICK, Shop};
+
+on! { [mysql, postgres, sqlite]:
+    status_is_a_monitoring_check,
+    history_lists_runs_and_closures_by_time,
+    audit_finds_a_late_payment_with_its_stock,
+    explain_follows_an_order_through_its_life,
+    a_pause_stops_a_sweep_and_outlives_a_restart,
+}
+
+fn status_is_a_monitoring_check(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.configure(&format!("{EVERY_SECOND}[lock]\nttl = '1s'"));
+    let before = shop.lapsed("status --json").exits(1).says(&["never run"]).json();
+    assert_eq!(before["backlog"]["due"], 1);
+    assert!(before["backlog"]["overdue_seconds"].as_i64().unwrap() >= 3600);
+
+    shop.order(2, "3h", &[(1, -1)]);
+    let mut replica = shop.replica("first\nreplica");
+    replica.wait_for("sweep_finished");
+    eventually("it is healthy", || shop.lapsed("status").code == 0);
+    shop.lapsed("status").says(&["first\\nreplica", "1 order, up to 1h", "1 failing", "Next tick"]);
+
+    replica.stop();
+    eventually("ticks are missed", || shop.lapsed("status").code == 1);
+    shop.lapsed("status").says(&["ticks are being missed", "No replicas"]);
+}
+
+#[test]
+fn status_names_the_holder_and_reports_a_failing_tick() {
+    let shop = Shop::sample(Engine::Postgres);
+    shop.backlog(500);
+    shop.configure(&format!("{ONE_TICK}[close]\nmax_rate = 10"));
+    shop.lapsed("migrate").exits(0);
+    let (user, _) = shop.connect_with_rights("ALL");
+    let replica = shop.replica("a");
+    replica.wait_for("order_closed");
+    assert_eq!(shop.lapsed("status --json").exits(0).json()["lock"]["holder"], "a");
+
+    shop.run(&format!("REVOKE UPDATE ON sample_products FROM {user}"));
+    replica.wait_for("sweep_failed");
+    shop.lapsed("status").exits(1).says(&["ticks are failing", "permission denied"]);
+}
+
+fn history_lists_runs_and_closures_by_time(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.lapsed("history").exits(0).says(&["No runs"]);
+    shop.sweep();
+    shop.run("UPDATE lapsed_closures SET closed_at = closed_at - 7200000; UPDATE lapsed_runs SET tick = tick - 7200000");
+    shop.order(2, "3h", &[(1, 1)]);
+    shop.sweep();
+
+    let numbers = |options: &str| {
+        each(
+            &shop.lapsed(&format!("history --json {options}")).exits(0).json()["closures"],
+            "number",
+        )
+    };
+    assert_eq!(numbers(""), ["2", "1"]);
+    assert_eq!(
+        [numbers("--since 1h"), numbers("--limit 1"), numbers("--until 1h")],
+        [["2"], ["2"], ["1"]]
+    );
+    assert_eq!(
+        each(&shop.lapsed("history --json --since 1h").json()["runs"], "outcome"),
+        ["manual"]
+    );
+    shop.lapsed("history --since 2020-01-01").says(&["sample_products: 2 × 1"]);
+}
+
+fn audit_finds_a_late_payment_with_its_stock(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(1200);
+    shop.sweep();
+    assert_eq!(shop.lapsed("audit --json").exits(0).json()["checked"], 1200);
+
+    shop.run("UPDATE sample_orders SET status = 'paid' WHERE id = 1190; UPDATE sample_orders SET status = 'unpaid' WHERE id = 2");
+    let found = shop.lapsed("audit --json").exits(1).json()["orders"].take();
+    assert_eq!(
+        (each(&found, "number"), each(&found, "state")),
+        (vec!["2".into(), "1190".into()], vec!["reopened".into(), "revived".into()])
+    );
+    assert_eq!(
+        found[1]["stock"][1],
+        json!({ "table": "sample_products", "key": "4", "quantity": 1 })
+    );
+
+    shop.run("UPDATE lapsed_closures SET closed_at = closed_at - 7200000");
+    shop.lapsed("audit --since 3h").exits(1).says(&["1190", "sample_products: 1 × 1, 1 × 4"]);
+    shop.lapsed("audit --since 1h").exits(0);
+}
+
+fn explain_follows_an_order_through_its_life(engine: Engine) {
+    let shop = Shop::usual(engine);
+    let state = || shop.lapsed("explain 1 --json").exits(0).json()["orders"][0]["state"].take();
+    assert_eq!(state(), "due");
+    shop.sweep();
+    shop.lapsed("explain 1").says(&["was closed by lapsed", "(manual)", "sample_products: 2 × 1"]);
+
+    for (change, expected) in [
+        ("UPDATE sample_orders SET status = 'unpaid'", "reopened"),
+        ("UPDATE sample_orders SET status = 'paid'", "revived"),
+        ("DELETE FROM sample_orders", "deleted"),
+        (
+            "DELETE FROM lapsed_closures; INSERT INTO sample_orders VALUES (1, 1, 'paid', {3h ago}, NULL)",
+            "not_unpaid",
+        ),
+    ] {
+        shop.run(change);
+        assert_eq!(state(), expected);
+    }
+    Ran::of(&mut shop.command(&["explain", "1 OR 1 = 1"])).exits(1).says(&["no order"]);
+}
+
+fn a_pause_stops_a_sweep_and_outlives_a_restart(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(1000);
+    shop.configure(&format!("{EVERY_SECOND}[close]\nmax_rate = 20"));
+    let mut replica = shop.replica("a");
+    replica.wait_for("order_closed");
+
+    shop.lapsed("pause --reason outage").exits(0);
+    let closed_by_then = shop.count("closed");
+    assert_eq!(replica.wait_for("sweep_finished")["paused"], true);
+    replica.stop();
+    shop.configure("close.max_rate = 100000");
+    let replica = shop.replica("b");
+    assert_eq!(counts(&replica.wait_for_a_sweep()), [0, 0, 0]);
+    assert!(shop.count("closed") <= closed_by_then + 2, "one batch at most");
+    shop.lapsed("status").exits(0).says(&["outage", "paused"]);
+    shop.lapsed("sweep").exits(75).says(&["outage"]);
+
+    shop.lapsed("pause --for 1s").exits(0);
+    eventually("the pause runs out", || shop.count("unpaid") == 0);
+    shop.lapsed("resume").exits(0).says(&["was not paused"]);
+}

@@ -1,0 +1,106 @@
+//! The shop is asked before orders close.
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+
+use super::{Reply, babbling, huge, late, redirect, refusal};
+use crate::support::database::Engine;
+use crate::support::endpoint::{Endpoint, each};
+use crate::support::eventually;
+use crate::support::lapsed::counts;
+use crate::support::session::Session;
+use crate::support::shop::{EVERY_SECOND, Shop};
+
+on! { [mysql, postgres, sqlite]:
+    orders_that_the_gate_keeps_starve_no_other_and_back_off,
+    the_gate_can_write_the_order_while_it_is_asked,
+}
+
+fn allowing(request: &Value, is_allowed: impl Fn(u32) -> bool) -> String {
+    let keys =
+        each(&request["orders"], "key").into_iter().filter(|key| is_allowed(key.parse().unwrap()));
+    json!({ "close": keys.collect::<Vec<_>>() }).to_string()
+}
+
+#[test]
+fn a_bad_reply_closes_nothing_and_is_logged_with_its_cause() {
+    let replies: [(Reply, &str); 8] = [
+        (|| "<html>".into_response(), "not JSON"),
+        (|| r#"{"close": "1"}"#.into_response(), "no `close` list"),
+        (|| r#"{"close": ["1", null]}"#.into_response(), "neither text nor a number"),
+        (|| r#"{"close": ["2", "01"]}"#.into_response(), "not asked about"),
+        (redirect, "redirect"),
+        (refusal, "500"),
+        (late, "timed out"),
+        (huge, "larger than 1 MB"),
+    ];
+    let shop = Shop::usual(Engine::Sqlite);
+    shop.order(2, "1h", &[]);
+    for (reply, cause) in replies {
+        let gate = Endpoint::new(move |_| reply());
+        shop.configure(&(gate.config("gate") + "timeout = '1500ms'"));
+
+        assert_eq!(shop.sweep().says(&["gate_failed", cause]).counts(), [0, 0, 1]);
+        assert_eq!(gate.requests(), [json!({ "orders": [{ "key": "1", "number": "1" }] })]);
+    }
+    shop.configure(&babbling("gate"));
+    shop.sweep().says(&["gate_failed", "invalid HTTP"]);
+    assert_eq!(shop.statuses(), "unpaid, unpaid");
+}
+
+#[test]
+fn a_wrong_secret_closes_nothing_and_a_dry_run_never_asks() {
+    let (shop, gate) =
+        (Shop::usual(Engine::Sqlite), Endpoint::new(|request| allowing(request, |_| true)));
+    shop.configure(&gate.config("gate"));
+    shop.lapsed("sweep --dry-run").exits(0);
+    shop.configure("gate.secret = 'whsec_d3Jvbmc='");
+
+    assert_eq!(shop.sweep().says(&["401"]).never_says("d3Jvbmc").counts(), [0, 0, 1]);
+    assert!(gate.requests().is_empty());
+}
+
+fn orders_that_the_gate_keeps_starve_no_other_and_back_off(engine: Engine) {
+    let (shop, gate) =
+        (Shop::sample(engine), Endpoint::new(|request| allowing(request, |key| key > 250)));
+    shop.backlog(300);
+    shop.configure(&(gate.config("gate") + EVERY_SECOND));
+
+    let replica = shop.replica("a");
+    assert_eq!(counts(&replica.wait_for("sweep_finished")), [50, 0, 250]);
+    assert_eq!(shop.lapsed("status --json").json()["backlog"]["kept_by_gate"], 250);
+    shop.lapsed("explain 1").says(&["the gate keeps it", "Next try"]);
+    eventually("ticks pass without asking", || {
+        let ticks = replica.events("sweep_finished").len();
+        ticks >= 2 + gate.requests().len() / 3
+    });
+    shop.assert_drained(50);
+}
+
+#[test]
+fn an_order_that_the_gate_chokes_on_ends_up_alone() {
+    let gate =
+        Endpoint::new(|request| match each(&request["orders"], "key").contains(&"1".into()) {
+            true => Err(StatusCode::INTERNAL_SERVER_ERROR),
+            false => Ok(allowing(request, |_| true)),
+        });
+    let shop = Shop::sample(Engine::Sqlite);
+    shop.backlog(20);
+    shop.configure(&(gate.config("gate") + "batch_size = 8"));
+
+    assert_eq!([(); 4].map(|()| shop.sweep().counts()[0]), [12, 4, 2, 1]);
+}
+
+fn the_gate_can_write_the_order_while_it_is_asked(engine: Engine) {
+    let shop = Shop::usual(engine);
+    let url = shop.url.clone();
+    let gate = Endpoint::new(move |request| {
+        Session::open(&url).run("UPDATE sample_orders SET status = 'paid' WHERE status = 'unpaid'");
+        allowing(request, |_| true)
+    });
+    shop.configure(&gate.config("gate"));
+
+    assert_eq!(shop.sweep().never_says("gate_failed").counts(), [0, 0, 0]);
+    assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("paid", 8));
+}

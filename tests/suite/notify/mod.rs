@@ -1,0 +1,46 @@
+//! The gate and the webhook, against real HTTP servers.
+
+mod gate;
+mod webhook;
+
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect, Response};
+
+use crate::support::endpoint::SECRET;
+
+type Reply = fn() -> Response;
+
+fn redirect() -> Response {
+    Redirect::temporary("/elsewhere").into_response()
+}
+
+fn refusal() -> Response {
+    (StatusCode::INTERNAL_SERVER_ERROR, r#"{"close": ["1"]}"#).into_response()
+}
+
+fn late() -> Response {
+    std::thread::sleep(Duration::from_secs(3));
+    r#"{"close": ["1"]}"#.into_response()
+}
+
+fn huge() -> Response {
+    format!(r#"{{"close": ["1"], "padding": "{}"}}"#, " ".repeat(1_100_000)).into_response()
+}
+
+/// The config of an endpoint that answers one request with something other than HTTP.
+fn babbling(section: &str) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = format!(
+        "{section} = {{ url = 'http://{}/', secret = '{SECRET}' }}",
+        listener.local_addr().unwrap()
+    );
+    std::thread::spawn(move || {
+        let (mut stream, _) = listener.accept()?;
+        let _ = stream.read(&mut [0; 4096])?;
+        stream.write_all(b"-ERR unknown command\r\n")
+    });
+    config
+}

@@ -1,0 +1,101 @@
+//! The shop is told after orders have closed.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use serde_json::json;
+
+use super::{Reply, babbling, huge, late, redirect, refusal};
+use crate::support::database::Engine;
+use crate::support::endpoint::{Endpoint, SECRET, each};
+use crate::support::eventually;
+use crate::support::shop::{EVERY_SECOND, Shop};
+
+on! { [mysql, postgres, sqlite]: every_closed_order_arrives_through_kills_and_failures }
+
+fn pending(shop: &Shop) -> u64 {
+    shop.lapsed("status --json").json()["webhook"]["pending"].as_u64().unwrap()
+}
+
+#[test]
+fn a_closure_stays_pending_until_a_2xx() {
+    let shop = Shop::usual(Engine::Sqlite);
+    let mut ids = BTreeSet::new();
+    for (reply, cause) in [(redirect as Reply, "redirect"), (refusal, "500"), (late, "timed out")] {
+        let webhook = Endpoint::new(move |_| reply());
+        shop.configure(&(webhook.config("webhook") + "timeout = '1500ms'"));
+
+        shop.sweep().says(&["webhook_failed", cause]);
+        assert_eq!((pending(&shop), webhook.requests().len()), (1, 1));
+        ids.extend(each(&webhook.requests()[0]["data"]["orders"], "id"));
+    }
+    shop.configure(&babbling("webhook"));
+    shop.sweep().says(&["webhook_failed", "invalid HTTP"]);
+
+    let webhook = Endpoint::new(|_| huge());
+    shop.configure(&webhook.config("webhook"));
+    shop.sweep().says(&["webhook_delivered", "larger than 1 MB"]);
+    let message = &webhook.requests()[0];
+    let order = &message["data"]["orders"][0];
+    assert_eq!(
+        (pending(&shop), &message["type"], &order["key"], &order["number"]),
+        (0, &json!("orders.closed"), &json!("1"), &json!("1"))
+    );
+    assert_eq!(order["stock"], json!([{ "table": "sample_products", "key": "1", "quantity": 2 }]));
+    assert_eq!(Vec::from_iter(ids), [order["id"].as_str().unwrap()]);
+}
+
+#[test]
+fn an_endpoint_that_never_answers_holds_up_no_sweep() {
+    let (shop, silent) =
+        (Shop::usual(Engine::Sqlite), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    shop.configure(&format!(
+        "{EVERY_SECOND}[webhook]\nurl = 'http://{}/'\nsecret = '{SECRET}'\ntimeout = '5m'",
+        silent.local_addr().unwrap()
+    ));
+    let mut replica = shop.replica("a");
+    let _request = silent.accept().unwrap();
+
+    shop.order(2, "3h", &[]);
+    replica.wait_for_nth(2, "order_closed");
+    replica.stop();
+    assert_eq!(pending(&shop), 2);
+}
+
+fn every_closed_order_arrives_through_kills_and_failures(engine: Engine) {
+    let (accepted, dice) =
+        (Arc::<Mutex<BTreeSet<String>>>::default(), Mutex::new(fastrand::Rng::with_seed(1)));
+    let kept = accepted.clone();
+    let webhook = Endpoint::new(move |message| {
+        if dice.lock().unwrap().u8(..3) == 0 {
+            return StatusCode::BAD_GATEWAY;
+        }
+        kept.lock().unwrap().extend(each(&message["data"]["orders"], "key"));
+        StatusCode::NO_CONTENT
+    });
+    let shop = Shop::sample(engine);
+    shop.backlog(1000);
+    shop.run("UPDATE sample_orders SET status = 'paid' WHERE id > 900");
+    shop.refuse_updates("NEW.id = 450");
+    shop.configure(&format!(
+        "{}{EVERY_SECOND}[lock]\nttl = '1s'\n[close]\nmax_rate = 300",
+        webhook.config("webhook")
+    ));
+
+    for closed in [100, 300, 500, 700] {
+        let _doomed = shop.three_replicas();
+        eventually("more are closed", || shop.count("closed") >= closed);
+    }
+    let _replicas = shop.three_replicas();
+    eventually("all are closed and sent", || {
+        shop.count("closed") == 899 && shop.run("SELECT MAX(pending) FROM lapsed_closures") == "0"
+    });
+    let closed: BTreeSet<_> = (1..=900).filter(|id| *id != 450).map(|id| id.to_string()).collect();
+    let offered: BTreeSet<_> = webhook
+        .requests()
+        .iter()
+        .flat_map(|message| each(&message["data"]["orders"], "key"))
+        .collect();
+    assert!(*accepted.lock().unwrap() == closed && offered == closed);
+}

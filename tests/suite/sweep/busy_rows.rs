@@ -1,0 +1,164 @@
+//! A sweep beside transactions of the shop's own. A proxy times them between its statements.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use crate::support::database::Engine;
+use crate::support::lapsed::Replica;
+use crate::support::proxy::Fate;
+use crate::support::redis::Node;
+use crate::support::session::Session;
+use crate::support::shop::Shop;
+use crate::support::{eventually, wait};
+
+on! { [mysql, postgres]:
+    a_payment_between_the_scan_and_the_close_wins,
+    a_payment_row_that_commits_at_any_point_of_the_locking_keeps_its_order,
+    a_product_that_stays_busy_defers_its_orders_alone,
+    a_product_that_is_freed_gets_its_stock_in_the_same_sweep,
+    a_checkout_that_holds_a_refunded_row_is_never_a_deadlocks_victim,
+    a_product_in_every_order_drains_beside_its_buyers,
+    a_lost_answer_to_a_commit_still_counts_its_orders,
+}
+on! { [mysql, postgres, sqlite]: two_winners_and_a_buyer_who_cancels_return_the_stock_once }
+
+fn a_payment_between_the_scan_and_the_close_wins(engine: Engine) {
+    let shop = Shop::usual(engine);
+    let (proxy, mut payment) = (shop.behind_proxy(), Session::open(&shop.url));
+    proxy.trap.arm(engine.begin_marker(), 0, move |_| {
+        payment.run("UPDATE sample_orders SET status = 'paid' WHERE status = 'unpaid'");
+        Fate::Passes
+    });
+
+    assert_eq!(shop.sweep().counts(), [0, 0, 0]);
+    assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("paid", 8));
+}
+
+fn a_payment_row_that_commits_at_any_point_of_the_locking_keeps_its_order(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.run("CREATE TABLE payments (order_id BIGINT PRIMARY KEY)");
+    shop.configure(
+        r#"[shop]
+           preset = "sample"
+           orders.unpaid = "status = 'unpaid' AND NOT EXISTS (SELECT 1 FROM payments WHERE order_id = sample_orders.id)""#,
+    );
+    let proxy = shop.behind_proxy();
+    for requests in 0..8 {
+        shop.run("DELETE FROM payments");
+        let mut payment =
+            shop.begin("SELECT id FROM sample_orders FOR UPDATE; INSERT INTO payments VALUES (1)");
+        proxy.trap.arm(engine.begin_marker(), requests, move |_| {
+            payment.run("COMMIT");
+            Fate::Passes
+        });
+
+        assert_eq!(shop.sweep().counts(), [0, 0, 0], "{requests} requests in");
+        assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("unpaid", 8));
+    }
+}
+
+fn a_product_that_stays_busy_defers_its_orders_alone(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.product(2, 0);
+    shop.order(2, "3h", &[(2, 5)]);
+    let mut checkout = shop.begin("UPDATE sample_products SET stock = stock - 1 WHERE id = 1");
+
+    let swept = shop.sweep().never_says("product_missing");
+    assert_eq!((swept.counts(), swept.orders("order_deferred")), ([1, 0, 1], vec!["1".into()]));
+    assert_eq!(shop.run("SELECT order_key FROM lapsed_closures"), "2");
+    checkout.run("COMMIT");
+    assert_eq!(shop.sweep().counts(), [1, 0, 0]);
+    assert_eq!([shop.stock(1), shop.stock(2)], [9, 5]);
+}
+
+fn a_product_that_is_freed_gets_its_stock_in_the_same_sweep(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.order(2, "3h", &[]);
+    let mut checkout = shop.begin("UPDATE sample_products SET stock = stock - 1 WHERE id = 1");
+
+    let mut sweep = Replica::start(&mut shop.command(&["sweep"]));
+    assert_eq!(sweep.wait_for("order_closed")["order"], "2");
+    checkout.run("COMMIT");
+    assert_eq!(sweep.wait_for_exit(), Some(0));
+    assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("closed, closed", 9));
+}
+
+fn a_checkout_that_holds_a_refunded_row_is_never_a_deadlocks_victim(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.order(2, "3h", &[]);
+    shop.run("CREATE TABLE members (id BIGINT PRIMARY KEY, points INT); INSERT INTO members VALUES (1, 0), (2, 0)");
+    shop.configure(
+        "[shop]
+         on_close = ['UPDATE members SET points = points + 10 WHERE id = {order}']
+         on_close_locks = ['SELECT id FROM members WHERE id IN ({orders})']",
+    );
+    let mut checkout = shop.begin("UPDATE members SET points = points + 1 WHERE id = 1");
+
+    let mut sweep = Replica::start(&mut shop.command(&["sweep"]));
+    sweep.wait_for("order_closed");
+    checkout.run("UPDATE sample_products SET stock = stock - 1 WHERE id = 1; COMMIT");
+    assert_eq!(sweep.wait_for_exit(), Some(0));
+    assert_eq!(
+        (shop.run("SELECT points FROM members ORDER BY id").as_str(), shop.stock(1)),
+        ("11, 10", 9)
+    );
+}
+
+fn a_product_in_every_order_drains_beside_its_buyers(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(2000);
+    shop.product(11, 1_000_000);
+    shop.run("INSERT INTO sample_order_items SELECT id, 11, 1 FROM sample_orders");
+    let (is_over, url) = (AtomicBool::new(false), &shop.url);
+    let buy = || {
+        let mut session = Session::open(url);
+        let purchases = std::iter::repeat_with(|| {
+            session.run("BEGIN; UPDATE sample_products SET stock = stock - 1 WHERE id = 11");
+            session.run("COMMIT");
+        });
+        1 + purchases.take_while(|()| !is_over.load(Ordering::Relaxed)).count() as i64
+    };
+
+    let (swept, bought) = thread::scope(|scope| {
+        let buyers = [(); 4].map(|()| scope.spawn(buy));
+        eventually("the buyers are at it", || shop.stock(11) < 999_990);
+        let swept = shop.lapsed("sweep --json");
+        is_over.store(true, Ordering::Relaxed);
+        (swept, buyers.map(|buyer| buyer.join().unwrap()).iter().sum::<i64>())
+    });
+    assert_eq!(swept.counts(), [2000, 0, 0]);
+    assert_eq!(shop.stock(11), 1_002_000 - bought);
+}
+
+fn a_lost_answer_to_a_commit_still_counts_its_orders(engine: Engine) {
+    let shop = Shop::usual(engine);
+    let proxy = shop.behind_proxy();
+    proxy.trap.arm(engine.commit_marker(), 0, |_| Fate::ReplyCut);
+
+    let swept = shop.lapsed("sweep --json").exits(1);
+    assert_eq!((swept.counts(), swept.orders("order_closed")), ([1, 0, 0], vec!["1".into()]));
+    assert_eq!(shop.stock(1), 10);
+}
+
+fn two_winners_and_a_buyer_who_cancels_return_the_stock_once(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(600);
+    shop.configure("[close]\nbatch_size = 20");
+    let checkout = lapsed::checkout::Checkout::new(&lapsed::Database::new(&shop.url).unwrap());
+    let own_redis = [Node::new(), Node::new()];
+
+    let mut sweeps = own_redis.each_ref().map(|redis| {
+        Replica::start(shop.command(&["sweep"]).env("LAPSED__LOCK__URL", redis.url()))
+    });
+    sweeps[0].wait_for("lock_acquired");
+    for order in (1..=600).step_by(7) {
+        let _ = wait(checkout.cancel(order)).unwrap();
+    }
+    assert_eq!(sweeps.each_mut().map(Replica::wait_for_exit), [Some(0); 2]);
+    assert_eq!(shop.count("unpaid"), 0);
+    assert_eq!(shop.run("SELECT DISTINCT stock FROM sample_products"), "120");
+    assert_eq!(
+        crate::support::lapsed::events(&sweeps, "order_closed").len() as u32,
+        shop.count("closed")
+    );
+}

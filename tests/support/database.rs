@@ -1,0 +1,173 @@
+//! MariaDB (or MySQL, under `TEST_MYSQL_HOME`) and PostgreSQL servers.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::process::{Process, fake_clock, free_port, program, run};
+use super::session::Session;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    MySql,
+    Postgres,
+    Sqlite,
+}
+
+impl Engine {
+    /// What a proxy sees in the request that begins a batch.
+    pub fn begin_marker(self) -> &'static str {
+        if self == Self::MySql { "START TRANSACTION" } else { "BEGIN" }
+    }
+
+    pub fn commit_marker(self) -> &'static str {
+        if self == Self::MySql { "COMMIT;" } else { "COMMIT\0" }
+    }
+
+    pub fn pick<T>(self, mysql: T, postgres: T, sqlite: T) -> T {
+        match self {
+            Self::MySql => mysql,
+            Self::Postgres => postgres,
+            Self::Sqlite => sqlite,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Setup {
+    /// Commits reach the disk, and the cache is a production one. Otherwise they survive only a
+    /// crash of the server.
+    pub is_durable: bool,
+    /// Seconds by which its clock is ahead.
+    pub clock_offset: Option<i64>,
+}
+
+pub struct Server {
+    pub engine: Engine,
+    pub port: u16,
+    process: Process,
+}
+
+impl Server {
+    /// One for all the tests that do it no harm.
+    pub fn shared(engine: Engine) -> &'static Self {
+        static MYSQL: LazyLock<Server> =
+            LazyLock::new(|| Server::new(Engine::MySql, Setup::default()));
+        static POSTGRES: LazyLock<Server> =
+            LazyLock::new(|| Server::new(Engine::Postgres, Setup::default()));
+        if engine == Engine::MySql { &MYSQL } else { &POSTGRES }
+    }
+
+    pub fn new(engine: Engine, setup: Setup) -> Self {
+        let port = free_port();
+        let mut process =
+            if engine == Engine::MySql { mysql(port, setup) } else { postgres(port, setup) };
+        if let Some(offset) = setup.clock_offset {
+            std::fs::write(process.path("clock"), format!("{offset:+}")).unwrap();
+            let variables = fake_clock(process.path("clock").as_ref())
+                .into_iter()
+                .map(|(name, value)| format!("{name}={value}"));
+            process.line.splice(0..0, std::iter::once("env".into()).chain(variables));
+        }
+        let mut server = Self { engine, port, process };
+        server.start();
+        server
+    }
+
+    pub fn start(&mut self) {
+        let url = self.admin_url();
+        self.process.start(|| Session::try_open(&url).is_ok());
+    }
+
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// Gives the new database's URL.
+    pub fn create_database(&self) -> String {
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let name = format!("shop{}", COUNT.fetch_add(1, Ordering::Relaxed));
+        Session::open(&self.admin_url()).run(&format!("CREATE DATABASE {name}"));
+        self.url(&name)
+    }
+
+    fn admin_url(&self) -> String {
+        self.url(if self.engine == Engine::MySql { "mysql" } else { "postgres" })
+    }
+
+    /// Without TLS, so that a proxy can tell a COMMIT.
+    fn url(&self, database: &str) -> String {
+        match self.engine {
+            Engine::MySql => {
+                format!("mysql://root@127.0.0.1:{}/{database}?sslmode=disabled", self.port)
+            }
+            _ => format!("postgres://postgres@127.0.0.1:{}/{database}", self.port),
+        }
+    }
+}
+
+fn mysql(port: u16, Setup { is_durable, .. }: Setup) -> Process {
+    let mut process = Process::new();
+    let user = if rustix::process::geteuid().is_root() { "--user=root" } else { "" };
+    let common = format!(
+        "--no-defaults {user} --datadir={} --tmpdir={}",
+        process.path("data"),
+        process.path("")
+    );
+    let (server, own) = match std::env::var_os("TEST_MYSQL_HOME").map(PathBuf::from) {
+        Some(home) => {
+            let server = home.join("bin/mysqld");
+            run(process
+                .command(&server)
+                .args(common.split_whitespace())
+                .arg("--initialize-insecure"));
+            (server, "--mysqlx=OFF --skip-log-bin --performance-schema=OFF")
+        }
+        None => {
+            let options = ["--auth-root-authentication-method=normal", "--skip-test-db"];
+            run(process
+                .command(program("mariadb-install-db"))
+                .args(common.split_whitespace())
+                .args(options));
+            (program("mariadbd"), "")
+        }
+    };
+    let disk = match is_durable {
+        true => {
+            "--innodb-flush-log-at-trx-commit=1 --innodb-buffer-pool-size=2G --innodb-log-file-size=1G"
+        }
+        false => "--innodb-flush-log-at-trx-commit=2 --innodb-file-per-table=0",
+    };
+    let network = format!(
+        "--bind-address=127.0.0.1 --port={port} --socket={} --max-connections=1000",
+        process.path("socket")
+    );
+    process.set_line(
+        &server,
+        &format!("{common} {network} {disk} {own} --character-set-server=utf8mb4"),
+    );
+    process
+}
+
+fn postgres(port: u16, Setup { is_durable, .. }: Setup) -> Process {
+    let mut process = Process::unprivileged("QUIT");
+    run(process.command(program("initdb")).args([
+        "-D",
+        "data",
+        "-U",
+        "postgres",
+        "-E",
+        "UTF8",
+        "--no-sync",
+        "-A",
+        "trust",
+    ]));
+    let access = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+    std::fs::write(process.path("data/pg_hba.conf"), access).unwrap();
+    let disk =
+        if is_durable { "-c shared_buffers=2GB -c max_wal_size=4GB" } else { "-c fsync=off" };
+    let network =
+        format!("-p {port} -h 127.0.0.1 -c unix_socket_directories= -c max_connections=400");
+    process.set_line(&program("postgres"), &format!("-D data {network} {disk}"));
+    process
+}

@@ -1,0 +1,140 @@
+//! A TCP proxy that can harm a connection at a chosen moment.
+
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinHandle, JoinSet};
+
+use super::{RUNTIME, eventually, wait};
+
+/// What becomes of the request that springs a trap, and of its connection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Passes,
+    Cut,
+    /// It arrives, and the connection is cut in place of the reply.
+    ReplyCut,
+    /// Both ends hear nothing more, not even that the other has closed.
+    BlackHoled,
+    ReplyBlackHoled,
+}
+
+/// Is told the name of the proxy in which it sprang. The request waits meanwhile.
+type Action = Box<dyn FnOnce(usize) -> Fate + Send>;
+
+struct Armed {
+    marker: &'static str,
+    requests_after: usize,
+    action: Action,
+}
+
+/// Springs once, in whichever of the proxies that share it comes first.
+#[derive(Clone, Default)]
+pub struct Trap(Arc<Mutex<Option<Armed>>>);
+
+impl Trap {
+    /// For the nth request after one that has `marker`.
+    pub fn arm(
+        &self,
+        marker: &'static str,
+        requests_after: usize,
+        action: impl FnOnce(usize) -> Fate + Send + 'static,
+    ) {
+        *self.0.lock().unwrap() = Some(Armed { marker, requests_after, action: Box::new(action) });
+    }
+
+    pub fn is_armed(&self) -> bool {
+        self.0.lock().unwrap().is_some()
+    }
+
+    #[track_caller]
+    pub fn wait(&self) {
+        eventually("the trap springs", || !self.is_armed());
+    }
+
+    fn judge(&self, request: &[u8], since_marker: &mut Option<usize>, proxy: usize) -> Fate {
+        let mut slot = self.0.lock().unwrap();
+        let is_marked = slot.as_ref().is_some_and(|armed| {
+            request.windows(armed.marker.len()).any(|part| part == armed.marker.as_bytes())
+        });
+        *since_marker = if is_marked {
+            Some(0)
+        } else {
+            since_marker.filter(|_| slot.is_some()).map(|count| count + 1)
+        };
+        let sprung = slot.take_if(|armed| Some(armed.requests_after) == *since_marker);
+        sprung.map_or(Fate::Passes, |armed| tokio::task::block_in_place(|| (armed.action)(proxy)))
+    }
+}
+
+pub struct Proxy {
+    /// The same server, through the proxy.
+    pub url: String,
+    pub trap: Trap,
+    task: JoinHandle<()>,
+}
+
+impl Proxy {
+    pub fn to(url: &str) -> Self {
+        Self::sharing(url, &Trap::default(), 0)
+    }
+
+    pub fn sharing(url: &str, trap: &Trap, name: usize) -> Self {
+        let listener = wait(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let mut url: url::Url = url.parse().unwrap();
+        let (target, shared) = (url.port().unwrap(), trap.clone());
+        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+        let task = RUNTIME.spawn(async move {
+            let mut relays = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                while relays.try_join_next().is_some() {}
+                relays.spawn(relay(client, target, shared.clone(), name));
+            }
+        });
+        Self { url: url.into(), trap: trap.clone(), task }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn relay(mut client: TcpStream, target: u16, trap: Trap, name: usize) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let (mut request, mut reply, mut since_marker) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
+    let fate = loop {
+        tokio::select! {
+            read = server.read(&mut reply) => match read? {
+                0 => return Ok(()),
+                length => client.write_all(&reply[..length]).await?,
+            },
+            read = client.read(&mut request) => {
+                let request = &request[..read?];
+                let fate = if request.is_empty() { Fate::Cut } else { trap.judge(request, &mut since_marker, name) };
+                if !matches!(fate, Fate::Cut | Fate::BlackHoled) {
+                    server.write_all(request).await?;
+                }
+                if fate != Fate::Passes {
+                    break fate;
+                }
+            }
+        }
+    };
+    match fate {
+        Fate::ReplyCut => server.read(&mut reply).await.map(drop),
+        Fate::BlackHoled | Fate::ReplyBlackHoled => {
+            let (mut one, mut other) = (tokio::io::sink(), tokio::io::sink());
+            let _ = tokio::join!(
+                tokio::io::copy(&mut client, &mut one),
+                tokio::io::copy(&mut server, &mut other)
+            );
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
