@@ -73,6 +73,8 @@ impl FromStr for Schedule {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn ticks(line: &str, now: &str) -> [String; 2] {
@@ -101,5 +103,31 @@ mod tests {
         assert!(error("0 0 0 1 1 ? 2001").contains("never fires"));
         assert!(error("0 0 3 ? * 2-6").contains("MON-FRI"));
         assert!(error("every minute").contains("not a cron line"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_regular_line_cuts_time_into_equal_ticks(
+            (line, period) in prop::sample::select(&[
+                ("* * * * * *", 1),
+                ("*/15 * * * * *", 15),
+                ("0 */1 * * * ?", 60),
+                ("*/20 * * * *", 1200),
+                ("0 0 */6 * * *", 21_600),
+                ("0 0 * * *", 86_400),
+            ][..]),
+            day in 20_000..30_000_i64,
+            millis in prop_oneof![-1500..1500_i64, 0..86_400_000_i64],
+        ) {
+            let schedule: Schedule = line.parse().unwrap();
+            let now = DateTime::from_timestamp_millis(day * 86_400_000 + millis).unwrap();
+            let start = now.timestamp() / period * period;
+            prop_assert_eq!(schedule.current(now), DateTime::from_timestamp(start, 0));
+            prop_assert_eq!(schedule.next(now), DateTime::from_timestamp(start + period, 0));
+            prop_assert_eq!(schedule.current(now + schedule.until_next(now)), schedule.next(now));
+            prop_assert_eq!(schedule.period(now).as_secs(), period.unsigned_abs());
+        }
     }
 }

@@ -125,6 +125,8 @@ impl WrittenTime {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn cutoff(zone: &str, instant: &str) -> String {
@@ -152,6 +154,45 @@ mod tests {
         }
         for text in ["CST", "EST", "Beijing", "8", "+25:00", "+", "+530", ""] {
             assert!(text.parse::<Zone>().is_err(), "{text}");
+        }
+    }
+
+    /// A zone, and an instant within three hours of one of its changes of offset.
+    fn near_a_change() -> impl Strategy<Value = (Zone, DateTime<Utc>)> {
+        let names = [
+            "Europe/Berlin",
+            "America/New_York",
+            "Australia/Lord_Howe",
+            "America/Santiago",
+            "Africa/Casablanca",
+            "Antarctica/Troll",
+        ];
+        let mut changes = Vec::new();
+        for zone in names.map(|name| name.parse::<Zone>().unwrap()) {
+            let hours =
+                (0..3 * 365 * 24).map(|n| DateTime::UNIX_EPOCH + TimeDelta::hours(473_352 + n));
+            let is_change = |at: &DateTime<Utc>| {
+                zone.offset_at(*at) != zone.offset_at(*at - TimeDelta::hours(1))
+            };
+            changes.extend(hours.filter(is_change).map(|at| (zone, at)));
+        }
+        (prop::sample::select(changes), -10_800..10_800_i64)
+            .prop_map(|((zone, at), seconds)| (zone, at + TimeDelta::seconds(seconds)))
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_order_is_early_and_none_later_than_a_repeated_hour_forces(
+            (zone, placed) in near_a_change(),
+            seconds_later in -14_400..14_400_i64,
+        ) {
+            let written = zone.localize(placed).naive_local();
+            let deadline = placed + TimeDelta::seconds(seconds_later);
+            let is_due = written < zone.wall_cutoff(deadline);
+            prop_assert!(!is_due || placed < deadline);
+            prop_assert_eq!(is_due, zone.latest_instant(written).unwrap() < deadline);
         }
     }
 }

@@ -71,6 +71,9 @@ impl Fragment {
                 tokens.push(Token::Placeholder(placeholder));
             } else if is_parameter(first, syntax) {
                 return Err(format!("nothing is bound to {first:?}; write the value itself"));
+            } else if rest.starts_with("--") {
+                // Two minus signs, which a space put after them would make a comment.
+                tokens.push(Token::Text("- ".into()));
             } else if is_word(first) {
                 length = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
                 let word = rest[..length].into();
@@ -275,6 +278,8 @@ fn quoted_length(rest: &str, syntax: Syntax) -> Result<Option<usize>, String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::Placeholder::{Now, Orders};
     use super::Syntax::{MySql, Postgres, Sqlite};
     use super::*;
@@ -292,7 +297,7 @@ mod tests {
     fn braces_in_quotes_and_comments_are_text() {
         for (syntax, source, filled) in [
             (MySql, r"a = 'it\'s {now}', b = {now}", r"a = 'it\'s {now}', b = <Now>"),
-            (MySql, "a = 1 # it's {x}\n, b = 1--1", "a = 1  , b = 1--1"),
+            (MySql, "a = 1 # it's {x}\n, b = 1--1", "a = 1   , b = 1- -1"),
             (Postgres, r"a = '\', b = {now};", r"a = '\', b = <Now> "),
             (Postgres, "a = $x$'{now}$x$ AND j ? 'k'", "a = $x$'{now}$x$ AND j ? 'k'"),
             (Sqlite, "[{now}] = 1 -- {now}", "[{now}] = 1  "),
@@ -326,6 +331,33 @@ mod tests {
         ] {
             let found = text(&parse(source, Postgres).unwrap().as_select().unwrap());
             assert_eq!(found.replace("  ", " "), select);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_literal_is_kept_whole_whatever_it_holds(
+            syntax in prop::sample::select(&[MySql, Postgres, Sqlite][..]),
+            inside in r#"(\{now\}|\{orders\}|--|/\*|\*/|[a'"`\\;()?$#\[\n é])*"#,
+        ) {
+            let escaped = if syntax == MySql { inside.replace('\\', r"\\") } else { inside };
+            let literal = format!("'{}'", escaped.replace('\'', "''"));
+            let fragment = parse(&format!("a = {literal} AND b < {{now}}"), syntax).unwrap();
+            prop_assert_eq!(text(&fragment), format!("a = {literal} AND b < <Now>"));
+        }
+
+        #[test]
+        fn what_is_accepted_stays_inside_its_parentheses(
+            syntax in prop::sample::select(&[MySql, Postgres, Sqlite][..]),
+            source in r#"(\{now\}|--|/\*|\*/|[aE'"`\\;()$#\[\]\n é-]){1,10}"#,
+        ) {
+            if let Ok(fragment) = parse(&source, syntax) {
+                let embedded = format!("({}) AND x IN ({{orders}})", text(&fragment));
+                let again = parse(&embedded, syntax).unwrap();
+                prop_assert!(again.uses(Orders) && again.has_keyword("AND"));
+            }
         }
     }
 }

@@ -128,3 +128,44 @@ fn json_rows(columns: &[Values<'_>]) -> String {
 fn value_column(index: usize) -> Sql {
     Sql::raw(format!("lapsed_{index}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::store::{Fragment, Placeholder, Syntax};
+
+    const DIALECTS: [(&dyn Dialect, Syntax); 3] =
+        [(&MYSQL, Syntax::MySql), (&Postgres, Syntax::Postgres), (&Sqlite, Syntax::Sqlite)];
+    const NASTY: &str = r#"(\{now\}|--|/\*|[a'"`\\;()?$#\[\n é])+"#;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_quoted_name_is_one_token(name in NASTY) {
+            for (dialect, syntax) in DIALECTS {
+                let source = format!("{} IN ({{orders}})", dialect.quote(&name));
+                let allowed = [Placeholder::Now, Placeholder::Orders];
+                let read = Fragment::parse("key", &source, syntax, &allowed).unwrap();
+                prop_assert!(read.uses(Placeholder::Orders) && !read.uses(Placeholder::Now));
+                prop_assert_eq!(read.words().count(), 2);
+            }
+        }
+
+        #[test]
+        fn no_key_changes_a_statements_text(keys in prop::collection::vec(NASTY, 1..5)) {
+            for (dialect, _) in DIALECTS {
+                let text = |keys: Vec<&str>| {
+                    let of = ColumnType::text();
+                    let list = dialect.list(&of, &keys);
+                    let both = Sql::join([list, dialect.values(&[(&of, keys)]).0], " ");
+                    both.render("", |text, n, param| dialect.mark(text, n, param)).0
+                };
+                let harmless = vec!["x"; keys.len()];
+                prop_assert_eq!(text(keys.iter().map(String::as_str).collect()), text(harmless));
+            }
+        }
+    }
+}
