@@ -8,6 +8,8 @@ use crate::support::database::{Engine, Server};
 use crate::workload::{Swept, USUAL, Workload};
 
 const RUNS: usize = 3;
+/// The loop takes as long for each order, and minutes for them all.
+const LOOP_ORDERS: u32 = 5000;
 
 /// Orders a second.
 pub struct Rates {
@@ -17,18 +19,17 @@ pub struct Rates {
 }
 
 pub fn three_ways(server: &Server) -> Rates {
-    let rate = |seconds| f64::from(USUAL.due) / seconds;
-    // In turns, so that a slow minute of the machine falls on both.
-    let pairs = [(); RUNS]
-        .map(|()| (rate(sweep(server, USUAL).seconds), rate(timed(server, bulk_statements))));
-    let (lapsed, bulk) = (pairs.map(|pair| pair.0), pairs.map(|pair| pair.1));
-    println!("  lapsed, orders/s: {lapsed:.0?}\n  two bulk statements: {bulk:.0?}");
-    let rates = Rates {
-        lapsed: quantile(&lapsed, 0.5),
-        bulk: quantile(&bulk, 0.5),
-        classic: rate(timed(server, classic_loop)),
-    };
-    println!("  the per-order loop: {:.0}", rates.classic);
+    // In turns, so that a slow minute of the machine falls on all three.
+    let turns = [(); RUNS].map(|()| {
+        let lapsed = f64::from(USUAL.due) / sweep(server, USUAL).seconds;
+        [lapsed, rate(server, bulk_statements), rate(server, classic_loop)]
+    });
+    let [lapsed, bulk, classic] = [0, 1, 2].map(|way| turns.map(|turn| turn[way]));
+    println!(
+        "  lapsed, orders/s: {lapsed:.0?}\n  two bulk statements: {bulk:.0?}\n  the per-order loop: {classic:.0?}"
+    );
+    let [lapsed, bulk, classic] = [lapsed, bulk, classic].map(|rates| quantile(&rates, 0.5));
+    let rates = Rates { lapsed, classic, bulk };
     println!(
         "  medians: {:.1} times the loop, {:.2} of bulk",
         rates.lapsed / rates.classic,
@@ -68,26 +69,39 @@ fn sweep(server: &Server, workload: Workload) -> Swept {
     swept
 }
 
-fn timed(server: &Server, close: fn(&mut Client, Engine)) -> f64 {
+/// `close` gives how many orders it closed.
+fn rate(server: &Server, close: fn(&mut Client, Engine) -> u32) -> f64 {
     let loaded = USUAL.load(server);
     let (mut client, started) = (Client::new(&loaded.shop.url), Instant::now());
-    close(&mut client, server.engine);
+    let closed = close(&mut client, server.engine);
     let seconds = started.elapsed().as_secs_f64();
-    loaded.verify(USUAL.due.into());
-    seconds
+    loaded.verify(closed.into());
+    f64::from(closed) / seconds
 }
 
-fn classic_loop(client: &mut Client, _: Engine) {
-    for order in client.prepared("SELECT id FROM sample_orders WHERE status = 'unpaid' AND placed_at < NOW() - INTERVAL '2' HOUR", &[]) {
-        for line in client.prepared("SELECT product_id, quantity FROM sample_order_items WHERE order_id = $1", &order) {
-            let stock = client.prepared("SELECT stock FROM sample_products WHERE id = $1", &line[..1])[0][0];
-            client.prepared("UPDATE sample_products SET stock = $1 WHERE id = $2", &[stock + line[1], line[0]]);
+fn classic_loop(client: &mut Client, _: Engine) -> u32 {
+    let due = "SELECT id FROM sample_orders WHERE status = 'unpaid' AND placed_at < NOW() - INTERVAL '2' HOUR LIMIT $1";
+    for order in client.prepared(due, &[LOOP_ORDERS.into()]) {
+        for line in client.prepared(
+            "SELECT product_id, quantity FROM sample_order_items WHERE order_id = $1",
+            &order,
+        ) {
+            let stock = client
+                .prepared("SELECT stock FROM sample_products WHERE id = $1", &line[..1])[0][0];
+            client.prepared(
+                "UPDATE sample_products SET stock = $1 WHERE id = $2",
+                &[stock + line[1], line[0]],
+            );
         }
-        client.prepared("UPDATE sample_orders SET status = 'closed', ended_at = NOW() WHERE id = $1", &order);
+        client.prepared(
+            "UPDATE sample_orders SET status = 'closed', ended_at = NOW() WHERE id = $1",
+            &order,
+        );
     }
+    LOOP_ORDERS
 }
 
-fn bulk_statements(client: &mut Client, engine: Engine) {
+fn bulk_statements(client: &mut Client, engine: Engine) -> u32 {
     let due = "status = 'unpaid' AND placed_at < NOW() - INTERVAL '2' HOUR";
     let sums = format!(
         "(SELECT product_id, SUM(quantity) AS units FROM sample_orders JOIN sample_order_items ON order_id = id \
@@ -102,4 +116,5 @@ fn bulk_statements(client: &mut Client, engine: Engine) {
         ),
     };
     client.plain(&format!("BEGIN; {restore}; UPDATE sample_orders SET status = 'closed', ended_at = NOW() WHERE {due}; COMMIT")).unwrap();
+    USUAL.due
 }

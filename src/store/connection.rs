@@ -92,6 +92,11 @@ impl Connection {
         self.script(self.dialect.refuse_to_wait()).await
     }
 
+    /// Undoes as much of [`Self::refuse_to_wait`] as a read that skips locked rows needs.
+    pub async fn allow_skipping(&mut self) -> Result<()> {
+        self.script(self.dialect.allow_skipping()).await
+    }
+
     /// After an `Unavailable` error, the transaction may or may not have committed.
     pub async fn commit(&mut self) -> Result<()> {
         let committed = self.script(format!("COMMIT{}", self.dialect.after_transaction())).await;

@@ -1,6 +1,7 @@
 //! Statements built from parts. A value can only enter as a bound parameter.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use chrono::{DateTime, FixedOffset, NaiveDateTime, Utc};
 
@@ -33,48 +34,50 @@ pub(super) enum Param {
 }
 
 #[derive(Clone, Debug)]
-enum Piece {
+pub(super) enum Piece {
     Text(Cow<'static, str>),
     Param(Param),
     Prefix,
+    Nested(Sql),
 }
 
+/// Shared, since a list of a thousand keys is spliced through several levels.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sql(Vec<Piece>);
+pub(super) struct Sql(Arc<Vec<Piece>>);
 
 impl Sql {
     /// Text that is SQL already: a quoted name, or the operator's own.
     pub fn raw(text: impl Into<Cow<'static, str>>) -> Self {
-        Self(vec![Piece::Text(text.into())])
+        Self(vec![Piece::Text(text.into())].into())
     }
 
     pub fn compose(template: &'static str, arguments: &[(&str, &dyn Part)]) -> Self {
-        let mut sql = Self::default();
+        let mut pieces = Vec::new();
         let mut rest = template;
         while let Some((before, name, after)) = next_placeholder(rest) {
-            sql.0.push(Piece::Text(before.into()));
+            pieces.push(Piece::Text(before.into()));
             match arguments.iter().find(|(known, _)| *known == name) {
-                Some((_, part)) => part.append_to(&mut sql),
+                Some((_, part)) => pieces.push(part.piece()),
                 None => {
                     debug_assert_eq!(name, "prefix", "in {template}");
-                    sql.0.push(Piece::Prefix);
+                    pieces.push(Piece::Prefix);
                 }
             }
             rest = after;
         }
-        sql.0.push(Piece::Text(rest.into()));
-        sql
+        pieces.push(Piece::Text(rest.into()));
+        Self(pieces.into())
     }
 
     pub fn join(parts: impl IntoIterator<Item = impl Part>, separator: &'static str) -> Self {
-        let mut sql = Self::default();
+        let mut pieces = Vec::new();
         for (index, part) in parts.into_iter().enumerate() {
             if index > 0 {
-                sql.0.push(Piece::Text(separator.into()));
+                pieces.push(Piece::Text(separator.into()));
             }
-            part.append_to(&mut sql);
+            pieces.push(part.piece());
         }
-        sql
+        Self(pieces.into())
     }
 
     /// The statement's text and its parameters. `marker` writes the nth one's place, from 1.
@@ -84,8 +87,10 @@ impl Sql {
         marker: impl Fn(&mut String, usize, &Param),
     ) -> (String, Vec<&Param>) {
         let (mut text, mut params) = (String::new(), Vec::new());
-        for piece in &self.0 {
+        let mut rest: Vec<_> = self.0.iter().rev().collect();
+        while let Some(piece) = rest.pop() {
             match piece {
+                Piece::Nested(inner) => rest.extend(inner.0.iter().rev()),
                 Piece::Text(part) => text.push_str(part),
                 Piece::Prefix => text.push_str(prefix),
                 Piece::Param(param) => {
@@ -106,27 +111,33 @@ fn next_placeholder(template: &str) -> Option<(&str, &str, &str)> {
 
 /// What may stand in a statement.
 pub(super) trait Part: Sync {
-    fn append_to(&self, sql: &mut Sql);
+    fn piece(&self) -> Piece;
+}
+
+impl Part for Piece {
+    fn piece(&self) -> Piece {
+        self.clone()
+    }
 }
 
 impl Part for Sql {
-    fn append_to(&self, sql: &mut Sql) {
-        sql.0.extend_from_slice(&self.0);
+    fn piece(&self) -> Piece {
+        Piece::Nested(self.clone())
     }
 }
 
 impl<T: Part + ?Sized> Part for &T {
-    fn append_to(&self, sql: &mut Sql) {
-        (**self).append_to(sql);
+    fn piece(&self) -> Piece {
+        (**self).piece()
     }
 }
 
 macro_rules! bound {
     ($($type:ty => |$value:ident| $param:expr;)*) => {$(
         impl Part for $type {
-            fn append_to(&self, sql: &mut Sql) {
+            fn piece(&self) -> Piece {
                 let $value = self;
-                sql.0.push(Piece::Param($param));
+                Piece::Param($param)
             }
         }
     )*};

@@ -1,6 +1,6 @@
 //! What each order returns, and the sums by stock row. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use rust_decimal::Decimal;
 
@@ -23,6 +23,9 @@ pub(super) struct Basket {
     /// Products that no longer exist.
     pub missing: Vec<StockRow>,
 }
+
+/// What returns to each row of one stock table, by key.
+pub(super) type Sums = Vec<(String, Decimal)>;
 
 /// One for each of `count` orders; or why that order's lines make no sense.
 pub(super) fn baskets(count: usize, lines: Vec<Line>) -> Vec<Result<Basket, String>> {
@@ -64,23 +67,29 @@ fn read_quantity(text: Option<&str>) -> Result<Decimal, String> {
     ))
 }
 
-/// For each of `tables` stock tables, what returns to each of its rows, in key order.
-pub(super) fn sums<'a>(
-    tables: usize,
-    baskets: impl Iterator<Item = &'a Basket>,
-) -> Vec<Vec<(&'a str, Decimal)>> {
-    let mut sums = vec![BTreeMap::<_, Decimal>::new(); tables];
+/// One for each of `tables` stock tables.
+pub(super) fn sums<'a>(tables: usize, baskets: impl Iterator<Item = &'a Basket>) -> Vec<Sums> {
+    let mut sums = vec![HashMap::<_, Decimal>::new(); tables];
     for (row, quantity) in baskets.flat_map(|basket| &basket.returns) {
         if let Some(table) = sums.get_mut(row.table) {
             *table.entry(row.key.as_str()).or_default() += quantity;
         }
     }
-    sums.into_iter().map(Vec::from_iter).collect()
+    let sorted = |table: HashMap<&str, _>| {
+        let mut rows: Sums = table.into_iter().map(|(key, sum)| (key.to_owned(), sum)).collect();
+        // Numbers in their own order, which is that of the table's index.
+        rows.sort_unstable_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+        rows
+    };
+    sums.into_iter().map(sorted).collect()
 }
 
 /// With its exact digits.
 pub(super) fn json_number(quantity: Decimal) -> serde_json::Number {
-    quantity.normalize().to_string().parse().unwrap_or(0.into())
+    match u64::try_from(quantity.mantissa()) {
+        Ok(whole) if quantity.scale() == 0 => whole.into(),
+        _ => quantity.normalize().to_string().parse().unwrap_or(0.into()),
+    }
 }
 
 #[cfg(test)]
@@ -101,7 +110,7 @@ mod tests {
                 vec![line(0, 0, "A", bad), line(0, 0, "A", "1"), line(1, 0, "A", "1.5e0")],
             );
             assert!(baskets[0].is_err(), "{bad}");
-            assert_eq!(sums(1, baskets.iter().flatten()), [[("A", Decimal::new(15, 1))]]);
+            assert_eq!(sums(1, baskets.iter().flatten()), [[("A".into(), Decimal::new(15, 1))]]);
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
-use super::basket::{StockRow, json_number, sums};
+use super::basket::{StockRow, Sums, json_number, sums};
 use super::examine::{Absence, Closable, Examined, absences, examine, keys};
 use super::{Doubt, Reopened, Sweep};
 use crate::store::journal::{Journal, Stamp};
@@ -43,6 +43,8 @@ pub(super) struct Outcome {
 pub(super) enum Setback {
     /// The row that it began by waiting for stayed busy.
     StillBusy,
+    /// It had closed its orders, and then met a busy stock row.
+    Company,
     /// Some order among these met a lock.
     Contended(Error),
     /// Some order among these is refused.
@@ -55,6 +57,9 @@ pub(super) struct Batch<'a> {
     pub sweep: &'a Sweep<'a>,
     pub moment: &'a Moment,
     pub stock_turn: &'a Mutex<()>,
+    /// It then closes its orders before it locks their stock, which halves the time that it holds
+    /// those rows. But one that is busy costs the whole batch.
+    pub expects_no_company: bool,
 }
 
 impl Batch<'_> {
@@ -87,16 +92,36 @@ impl Batch<'_> {
             return Ok(outcome);
         }
 
+        let shop = self.sweep.shop;
+        let mut wanted =
+            sums(shop.stock.len(), outcome.closed.iter().map(|closable| &closable.basket));
+        let closes_first = self.expects_no_company && lead.is_none() && !shop.has_refund_locks();
+        if closes_first {
+            self.close(connection, &outcome.closed).await.map_err(while_writing)?;
+            connection.allow_skipping().await.map_err(while_reading)?;
+        }
+
         let _turn = tokio::time::timeout(LONGEST_TURN, self.stock_turn.lock()).await;
         let held_since = led_at.unwrap_or_else(Instant::now);
-        let shop = self.sweep.shop;
         let claimed = keys(outcome.closed.iter().map(|closable| &closable.order));
         shop.lock_for_refunds(connection, &claimed, self.moment).await.map_err(while_writing)?;
-        self.claim_stock(connection, &mut outcome).await.map_err(while_reading)?;
+        let absent = self.lock_stock(connection, &wanted).await.map_err(while_reading)?;
+        if closes_first && absent.values().any(|absence| *absence == Absence::Busy) {
+            return Err(Setback::Company);
+        }
+        if !absent.is_empty() {
+            self.set_aside(connection, &mut outcome, &absent).await.map_err(while_reading)?;
+            wanted = sums(shop.stock.len(), outcome.closed.iter().map(|closable| &closable.basket));
+        }
         if outcome.closed.is_empty() {
             return Ok(outcome);
         }
-        self.write(connection, &outcome.closed).await.map_err(while_writing)?;
+        let closed = match closes_first {
+            true => connection.refuse_to_wait().await,
+            false => self.close(connection, &outcome.closed).await,
+        };
+        closed.map_err(while_writing)?;
+        self.give_back(connection, &outcome.closed, &wanted).await.map_err(while_writing)?;
         connection.commit().await.map_err(|error| match error.kind {
             ErrorKind::Unavailable => {
                 let orders = keys(outcome.closed.iter().map(|closable| &closable.order));
@@ -145,12 +170,13 @@ impl Batch<'_> {
         Ok(Outcome { closed: closable, busy, reopened, failed, held: Duration::ZERO })
     }
 
-    /// Locks the stock rows, and sets aside the orders that need a busy one.
-    async fn claim_stock(&self, connection: &mut Connection, outcome: &mut Outcome) -> Result<()> {
-        let absent = self.lock_stock(connection, &outcome.closed).await?;
-        if absent.is_empty() {
-            return Ok(());
-        }
+    /// Defers the orders that need a busy row, and takes rows that are gone out of the others.
+    async fn set_aside(
+        &self,
+        connection: &mut Connection,
+        outcome: &mut Outcome,
+        absent: &HashMap<StockRow, Absence>,
+    ) -> Result<()> {
         let (mut outdated, mut changed) = (Vec::new(), Vec::new());
         for mut closable in std::mem::take(&mut outcome.closed) {
             let mut rows = closable.basket.returns.iter().map(|(row, _)| row);
@@ -159,7 +185,7 @@ impl Batch<'_> {
                 outcome.busy.push((closable.order, Blocker::Stock(row.clone())));
                 continue;
             }
-            if closable.leave_out(&absent) {
+            if closable.leave_out(absent) {
                 outdated.push(closable.order.key.clone());
                 changed.push(outcome.closed.len());
             }
@@ -174,16 +200,16 @@ impl Batch<'_> {
         self.journal(connection, &changed).await
     }
 
+    /// Gives the rows that it did not get.
     async fn lock_stock(
         &self,
         connection: &mut Connection,
-        orders: &[Closable],
+        wanted: &[Sums],
     ) -> Result<HashMap<StockRow, Absence>> {
         let shop = self.sweep.shop;
-        let wanted = sums(shop.stock.len(), orders.iter().map(|closable| &closable.basket));
         let mut absent = HashMap::new();
-        for (table, rows) in wanted.into_iter().enumerate() {
-            let mut keys: Vec<_> = rows.into_iter().map(|(key, _)| key).collect();
+        for (table, rows) in wanted.iter().enumerate() {
+            let mut keys: Vec<_> = rows.iter().map(|(key, _)| key.as_str()).collect();
             let locked =
                 shop.stock[table].lock(connection, &keys, IfBusy::Skip, self.moment).await?;
             keys.retain(|key| !locked.contains(*key));
@@ -193,16 +219,24 @@ impl Batch<'_> {
         Ok(absent)
     }
 
-    async fn write(&self, connection: &mut Connection, orders: &[Closable]) -> Result<()> {
-        let shop = self.sweep.shop;
+    async fn close(&self, connection: &mut Connection, orders: &[Closable]) -> Result<()> {
         let keys = keys(orders.iter().map(|closable| &closable.order));
         connection.refuse_to_wait().await?;
-        shop.orders.close(connection, &keys, self.moment).await?;
-        let sums = sums(shop.stock.len(), orders.iter().map(|closable| &closable.basket));
+        self.sweep.shop.orders.close(connection, &keys, self.moment).await
+    }
+
+    async fn give_back(
+        &self,
+        connection: &mut Connection,
+        orders: &[Closable],
+        sums: &[Sums],
+    ) -> Result<()> {
+        let shop = self.sweep.shop;
         for (stock, sums) in shop.stock.iter().zip(sums) {
-            stock.restore(connection, &sums, self.moment).await?;
+            stock.restore(connection, sums, self.moment).await?;
         }
-        shop.refund(connection, &keys, self.moment).await
+        shop.refund(connection, &keys(orders.iter().map(|closable| &closable.order)), self.moment)
+            .await
     }
 
     async fn journal(&self, connection: &mut Connection, orders: &[&Closable]) -> Result<()> {

@@ -12,6 +12,14 @@ use crate::store::{Connection, Order, pauses};
 const MOST_LOCKS_MET: u32 = 32;
 const NAP: Duration = Duration::from_millis(50);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    Main,
+    /// Stands down while checkouts are about: two lanes would hand the stock rows to each other,
+    /// and leave no gap for a checkout to finish in.
+    Helper,
+}
+
 impl Sweep<'_> {
     /// Comes before every batch, with no transaction open.
     pub(super) async fn checkpoint(&self, connection: &mut Connection) -> Result<Moment, Halt> {
@@ -37,9 +45,17 @@ impl Pass<'_> {
         &self,
         connection: &mut Connection,
         most_waiting: usize,
+        role: Role,
     ) -> Result<(), Halt> {
         let worked = async {
             while !self.is_halting.get() && self.ledger.borrow().waiting.len() < most_waiting {
+                if role == Role::Helper
+                    && self.pace.borrow().has_company()
+                    && !self.backlog.borrow().is_empty()
+                {
+                    self.rest(NAP).await?;
+                    continue;
+                }
                 let most =
                     self.sweep.gate.map_or(usize::MAX, |gate| gate.batch_size).min(self.room());
                 let candidates = self.backlog.borrow_mut().take(most)?;
@@ -66,7 +82,13 @@ impl Pass<'_> {
             let rest = self.pace.borrow().rest();
             self.rest(rest).await?;
             let moment = self.sweep.checkpoint(connection).await?;
-            let batch = Batch { sweep: self.sweep, moment: &moment, stock_turn: &self.stock_turn };
+            let expects_no_company = self.pace.borrow().expects_no_company();
+            let batch = Batch {
+                sweep: self.sweep,
+                moment: &moment,
+                stock_turn: &self.stock_turn,
+                expects_no_company,
+            };
             let result = batch.run(connection, &orders, lead).await;
 
             let (mut ledger, now) = (self.ledger.borrow_mut(), moment.now.to_utc());
@@ -82,6 +104,11 @@ impl Pass<'_> {
                         lead.is_some() || !outcome.busy.is_empty(),
                     );
                     ledger.enter(outcome, self.sweep.shop, now);
+                }
+                Err(Setback::Company) => {
+                    let mut pace = self.pace.borrow_mut();
+                    pace.meet_company();
+                    split(orders.len().div_ceil(pace.size()));
                 }
                 Err(Setback::BadData(_)) if orders.len() > 1 => split(2),
                 Err(Setback::BadData(error)) => {

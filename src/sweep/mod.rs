@@ -24,6 +24,7 @@ use tokio::sync::Mutex;
 
 use self::backlog::Backlog;
 pub(crate) use self::doubt::Doubt;
+use self::lane::Role;
 pub(crate) use self::ledger::FailedOrder;
 use self::ledger::Ledger;
 use self::pace::Pace;
@@ -172,9 +173,14 @@ impl Pass<'_> {
             while !self.backlog.borrow().is_empty() && self.room() > 0 {
                 let most_waiting = self.ledger.borrow().waiting.len() + WAITING_STEP;
                 let other = async {
-                    if has_second { self.lane(&mut second, most_waiting).await } else { Ok(()) }
+                    if has_second {
+                        self.lane(&mut second, most_waiting, Role::Helper).await
+                    } else {
+                        Ok(())
+                    }
                 };
-                let (one, other) = tokio::join!(self.lane(connection, most_waiting), other);
+                let (one, other) =
+                    tokio::join!(self.lane(connection, most_waiting, Role::Main), other);
                 one.and(other)?;
                 if !self.backlog.borrow().is_empty() {
                     self.retry_briefly(connection).await?;

@@ -11,9 +11,10 @@ const FIRST_SIZE: usize = 200;
 /// Below this, a batch's time is its round trips and its commit, and shrinking gains nothing.
 const SMALLEST_SIZE: usize = 100;
 /// How long a batch aims to hold stock rows.
-const HOLD: Duration = Duration::from_millis(15);
-/// The same, for a second after a checkout was met.
+const HOLD: Duration = Duration::from_millis(20);
+/// The same, after a checkout was met.
 const HOLD_IN_COMPANY: Duration = Duration::from_millis(8);
+const COMPANY_STAYS: Duration = Duration::from_secs(5);
 /// With `max_rate`, so that a second's orders do not reach the read replicas as one burst.
 const BATCHES_A_SECOND: usize = 10;
 
@@ -47,15 +48,30 @@ impl Pace {
         self.next_at.saturating_duration_since(Instant::now())
     }
 
+    /// The first batch, which is the only one of most ticks, makes no such bet.
+    pub fn expects_no_company(&self) -> bool {
+        self.size > FIRST_SIZE && !self.has_company()
+    }
+
+    pub fn has_company(&self) -> bool {
+        self.met_company_at.is_some_and(|at| at.elapsed() < COMPANY_STAYS)
+    }
+
+    pub fn meet_company(&mut self) {
+        if !self.has_company() {
+            self.size = self.size.min(FIRST_SIZE);
+        }
+        self.met_company_at = Some(Instant::now());
+    }
+
     /// Takes in a batch that has just ended.
     pub fn learn(&mut self, closed: usize, held: Duration, met_company: bool) {
         let now = Instant::now();
         if met_company {
-            self.met_company_at = Some(now);
+            self.meet_company();
         }
-        let has_company = self.met_company_at.is_some_and(|at| now - at < Duration::from_secs(1));
         if closed * 2 >= self.size && !held.is_zero() {
-            let aim = if has_company { HOLD_IN_COMPANY } else { HOLD };
+            let aim = if self.has_company() { HOLD_IN_COMPANY } else { HOLD };
             let fitting = (closed as f64 * aim.div_duration_f64(held)) as usize;
             self.size =
                 self.size.midpoint(fitting.min(self.size * 3)).max(SMALLEST_SIZE).min(self.largest);
@@ -89,9 +105,9 @@ mod tests {
 
     #[test]
     fn batches_settle_at_the_size_that_holds_stock_for_the_time_aimed_at() {
-        let each = HOLD / 600;
-        assert!((595..=600).contains(&settled_size(1000, each, false)));
-        assert!(settled_size(1000, each, true) < 400);
+        let each = HOLD / 500;
+        assert!((495..=500).contains(&settled_size(1000, each, false)));
+        assert!(settled_size(1000, each, true) < 250);
         assert_eq!(settled_size(1000, Duration::from_millis(50), false), SMALLEST_SIZE);
         assert_eq!(settled_size(1, each, false), 1);
     }

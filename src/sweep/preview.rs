@@ -123,7 +123,7 @@ async fn with_real_rows(
         .into_iter()
         .enumerate()
     {
-        let keys: Vec<_> = rows.into_iter().map(|(key, _)| key).collect();
+        let keys: Vec<_> = rows.iter().map(|(key, _)| key.as_str()).collect();
         absent.extend(absences(connection, shop, table, &keys, moment).await?);
     }
     let by_key = |mut closable: Closable| {

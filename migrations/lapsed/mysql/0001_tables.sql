@@ -30,8 +30,8 @@ CREATE TABLE IF NOT EXISTS lapsed_closures (
     replica      TEXT NOT NULL,
     -- JSON: [[table, key, quantity], ...]
     stock        MEDIUMTEXT NOT NULL,
-    PRIMARY KEY (orders_table, order_key, closed_at),
-    KEY lapsed_closures_by_age (orders_table, pending, closed_at)
+    PRIMARY KEY (order_key, orders_table, closed_at),
+    KEY lapsed_closures_by_age (pending, closed_at)
 ) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4;
 
 CREATE TABLE IF NOT EXISTS lapsed_holds (

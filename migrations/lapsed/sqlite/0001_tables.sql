@@ -29,9 +29,9 @@ CREATE TABLE IF NOT EXISTS lapsed_closures (
     replica      TEXT NOT NULL,
     -- JSON: [[table, key, quantity], ...]
     stock        TEXT NOT NULL,
-    PRIMARY KEY (orders_table, order_key, closed_at)
+    PRIMARY KEY (order_key, orders_table, closed_at)
 ) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS lapsed_closures_by_age ON lapsed_closures (orders_table, pending, closed_at);
+CREATE INDEX IF NOT EXISTS lapsed_closures_by_age ON lapsed_closures (pending, closed_at);
 
 CREATE TABLE IF NOT EXISTS lapsed_holds (
     orders_table TEXT NOT NULL,

@@ -49,6 +49,9 @@ pub(super) trait Transactions {
     fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String;
     fn begin(&self, manner: Manner) -> String;
     fn refuse_to_wait(&self) -> &'static str;
+    fn allow_skipping(&self) -> &'static str {
+        ""
+    }
     /// Follows COMMIT and ROLLBACK.
     fn after_transaction(&self) -> &'static str {
         ""

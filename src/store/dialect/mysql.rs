@@ -10,7 +10,7 @@ use super::{
 };
 use crate::store::catalog::{ColumnType, Kind, TableName};
 use crate::store::row::Row;
-use crate::store::sql::{Param, Sql, sql};
+use crate::store::sql::{Param, Part, Piece, Sql, sql};
 use crate::zone::Zone;
 
 pub(in crate::store) struct MySql {
@@ -55,9 +55,14 @@ impl Transactions for MySql {
         }
     }
 
-    /// Only after the locking reads, as it breaks SKIP LOCKED. MySQL cannot go below a second.
+    /// MySQL cannot go below a second.
     fn refuse_to_wait(&self) -> &'static str {
         if self.is_mariadb { "SET innodb_lock_wait_timeout = 0, lock_wait_timeout = 0" } else { "" }
+    }
+
+    /// With no wait at all, MariaDB fails where it should skip.
+    fn allow_skipping(&self) -> &'static str {
+        if self.is_mariadb { "SET innodb_lock_wait_timeout = 1" } else { "" }
     }
 
     fn after_transaction(&self) -> &'static str {
@@ -79,16 +84,16 @@ impl Transactions for MySql {
 }
 
 impl MySql {
-    fn parameter(of: &ColumnType, key: &str) -> Option<Sql> {
+    fn parameter(of: &ColumnType, key: &str) -> Option<Piece> {
         Some(match of.kind {
             Kind::Integer | Kind::Unsigned => match key.parse() {
-                Ok(signed) => sql!("{key}", key = Param::Int(Some(signed))),
-                Err(_) => sql!("{key}", key = Param::Unsigned(key.parse().ok()?)),
+                Ok(signed) => Param::Int(Some(signed)).piece(),
+                Err(_) => Param::Unsigned(key.parse().ok()?).piece(),
             },
-            Kind::Binary => sql!("UNHEX({key})", key),
+            Kind::Binary => sql!("UNHEX({key})", key).piece(),
             // Text and a decimal would be compared as floating-point numbers.
-            Kind::Decimal => sql!("CAST({key} AS DECIMAL(58, 28))", key),
-            _ => sql!("{key}", key),
+            Kind::Decimal => sql!("CAST({key} AS DECIMAL(58, 28))", key).piece(),
+            _ => key.piece(),
         })
     }
 }

@@ -8,6 +8,10 @@ use crate::store::fragment::{Fragment, Placeholder};
 use crate::store::sql::{Sql, sql};
 
 impl Shop {
+    pub fn has_refund_locks(&self) -> bool {
+        !self.on_close_locks.is_empty()
+    }
+
     /// Fails as `Contended` if someone holds a row that the refunds will write.
     pub async fn lock_for_refunds(
         &self,

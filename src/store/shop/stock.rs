@@ -101,7 +101,7 @@ impl Stock {
     pub async fn restore(
         &self,
         connection: &mut Connection,
-        sums: &[(&str, Decimal)],
+        sums: &[(String, Decimal)],
         moment: &Moment,
     ) -> Result<()> {
         let key = &self.mapping.restore.key;
@@ -126,7 +126,7 @@ impl Stock {
     pub(super) fn restore_statements(
         &self,
         connection: &Connection,
-        sums: &[(&str, Decimal)],
+        sums: &[(String, Decimal)],
         moment: &Moment,
     ) -> Vec<Sql> {
         let dialect = connection.dialect();
@@ -142,7 +142,7 @@ impl Stock {
             })
         };
         let quantities: Vec<_> = sums.iter().map(|(_, sum)| sum.normalize().to_string()).collect();
-        let keys = sums.iter().map(|(key, _)| *key);
+        let keys = sums.iter().map(|(key, _)| key.as_str());
         if self.assigns_in_order && !sums.is_empty() {
             let mut by_quantity = BTreeMap::<_, Vec<_>>::new();
             for (key, quantity) in keys.zip(&quantities) {

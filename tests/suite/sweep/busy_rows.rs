@@ -15,6 +15,7 @@ on! { [mysql, postgres]:
     a_payment_between_the_scan_and_the_close_wins,
     a_payment_row_that_commits_at_any_point_of_the_locking_keeps_its_order,
     a_product_that_stays_busy_defers_its_orders_alone,
+    a_busy_product_deep_in_a_quiet_backlog_loses_nothing,
     a_product_that_is_freed_gets_its_stock_in_the_same_sweep,
     a_checkout_that_holds_a_refunded_row_is_never_a_deadlocks_victim,
     a_product_in_every_order_drains_beside_its_buyers,
@@ -69,6 +70,22 @@ fn a_product_that_stays_busy_defers_its_orders_alone(engine: Engine) {
     checkout.run("COMMIT");
     assert_eq!(shop.sweep().counts(), [1, 0, 0]);
     assert_eq!([shop.stock(1), shop.stock(2)], [9, 5]);
+}
+
+fn a_busy_product_deep_in_a_quiet_backlog_loses_nothing(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(4000);
+    shop.product(11, 0);
+    shop.run("INSERT INTO sample_order_items VALUES (2500, 99, 1), (3500, 11, 7)");
+    let mut checkout = shop.begin("UPDATE sample_products SET name = 'sold' WHERE id = 11");
+
+    let mut sweep = Replica::start(&mut shop.command(&["sweep"]));
+    eventually("the others are closed", || shop.count("closed") == 3999);
+    checkout.run("COMMIT");
+    assert_eq!(sweep.wait_for_exit(), Some(0));
+    assert_eq!(sweep.events("product_missing").len(), 1);
+    shop.run("DELETE FROM sample_order_items WHERE product_id = 99");
+    shop.assert_drained(4000);
 }
 
 fn a_product_that_is_freed_gets_its_stock_in_the_same_sweep(engine: Engine) {
