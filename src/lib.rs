@@ -30,6 +30,10 @@ mod zone;
 
 pub use store::{Database, Error as DatabaseError};
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/locks.md")]
+struct LocksPage;
+
 /// Property tests draw the same cases at every run, unless `PROPTEST_RNG_SEED` asks for others.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -9,7 +9,7 @@ use super::field::{self, Field};
 use super::{DueOrder, Moment, Orders, Shop, Stock};
 use crate::store::catalog::{ColumnType, Kind, Table};
 use crate::store::connection::Connection;
-use crate::store::error::Result;
+use crate::store::error::{Error, Result};
 use crate::store::fragment::{Fragment, Syntax};
 use crate::store::mapping::{self, ItemSource};
 use crate::store::sql::{Sql, sql};
@@ -64,6 +64,22 @@ impl Lines {
         };
         let order = column("shop.items.order", &mapping.order).await?;
         let quantity = column("shop.items.quantity", &mapping.quantity).await?;
+        // Bytes travel as hex, which would pass for another number, or match no line.
+        if quantity.of.kind == Kind::Binary {
+            let problem = format!(
+                "{} holds bytes; name a number, or CAST it in shop.items.query",
+                quantity.name
+            );
+            return Err(Error::mismatch("shop.items.quantity", problem));
+        }
+        let reference = &orders.reference;
+        if (order.of.kind == Kind::Binary) != (reference.of.kind == Kind::Binary) {
+            let problem = format!(
+                "{} is a {}, but the order's {} is a {}; convert it in shop.items.query",
+                order.name, order.of.name, reference.name, reference.of.name
+            );
+            return Err(Error::mismatch("shop.items.order", problem));
+        }
         let mut items = Vec::new();
         for stock in stock {
             items.push(column(&format!("{}.item", stock.mapping.path), &stock.mapping.item).await?);
@@ -149,10 +165,24 @@ async fn derived_column(
     let types = connection.describe(&query).await;
     let types = types.map_err(|error| error.blaming(key, "name a column of shop.items.query"))?;
     field.of = dialect.column_type(types.first().map_or("", String::as_str));
-    if connection.database().syntax() == Syntax::Sqlite {
+    match (connection.database().syntax(), field.of.kind) {
         // An expression has no declared type, whatever the driver infers.
-        field.of.kind = Kind::Dynamic;
-        field::settle_type(connection, from, &mut field).await?;
+        (Syntax::Sqlite, _) => {
+            field.of.kind = Kind::Dynamic;
+            field::settle_type(connection, from, &mut field).await?;
+        }
+        // The driver takes text in a `_bin` collation, which JSON functions give, for bytes.
+        (Syntax::MySql, Kind::Binary) => {
+            let charset = sql!(
+                "SELECT CHARSET(MAX({column})) FROM {from} WHERE 1 = 0",
+                column = field.sql,
+                from
+            );
+            if connection.one(&charset).await?.text() != "binary" {
+                field.of = ColumnType::text();
+            }
+        }
+        _ => {}
     }
     Ok(field)
 }

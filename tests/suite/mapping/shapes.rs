@@ -56,6 +56,37 @@ fn unsigned_keys_a_bit_column_and_a_version() {
     assert_eq!(shop.run("SELECT SUM(count) FROM trade_item"), "2");
 }
 
+#[test]
+fn binary_keys_are_bytes_and_a_binary_collation_is_text() {
+    let shop = Shop::empty(Engine::MySql);
+    shop.run(
+        "CREATE TABLE orders (id BINARY(2) PRIMARY KEY, code VARCHAR(9) COLLATE utf8mb4_bin UNIQUE, state INT, made TIMESTAMP);
+         CREATE TABLE items (order_id BINARY(2), code VARCHAR(9) COLLATE utf8mb4_bin, sku BINARY(2), n VARCHAR(9) COLLATE utf8mb4_bin, raw VARBINARY(9));
+         CREATE TABLE skus (id BINARY(2) PRIMARY KEY, stock INT);
+         INSERT INTO orders VALUES (x'ff00', 'A1', 0, {3h ago}); INSERT INTO skus VALUES (x'00fe', 8);
+         INSERT INTO items VALUES (x'ff00', 'A1', x'00fe', '2', '2')",
+    );
+    shop.configure(
+        "close.reopened = 'close'
+         [shop]
+         orders = { table = 'orders', key = 'id', placed_at = 'made', unpaid = 'state = 0', close = 'state = 1' }
+         items.query = 'SELECT * FROM items'
+         stock = [{ table = 'skus', key = 'id', item = 'sku', restore = 'stock = stock + {quantity}' }]",
+    );
+    for (order, references, quantity, exit, stock) in [
+        ("order_id", "id", "n", 0, "10"),
+        ("code", "code", "n", 0, "12"),
+        ("code", "id", "n", 78, "12"),
+        ("order_id", "id", "raw", 78, "12"),
+    ] {
+        shop.run("UPDATE orders SET state = 0, made = {3h ago}");
+        shop.configure(&format!("shop.items = {{ order = '{order}', references = '{references}', quantity = '{quantity}' }}"));
+
+        shop.lapsed("sweep").exits(exit);
+        assert_eq!(shop.run("SELECT stock FROM skus"), stock);
+    }
+}
+
 fn two_stock_tables_for_one_line(engine: Engine) {
     let shop = Shop::usual(engine);
     shop.run(
