@@ -61,7 +61,7 @@ impl FromStr for Zone {
         let upper = text.to_ascii_uppercase();
         let offset = upper.trim_start_matches("UTC").trim_start_matches("GMT");
         // CST, EST and the like each name several zones, or one without its daylight saving.
-        let is_clear = text.contains('/') || offset.is_empty();
+        let is_clear = text.len() > 3 || !upper.ends_with('T') || offset.is_empty();
         let named = TZ_VARIANTS.iter().find(|zone| zone.name().eq_ignore_ascii_case(text));
         match (parse_offset(offset), named) {
             (Some(offset), _) => Ok(Self::Fixed(offset)),
@@ -149,7 +149,7 @@ mod tests {
 
     #[test]
     fn zones_are_read_as_people_write_them() {
-        for text in ["+08:00", "+8", "+0800", "UTC+8", "GMT+08:00", "asia/shanghai"] {
+        for text in ["+08:00", "+8", "+0800", "UTC+8", "GMT+08:00", "asia/shanghai", "PRC"] {
             assert_eq!(cutoff(text, "2026-01-01T00:00:00Z"), "2026-01-01 08:00:00", "{text}");
         }
         for text in ["CST", "EST", "Beijing", "8", "+25:00", "+", "+530", ""] {

@@ -1,15 +1,22 @@
 //! Findings about the orders themselves: their dates, and how many the first sweep would close.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::Findings;
-use crate::config::Config;
+use crate::config::{Config, duration};
 use crate::report::{Page, count};
-use crate::store::shop::Facts;
+use crate::store::shop::{Facts, Moment};
 use crate::store::{Connection, Result, Shop};
+use crate::sweep::Scope;
+use crate::sweep::preview::preview;
+use crate::zone::Zone;
 
 /// An order this far past its limit was left open on purpose, or its stock was counted anew since.
 const STALE: TimeDelta = TimeDelta::days(7);
+/// How many due orders are looked at line by line.
+const SAMPLE: usize = 1000;
 
 impl Findings {
     pub(super) async fn orders(
@@ -19,10 +26,42 @@ impl Findings {
         config: &Config,
     ) -> Result<()> {
         let moment = shop.moment(reader).await?;
-        let (now, page) = (moment.now.to_utc(), Page::new(config.database.zone, moment.now));
+        self.limits(shop, config, moment.now.to_utc());
+        self.dates(reader, shop, config, &moment).await?;
+        self.due(reader, shop, config, &moment).await?;
+        self.lines(reader, shop, config).await
+    }
+
+    fn limits(&mut self, shop: &Shop, config: &Config, now: DateTime<Utc>) {
+        if let Some(limit) = config.mapping.limits.shortest().filter(|limit| limit.as_secs() < 60) {
+            self.warn(
+                "limits",
+                format!(
+                    "a limit of {} leaves a buyer no time to pay; check its unit in [close]",
+                    duration::show(limit)
+                ),
+            );
+        }
+        if shop.orders.floor > now {
+            self.warn("limits", "close.ignore_before is in the future, so no order placed so far will close; check its year");
+        }
+    }
+
+    async fn dates(
+        &mut self,
+        reader: &mut Connection,
+        shop: &Shop,
+        config: &Config,
+        moment: &Moment,
+    ) -> Result<()> {
+        let page = Page::new(config.database.zone, moment.now);
+        let differs = |zone: &Zone| zone.offset_at(moment.now.to_utc()) != *moment.now.offset();
+        if let Some(zone) = config.database.jdbc_zone.filter(differs) {
+            self.warn("dates", format!("the JDBC URL says that the shop writes its times in {zone}, but shop.timezone does not; make them agree"));
+        }
         let fix = "correct shop.timezone, or shop.orders.placed_at_unit for an epoch";
 
-        let oddities = shop.orders.oddities(reader, &moment).await?;
+        let oddities = shop.orders.oddities(reader, moment).await?;
         if oddities.future > 0 {
             let newest =
                 oddities.newest.map(|at| format!(", up to {}", page.when(at))).unwrap_or_default();
@@ -46,14 +85,26 @@ impl Findings {
             let undated = count(oddities.undated, "unpaid order");
             self.warn("dates", format!("{undated} without a date (NULL or zero) will never close; date or close them in the shop"));
         }
+        Ok(())
+    }
 
+    async fn due(
+        &mut self,
+        reader: &mut Connection,
+        shop: &Shop,
+        config: &Config,
+        moment: &Moment,
+    ) -> Result<()> {
+        let (now, page) = (moment.now.to_utc(), Page::new(config.database.zone, moment.now));
+        let mut by_rule = BTreeMap::<String, u64>::new();
         let (mut due, mut stale, mut oldest) = (0_u64, 0_u64, None::<DateTime<Utc>>);
         let mut add = |facts: Facts| {
             due += 1;
             stale += u64::from(facts.due_at().is_some_and(|due_at| now - due_at > STALE));
             oldest = oldest.into_iter().chain(facts.placed_at).min();
+            *by_rule.entry(facts.rule).or_default() += 1;
         };
-        shop.orders.each_due(reader, &moment, &mut add).await?;
+        shop.orders.each_due(reader, moment, &mut add).await?;
         let oldest =
             oldest.map(|at| format!(", the oldest placed {}", page.when(at))).unwrap_or_default();
         let summary = format!("{} due{oldest}", count(due, "order"));
@@ -65,6 +116,45 @@ impl Findings {
             self.warn("due", format!("{summary}; {stale} over a week ago: {fix}"));
         } else {
             self.ok("due", summary);
+        }
+        if due > 0 && !config.mapping.limits.rules.is_empty() {
+            self.ok(
+                "due",
+                Vec::from_iter(by_rule.iter().map(|(rule, due)| format!("{due} by {rule}")))
+                    .join(", "),
+            );
+        }
+        Ok(())
+    }
+
+    async fn lines(&mut self, reader: &mut Connection, shop: &Shop, config: &Config) -> Result<()> {
+        let oldest = preview(
+            reader,
+            shop,
+            &config.sweep,
+            &Scope { limit: Some(SAMPLE), ..Scope::default() },
+        )
+        .await?;
+        if oldest.without_stock > 0 {
+            let fix = "if they should, correct order, references and quantity in [shop.items], or item in [[shop.stock]]";
+            self.warn(
+                "lines",
+                format!(
+                    "{} of the {} oldest due orders would return no stock; {fix}",
+                    oldest.without_stock, oldest.due
+                ),
+            );
+        }
+        if let Some(first) = oldest.failures.first() {
+            self.warn(
+                "lines",
+                format!(
+                    "{} would fail, such as {}: {}",
+                    count(oldest.failures.len(), "order"),
+                    first.order,
+                    first.error
+                ),
+            );
         }
         Ok(())
     }

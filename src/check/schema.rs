@@ -35,6 +35,14 @@ impl Findings {
                 ),
             );
         }
+        for (key, words) in shop.coercions(reader).await? {
+            self.warn("mapping", format!("{key} compares text with a number, and may match the wrong rows ({words}); write the value as its column holds it"));
+        }
+        match shop.after_close(reader).await? {
+            Some((true, _)) => self.warn("mapping", "shop.orders.close leaves an order matching `unpaid`, so every order would fail; make it change what `unpaid` tests"),
+            Some((_, false)) => self.warn("mapping", "shop.orders.close does not make an order match `closed`; one of the two has the wrong status"),
+            _ => {}
+        }
         Ok(true)
     }
 

@@ -90,11 +90,11 @@ pub(super) enum Command {
         /// From this time ("2026-01-31 12:00", in the shop's zone), or this long ago ("2h")
         #[arg(long, value_name = "WHEN", value_parser = When::parse)]
         since: Option<When>,
-        /// Up to this time, or this long ago
+        /// Before this time (a date means its start), or this long ago
         #[arg(long, value_name = "WHEN", value_parser = When::parse)]
         until: Option<When>,
         /// The most runs, and the most orders
-        #[arg(long, value_name = "N", default_value = "20")]
+        #[arg(long, value_name = "N", default_value = "20", value_parser = at_least_one)]
         limit: NonZeroUsize,
     },
     /// Stop closing orders, on all replicas
@@ -122,7 +122,7 @@ pub(super) struct SweepArgs {
     #[arg(long)]
     pub dry_run: bool,
     /// Close at most this many, oldest first
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = at_least_one)]
     pub limit: Option<NonZeroUsize>,
     /// Close only this order, which must be due; may be repeated
     #[arg(long, value_name = "NUMBER")]
@@ -151,6 +151,10 @@ impl When {
             Self::At(time) => time.instant(zone.unwrap_or(Zone::Fixed(*now.offset()))),
         }
     }
+}
+
+fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "write a whole number above zero")
 }
 
 fn short_text(text: &str) -> Result<String, String> {

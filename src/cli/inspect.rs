@@ -23,7 +23,7 @@ pub(super) async fn init(url: &str, password_file: Option<&Path>, output: &Outpu
         set.map_err(|problem| Failure::config("--password-file", problem))?;
     }
     let mut connection = Connection::new(&Database::at(&location)?.read_only());
-    let draft = crate::init::draft(&mut connection, &location).await;
+    let draft = crate::init::draft(&mut connection, &location, password_file).await;
     connection.close().await;
     let draft = draft?;
     output.result(&draft, &draft.config).map(|()| Exit::Done)

@@ -44,6 +44,8 @@ pub(super) async fn pause(
     let table = Shop::name(connection, &config.mapping).await?;
     migrate::upgrade(connection).await?;
     let now = connection.now().await?;
+    let earlier = pauses::current(connection, &table, now.to_utc()).await?;
+    let reason = reason.or(earlier.and_then(|earlier| earlier.reason));
     let pause = Pause {
         reason,
         since: now.to_utc(),

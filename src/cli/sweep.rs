@@ -26,6 +26,7 @@ struct Summary {
     #[serde(flatten)]
     counts: Counts,
     duration_ms: u64,
+    gate_failures: u64,
     /// The first hundred.
     failures: Vec<FailedOrder>,
     /// Why it ended early.
@@ -94,6 +95,7 @@ pub(super) async fn run(
         &Summary {
             counts: run.counts,
             duration_ms: run.duration_ms,
+            gate_failures: report.gate_failures,
             failures: report.failures,
             error,
         },
@@ -209,6 +211,12 @@ impl Report for Summary {
             count(closed, "order"),
             self.duration_ms
         ));
+        if self.gate_failures > 0 {
+            page.line(format!(
+                "{} to the gate failed, so those orders stay open.",
+                count(self.gate_failures, "request")
+            ));
+        }
         page.table(
             ["FAILED", "ERROR"],
             self.failures.iter().map(|failure| [failure.order.clone(), failure.error.clone()]),

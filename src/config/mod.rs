@@ -75,6 +75,7 @@ impl Config {
         ];
         let webhook =
             root.optional_child("webhook", &["url", "secret", "secret_file", "timeout"])?;
+        let gate = gate(&root, &files)?;
         let metrics = root.optional_child("metrics", &["listen"])?;
         Ok(Self {
             schedule: root.child("schedule", &["cron"])?.required("cron", str::parse)?,
@@ -86,12 +87,13 @@ impl Config {
                     "reopened",
                     section::one_of(&[("leave", Reopened::Leave), ("close", Reopened::Close)]),
                 )?,
+                has_gate: gate.is_some(),
                 has_webhook: webhook.is_some(),
             },
             keep: root.child("journal", &["keep"])?.required("keep", duration::parse)?,
             log_format: log.required("format", section::one_of(&formats))?,
             log_level: log.required("level", section::one_of(&levels))?,
-            gate: gate(&root, &files)?,
+            gate,
             webhook: webhook.map(|section| endpoint(&section, &files)).transpose()?,
             metrics: metrics
                 .map(|section| section.required("listen", listen_address))

@@ -2,6 +2,7 @@
 
 use super::section::{Parsed, Section, filled, one_of};
 use super::{Result, duration};
+use crate::failure::Failure;
 use crate::store::Placeholder::{self, Now, Order, Orders, Quantity};
 use crate::store::catalog::{TableName, unquote};
 use crate::store::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
@@ -36,6 +37,13 @@ pub(super) fn read(
             "items",
             "is missing, and stock returns by the order's lines; add [shop.items]",
         ));
+    }
+    for (place, later) in stock.iter().enumerate() {
+        if let Some(earlier) = stock[..place].iter().find(|earlier| earlier.overlaps(later)) {
+            let problem =
+                format!("repeats {}, so stock would return twice; remove one", earlier.path);
+            return Err(Failure::config(&later.path, problem));
+        }
     }
     Ok(Mapping {
         is_sample,
@@ -93,13 +101,14 @@ impl Reader<'_> {
     }
 
     fn stock(&self, section: &Section<'_>) -> Result<mapping::Stock> {
-        let restore =
-            |text: &str| match self.changes(&section.key("restore"), text, &[Quantity, Now])? {
-                restore if restore.uses(Quantity) => Ok(restore),
+        let restore = |text: &str| {
+            match self.changes(&section.key("restore"), text, &[Quantity, Now])? {
+                restore if restore.uses(Quantity) && restore.adjusts_a_column_by(Quantity) => Ok(restore),
                 _ => {
-                    Err("never uses {quantity}; write it as \"stock = stock + {quantity}\"".into())
+                    Err("must change a column's present value by {quantity}; write it as \"stock = stock + {quantity}\"".into())
                 }
-            };
+            }
+        };
         Ok(mapping::Stock {
             path: section.path.clone(),
             table: section.required("table", |text| self.table(text))?,
@@ -202,6 +211,7 @@ impl Reader<'_> {
         match (statement.uses(Orders), statement.uses(Order)) {
             (true, true) => Err("uses both {orders} and {order}; keep one".into()),
             (false, false) => Err("names no order; add `order_id IN ({orders})` or `order_id = {order}`, outside any quotes".into()),
+            _ if statement.takes_orders_for_one_value() => Err("uses {orders}, which is a list, as one value; write `IN ({orders})`".into()),
             _ => Ok(statement),
         }
     }

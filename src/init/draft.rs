@@ -44,7 +44,7 @@ pub(super) async fn mapping(
     let placed_at = guess.as_ref().and_then(|guess| guess::placed_at(guess.orders));
     let mut sections = vec![format!(
         "[shop]\n{}# Coupons and points that a close must return:\n# on_close = [\"UPDATE coupons SET used = 0 WHERE order_id IN ({{orders}})\"]\n",
-        timezone(placed_at.map(|column| column.of.kind), connection.database().syntax(), server)
+        timezone(placed_at.map(|column| column.of.kind), connection.database(), server)
     )];
     match &guess {
         Some(guess) => sections.push(orders(connection, guess.orders).await?),

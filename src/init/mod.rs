@@ -3,13 +3,15 @@
 mod draft;
 mod guess;
 
+use std::path::Path;
+
 use serde::Serialize;
 use toml::Value;
 
 use self::guess::Described;
 use crate::config::presets;
 use crate::store::catalog::{self, Kind, Server, Table, TableName};
-use crate::store::{Connection, Location, Result, Syntax};
+use crate::store::{Connection, Database, Location, Result, Syntax};
 
 #[derive(Serialize)]
 pub(crate) struct Draft {
@@ -18,7 +20,11 @@ pub(crate) struct Draft {
     pub config: String,
 }
 
-pub(crate) async fn draft(connection: &mut Connection, location: &Location) -> Result<Draft> {
+pub(crate) async fn draft(
+    connection: &mut Connection,
+    location: &Location,
+    password_file: Option<&Path>,
+) -> Result<Draft> {
     let server = catalog::server(connection).await?;
     let mut schema = Vec::new();
     for table in
@@ -31,14 +37,13 @@ pub(crate) async fn draft(connection: &mut Connection, location: &Location) -> R
             });
         }
     }
-    let syntax = connection.database().syntax();
     let known = presets::ALL.iter().find_map(|(name, text)| Some((*name, fitting(text, &schema)?)));
     let (shop, after) = match &known {
         Some((name, Fit { placed_at, after })) => {
             let zone = if *name == presets::SAMPLE {
                 String::new()
             } else {
-                timezone(Some(*placed_at), syntax, &server)
+                timezone(Some(*placed_at), connection.database(), &server)
             };
             (
                 format!(
@@ -63,25 +68,27 @@ pub(crate) async fn draft(connection: &mut Connection, location: &Location) -> R
          # Older orders are never touched. `lapsed check` tells how old the due ones are.\n\
          # ignore_before = \"{today}\"\n\n\
          {shop}",
-        database(location),
+        database(location, password_file),
     );
     Ok(Draft { preset: known.map(|(name, _)| name), config })
 }
 
-fn database(location: &Location) -> String {
-    let password = match location.has_password() {
-        true => {
-            "# DECIDE: put the password in this file, beside the config.\npassword_file = \"db-password\"\n"
-        }
-        false => "",
+fn database(location: &Location, password_file: Option<&Path>) -> String {
+    let password = match password_file.and_then(|path| std::path::absolute(path).ok()) {
+        // By its name alone, so that the unit's credential stands in for it.
+        Some(path) => format!("password_file = {}\n", quoted(&path.strip_prefix("/etc/lapsed").unwrap_or(&path).to_string_lossy())),
+        None if location.has_password() => "# DECIDE: put the password in this file, beside the config.\npassword_file = \"db-password\"\n".into(),
+        None => String::new(),
     };
     format!("[database]\nurl = {}\n{password}", quoted(&location.without_password()))
 }
 
-fn timezone(placed_at: Option<Kind>, syntax: Syntax, server: &Server) -> String {
+fn timezone(placed_at: Option<Kind>, database: &Database, server: &Server) -> String {
     let is_needed = match placed_at {
         Some(Kind::Instant { .. }) => false,
-        Some(kind) => !kind.is_integer() && (kind != Kind::Decimal || syntax != Syntax::Sqlite),
+        Some(kind) => {
+            !kind.is_integer() && (kind != Kind::Decimal || database.syntax() != Syntax::Sqlite)
+        }
         None => true,
     };
     let lead = match is_needed {
@@ -90,7 +97,11 @@ fn timezone(placed_at: Option<Kind>, syntax: Syntax, server: &Server) -> String 
         }
         false => "Optional: the zone for the times that a close writes, and that reports show.\n#",
     };
-    format!("# {lead} The database server's own is:\n# timezone = {}\n", quoted(&server.zone))
+    let (source, zone) = match database.jdbc_zone {
+        Some(zone) => ("The JDBC URL's", zone.to_string()),
+        None => ("The database server's own", server.zone.clone()),
+    };
+    format!("# {lead} {source} is:\n# timezone = {}\n", quoted(&zone))
 }
 
 struct Fit {

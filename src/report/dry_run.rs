@@ -16,6 +16,18 @@ impl Report for Preview {
         if let Some(pause) = &self.paused {
             page.line(format!("Closing is paused {}", page.pause(pause)));
         }
+        if self.without_stock > 0 {
+            page.line(format!(
+                "{} of them would return no stock. If they should, correct [shop.items].",
+                self.without_stock
+            ));
+        }
+        if self.has_gate {
+            page.line("The gate was not asked, and may keep some open.");
+        }
+        if self.has_refunds {
+            page.line("shop.on_close would run for them too; what it changes is not shown.");
+        }
         if self.due > 0 {
             page.heading("Orders, oldest first");
             let orders = self.orders.iter().map(|due| {

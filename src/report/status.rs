@@ -28,6 +28,8 @@ const LONGEST_GRACE: Duration = Duration::from_secs(25);
 pub(crate) struct Status {
     pub healthy: bool,
     problems: Vec<String>,
+    /// What keeps orders open although ticks finish.
+    warnings: Vec<String>,
     now: DateTime<Utc>,
     last_tick: Option<DateTime<Utc>>,
     next_tick: Option<DateTime<Utc>>,
@@ -56,6 +58,7 @@ struct Backlog {
     due: u64,
     overdue_seconds: i64,
     kept_by_gate: u64,
+    unanswered_by_gate: u64,
     failing: u64,
     reopened: u64,
 }
@@ -99,6 +102,13 @@ pub(crate) async fn gather(
     }
     status.healthy = status.problems.is_empty();
     status.backlog = backlog(connection, shop, &holds, &moment).await?;
+    for (reason, lead) in
+        [(Reason::Unanswered, "orders stay open"), (Reason::Failed, "orders are failing")]
+    {
+        let latest =
+            holds.values().filter(|hold| hold.reason == reason).max_by_key(|hold| hold.retry_at);
+        status.warnings.extend(latest.map(|hold| format!("{lead}: {}", hold.detail)));
+    }
     Ok(status)
 }
 
@@ -112,7 +122,8 @@ async fn backlog(
     let mut add = |facts: Facts| {
         match holds.get(&facts.order.key).map(|hold| hold.reason) {
             Some(Reason::Reopened) => return backlog.reopened += 1,
-            Some(Reason::Kept | Reason::Unanswered) => backlog.kept_by_gate += 1,
+            Some(Reason::Kept) => backlog.kept_by_gate += 1,
+            Some(Reason::Unanswered) => backlog.unanswered_by_gate += 1,
             Some(Reason::Failed) => backlog.failing += 1,
             None => {}
         }
@@ -190,6 +201,7 @@ impl Backlog {
         }
         let kinds = [
             (self.kept_by_gate, "kept by the gate"),
+            (self.unanswered_by_gate, "without an answer from the gate"),
             (self.failing, "failing"),
             (self.reopened, "more reopened and left open"),
         ];
@@ -203,15 +215,19 @@ impl Report for Status {
         let when = |instant: Option<_>| instant.map_or("none".into(), |instant| page.when(instant));
         let oldest =
             self.webhook.oldest.map(|at| format!(", the oldest closed {}", page.distance(at)));
-        page.facts([
-            ("Health", if self.healthy { "ok".into() } else { self.problems.join("; ") }),
+        let health = (
+            "Health",
+            if self.healthy { "ticks are finishing".into() } else { self.problems.join("; ") },
+        );
+        let warnings = self.warnings.iter().map(|warning| ("Warning", warning.clone()));
+        page.facts([health].into_iter().chain(warnings).chain([
             ("Paused", self.paused.as_ref().map_or("no".into(), |pause| page.pause(pause))),
             ("Lock", self.describe_lock()),
             ("Last tick", when(self.last_tick)),
             ("Next tick", when(self.next_tick)),
             ("Due", self.backlog.describe()),
             ("Webhook", format!("{} pending{}", self.webhook.pending, oldest.unwrap_or_default())),
-        ]);
+        ]));
         page.heading(if self.replicas.is_empty() { "No replicas" } else { "Replicas" });
         let row = |replica: &Replica| {
             let gone = if self.now - replica.seen_at > GONE_AFTER { " (gone)" } else { "" };

@@ -124,7 +124,7 @@ pub(crate) fn count(number: impl Display, noun: &str) -> String {
 pub(super) fn stock(returned: &[Returned]) -> String {
     let tables = returned.chunk_by(|a, b| a.table == b.table).map(|rows| {
         let each: Vec<_> =
-            rows.iter().map(|row| format!("{} × {}", row.quantity, row.key)).collect();
+            rows.iter().map(|row| format!("{} of #{}", row.quantity, row.key)).collect();
         format!("{}: {}", rows[0].table, each.join(", "))
     });
     if returned.is_empty() { "none".into() } else { tables.collect::<Vec<_>>().join("; ") }

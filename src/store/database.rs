@@ -33,6 +33,7 @@ pub struct Database {
     pub(crate) timeout: Duration,
     /// The session's zone; without one, the server's.
     pub(crate) zone: Option<Zone>,
+    pub(crate) jdbc_zone: Option<Zone>,
 }
 
 impl Database {
@@ -78,6 +79,7 @@ impl Database {
             table_prefix: "".into(),
             timeout: DEFAULT_TIMEOUT,
             zone: None,
+            jdbc_zone: location.jdbc_zone(),
         })
     }
 

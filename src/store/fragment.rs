@@ -95,7 +95,7 @@ impl Fragment {
             return Err("has a ( without its )".into());
         }
         if tokens.iter().all(|token| matches!(token, Token::Text(text) if text == " ")) {
-            return Err("is empty; write the SQL, or remove the key".into());
+            return Err("is empty; write the SQL".into());
         }
         Ok(Self { key: key.into(), tokens })
     }
@@ -148,6 +148,28 @@ impl Fragment {
         (1..all.len()).any(|n| all[..n].iter().any(|(column, _)| all[n].1.mentions(column)))
     }
 
+    /// Whether some column gets a value made of its own and of `placeholder`.
+    pub fn adjusts_a_column_by(&self, placeholder: Placeholder) -> bool {
+        let adjusts =
+            |(column, value): &(String, Self)| value.uses(placeholder) && value.mentions(column);
+        self.assignments().is_none_or(|all| all.iter().any(adjusts))
+    }
+
+    /// Whether `{orders}` stands anywhere that has room for one value alone.
+    pub fn takes_orders_for_one_value(&self) -> bool {
+        let is =
+            |token: Option<&&Token>, sign| matches!(token, Some(Token::Text(text)) if text == sign);
+        let tokens: Vec<_> = self.tokens.iter().filter(|token| !is(Some(token), " ")).collect();
+        let before = |place: usize, steps| tokens.get(place.checked_sub(steps)?);
+        let mut places = (0..tokens.len())
+            .filter(|place| *tokens[*place] == Token::Placeholder(Placeholder::Orders));
+        places.any(|place| {
+            !is(before(place, 1), "(")
+                || !is(tokens.get(place + 1), ")")
+                || is(before(place, 2), "=")
+        })
+    }
+
     /// The table that an INSERT, UPDATE or DELETE writes first.
     pub fn target(&self) -> Option<String> {
         const LEADING: [&str; 8] =
@@ -165,6 +187,10 @@ impl Fragment {
             }
             Token::Placeholder(_) => false,
         })
+    }
+
+    pub(super) fn text(&self) -> String {
+        self.fill(|placeholder| Sql::raw(placeholder.spelling())).render("", |_, _, _| ()).0
     }
 
     pub(super) fn fill(&self, value: impl Fn(Placeholder) -> Sql) -> Sql {

@@ -7,6 +7,7 @@ use url::Url;
 
 use super::fragment::Syntax;
 use crate::secret::{encode_credential, parse_url, redact};
+use crate::zone::Zone;
 
 /// Not `Debug`: it holds the password.
 #[derive(Clone)]
@@ -56,6 +57,16 @@ impl Location {
 
     pub fn has_password(&self) -> bool {
         matches!(self, Self::MySql(url) | Self::Postgres(url) if url.password().is_some())
+    }
+
+    /// The zone to which the shop's JDBC driver converts the times that it writes.
+    pub fn jdbc_zone(&self) -> Option<Zone> {
+        let Self::MySql(url) = self else { return None };
+        let (_, zone) = url
+            .query_pairs()
+            .find(|(name, _)| name == "serverTimezone" || name == "connectionTimeZone")?;
+        // In a query, the + of GMT+8 reads as a space.
+        zone.replace(' ', "+").parse().ok()
     }
 
     /// A URL that can go into a config beside a `password_file`.
@@ -111,7 +122,7 @@ fn translate(mut url: Url, syntax: Syntax) -> Result<Url, String> {
             ("sslMode", "trust") => kept.push(("sslmode", "required".into())),
             ("sslMode", "verify-full") => kept.push(("sslmode", "verify_identity".into())),
             ("sslMode", _) => kept.push(("sslmode", value.replace('-', "_"))),
-            ("currentSchema", _) => kept.push(("options[search_path]", value.clone())),
+            ("currentSchema" | "schema", _) => kept.push(("options[search_path]", value.clone())),
             // These would change what the session's text and times mean.
             ("charset" | "collation" | "timezone" | "time-zone", _) => {}
             (name, _) if name.to_ascii_lowercase().contains("password") => {}

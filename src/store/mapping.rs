@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::catalog::TableName;
-use super::fragment::Fragment;
+use super::fragment::{Fragment, Placeholder};
 use crate::zone::WrittenTime;
 
 #[derive(Clone, Debug)]
@@ -59,6 +59,24 @@ pub(crate) struct Stock {
     pub item: String,
     pub restore: Fragment,
     pub filter: Option<Fragment>,
+}
+
+impl Stock {
+    /// Whether both write the same column of the same rows.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let columns = |stock: &Self| {
+            let changes = stock.restore.assignments().unwrap_or_default().into_iter();
+            Vec::from_iter(
+                changes
+                    .filter(|(_, value)| value.uses(Placeholder::Quantity))
+                    .map(|(column, _)| column),
+            )
+        };
+        let (filter, other_filter) =
+            (self.filter.as_ref().map(Fragment::text), other.filter.as_ref().map(Fragment::text));
+        (&self.table, &self.item, filter) == (&other.table, &other.item, other_filter)
+            && columns(self).iter().any(|column| columns(other).contains(column))
+    }
 }
 
 /// How long an order may stay unpaid. `None` is for ever.

@@ -1,5 +1,6 @@
 //! What each order returns, and the sums by stock row. No I/O.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use rust_decimal::Decimal;
@@ -10,10 +11,27 @@ use crate::store::shop::Line;
 const LARGEST_QUANTITY: i64 = 1_000_000_000_000_000_000;
 
 /// A row of the nth stock table.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct StockRow {
     pub table: usize,
     pub key: String,
+}
+
+impl Ord for StockRow {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.table.cmp(&other.table).then_with(|| compare_keys(&self.key, &other.key))
+    }
+}
+
+impl PartialOrd for StockRow {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Puts numbers in their own order, 9 before 10.
+fn compare_keys(a: &str, b: &str) -> Ordering {
+    (a.len(), a).cmp(&(b.len(), b))
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -77,8 +95,7 @@ pub(super) fn sums<'a>(tables: usize, baskets: impl Iterator<Item = &'a Basket>)
     }
     let sorted = |table: HashMap<&str, _>| {
         let mut rows: Sums = table.into_iter().map(|(key, sum)| (key.to_owned(), sum)).collect();
-        // Numbers in their own order, which is that of the table's index.
-        rows.sort_unstable_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+        rows.sort_unstable_by(|(a, _), (b, _)| compare_keys(a, b));
         rows
     };
     sums.into_iter().map(sorted).collect()

@@ -45,6 +45,7 @@ pub(crate) struct Settings {
     /// Orders a second.
     pub max_rate: Option<usize>,
     pub reopened: Reopened,
+    pub has_gate: bool,
     pub has_webhook: bool,
 }
 

@@ -94,8 +94,13 @@ mod tests {
     use crate::sweep::Reopened;
 
     fn settled_size(batch_size: usize, each: Duration, has_company: bool) -> usize {
-        let settings =
-            Settings { batch_size, max_rate: None, reopened: Reopened::Leave, has_webhook: false };
+        let settings = Settings {
+            batch_size,
+            max_rate: None,
+            reopened: Reopened::Leave,
+            has_gate: false,
+            has_webhook: false,
+        };
         let mut pace = Pace::new(&settings, false);
         for _ in 0..20 {
             pace.learn(pace.size(), each * pace.size() as u32, has_company);

@@ -29,6 +29,11 @@ pub(crate) struct Preview {
     pub failures: Vec<FailedOrder>,
     pub reopened: Vec<String>,
     pub missing_products: Vec<MissingProduct>,
+    /// How many would return nothing, although the mapping has stock.
+    pub without_stock: usize,
+    /// Whether a sweep would ask the gate first, and run `on_close`.
+    pub has_gate: bool,
+    pub has_refunds: bool,
     pub paused: Option<Pause>,
 }
 
@@ -54,7 +59,11 @@ pub(crate) async fn preview(
     scope: &Scope,
 ) -> Result<Preview> {
     let moment = shop.moment(connection).await?;
-    let mut preview = Preview::default();
+    let mut preview = Preview {
+        has_gate: settings.has_gate,
+        has_refunds: shop.has_refunds(),
+        ..Preview::default()
+    };
     let is_migrated = migrate::has_tables(connection).await?;
     if is_migrated {
         preview.paused = pauses::current(connection, &shop.name, moment.now.to_utc()).await?;
@@ -93,6 +102,8 @@ pub(crate) async fn preview(
             for (row, quantity) in &basket.returns {
                 *totals.entry(row.clone()).or_default() += quantity;
             }
+            preview.without_stock +=
+                usize::from(basket.returns.is_empty() && !shop.stock.is_empty());
             let placed_at = placed.get(&order.key).copied();
             preview.orders.push(DueOrder {
                 order,
@@ -101,10 +112,7 @@ pub(crate) async fn preview(
             });
         }
     }
-    let mut totals = Vec::from_iter(totals);
-    // Numbers in their own order: 9 before 10.
-    totals.sort_by_key(|(row, _)| (row.table, row.key.parse::<i128>().ok()));
-    preview.stock = returned(shop, totals);
+    preview.stock = returned(shop, Vec::from_iter(totals));
     preview.due = preview.orders.len();
     preview.oldest = preview.orders.first().cloned();
     preview.newest = preview.orders.last().cloned();

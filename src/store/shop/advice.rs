@@ -2,6 +2,7 @@
 
 use super::Shop;
 use super::field::Field;
+use super::orders::flag;
 use crate::store::catalog::{Kind, Table};
 use crate::store::connection::Connection;
 use crate::store::dialect::Manner;
@@ -77,6 +78,57 @@ impl Shop {
         }
         scans.dedup();
         Ok(scans)
+    }
+
+    /// The config keys whose condition MySQL can test only by bending a value to another type, as
+    /// when it takes `'pending'` for 0. Each has the server's words.
+    pub async fn coercions(&self, connection: &mut Connection) -> Result<Vec<(String, String)>> {
+        let mut found = Vec::new();
+        if connection.database().syntax() == Syntax::MySql {
+            let moment = self.moment(connection).await?;
+            for (test, source) in self.conditions(connection, &moment) {
+                let value = flag(&moment.condition(Some(test)));
+                connection
+                    .execute(&sql!("SELECT {value} FROM {source} LIMIT 100", value, source))
+                    .await?;
+                let warnings = connection.rows(&sql!("SHOW WARNINGS")).await?;
+                let mut messages = warnings.into_iter().filter_map(|row| row.rest().nth(2)?);
+                found.extend(
+                    messages
+                        .find(|text| text.starts_with("Truncated"))
+                        .map(|text| (test.key.clone(), text)),
+                );
+            }
+        }
+        Ok(found)
+    }
+
+    /// Whether a due order would match `unpaid`, and `closed`, with the values that `close` gives
+    /// it. `None` where none is due, or a SELECT cannot tell.
+    pub async fn after_close(&self, connection: &mut Connection) -> Result<Option<(bool, bool)>> {
+        let (orders, dialect, moment) =
+            (&self.orders, connection.dialect(), self.moment(connection).await?);
+        let changes = orders.mapping.close.assignments().unwrap_or_default();
+        let columns = orders.table.columns.iter().map(|column| {
+            let name = Sql::raw(dialect.quote(&column.name));
+            match changes.iter().find(|(changed, _)| changed.eq_ignore_ascii_case(&column.name)) {
+                Some((_, value)) => sql!("({value}) AS {name}", value = moment.fill(value), name),
+                None => name,
+            }
+        });
+        let query = sql!(
+            "SELECT {is_unpaid}, {is_closed} FROM (SELECT {columns} FROM {table} WHERE {due} LIMIT 1) {name}",
+            is_unpaid = flag(&orders.is_unpaid(&moment)),
+            is_closed = flag(&moment.condition(orders.mapping.closed.as_ref())),
+            columns = Sql::join(columns, ", "),
+            table = orders.quoted,
+            due = orders.is_due(&moment),
+            name = Sql::raw(dialect.quote(&orders.table.name.table)),
+        );
+        match connection.optional(&query).await {
+            Err(error) if error.is_transient() => Err(error),
+            row => Ok(row.ok().flatten().map(|mut row| (row.flag(), row.flag()))),
+        }
     }
 
     /// The `restore` keys that add a quantity that may have a fraction to a whole-number column,

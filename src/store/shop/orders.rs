@@ -51,7 +51,7 @@ pub(crate) struct Orders {
     pub(super) mapping: mapping::Orders,
     pub(super) limits: Limits,
     /// Older orders are never touched.
-    pub(super) floor: DateTime<Utc>,
+    pub floor: DateTime<Utc>,
 }
 
 impl Orders {

@@ -65,7 +65,12 @@ impl Shop {
         Ok(faults)
     }
 
-    fn reads(&self, connection: &Connection, moment: &Moment) -> Vec<Probe> {
+    /// Each with the table that it sees.
+    pub(super) fn conditions(
+        &self,
+        connection: &Connection,
+        moment: &Moment,
+    ) -> Vec<(&Fragment, Sql)> {
         let orders = &self.orders;
         let rules = orders.limits.rules.iter().map(|rule| &rule.when);
         let on_orders =
@@ -78,11 +83,15 @@ impl Shop {
             let source = from_item(connection, &lines.source, moment);
             conditions.extend(lines.filter.iter().map(|test| (test, source.clone())));
         }
+        conditions
+    }
+
+    fn reads(&self, connection: &Connection, moment: &Moment) -> Vec<Probe> {
         let read = |(test, source): (&Fragment, Sql)| {
             let value = flag(&moment.condition(Some(test)));
             (test.key.clone(), sql!("SELECT {value} FROM {source}", value, source))
         };
-        let mut reads: Vec<_> = conditions.into_iter().map(read).collect();
+        let mut reads: Vec<_> = self.conditions(connection, moment).into_iter().map(read).collect();
         if let Some(lines) = &self.lines {
             reads.push(("shop.items".into(), lines.query(connection, self, &[], moment)));
         }

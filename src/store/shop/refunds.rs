@@ -8,6 +8,10 @@ use crate::store::fragment::{Fragment, Placeholder};
 use crate::store::sql::{Sql, sql};
 
 impl Shop {
+    pub fn has_refunds(&self) -> bool {
+        !self.on_close.is_empty()
+    }
+
     pub fn has_refund_locks(&self) -> bool {
         !self.on_close_locks.is_empty()
     }

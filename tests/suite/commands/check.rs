@@ -14,6 +14,7 @@ on! { [mysql, postgres]:
 on! { [mysql, postgres, sqlite]:
     the_index_that_is_suggested_is_the_one_that_is_wanted,
     orders_in_the_future_point_to_a_wrong_zone,
+    a_mapping_that_is_valid_but_would_do_harm_is_a_warning,
 }
 
 fn select_alone_is_enough_to_look_around_before_any_migration(engine: Engine) {
@@ -29,7 +30,7 @@ fn select_alone_is_enough_to_look_around_before_any_migration(engine: Engine) {
     );
     init.exits(0).says(&["preset = \"sample\"", "password_file"]).never_says("s3cr");
     shop.lapsed("check").exits(0).says(&["1 order due", "GRANT", "0 errors"]).never_says(PASSWORD);
-    shop.lapsed("explain 1").exits(0).says(&["is due", "sample_products: 2 × 1"]);
+    shop.lapsed("explain 1").exits(0).says(&["is due", "sample_products: 2 of #1"]);
     shop.lapsed("sweep --dry-run").exits(0).says(&["1 order would close"]);
     shop.lapsed("sweep").exits(78).says(&["GRANT"]);
     assert!(Session::open(&shop.url).try_run("SELECT * FROM lapsed_migrations").is_err());
@@ -59,6 +60,52 @@ fn orders_in_the_future_point_to_a_wrong_zone(engine: Engine) {
     shop.run(&format!("INSERT INTO sample_orders VALUES (2, 1, 'paid', '{later}', NULL)"));
 
     shop.lapsed("check").exits(0).says(&["1 order dated in the future", "shop.timezone"]);
+}
+
+fn a_mapping_that_is_valid_but_would_do_harm_is_a_warning(engine: Engine) {
+    for (slip, warning) in [
+        (
+            "shop.items.references = 'buyer_id'",
+            "1 of the 1 oldest due orders would return no stock",
+        ),
+        (r#"shop.orders.close = "status = 'paid'""#, "does not make an order match `closed`"),
+        ("shop.orders.close = 'ended_at = {now}'", "every order would fail"),
+        ("close.after = '30ms'", "no time to pay"),
+        ("close.ignore_before = 2262-01-01", "in the future"),
+    ] {
+        let shop = Shop::usual(engine);
+        shop.run("UPDATE sample_orders SET buyer_id = 7");
+        shop.configure(&format!("shop.preset = 'sample'\n{slip}"));
+
+        shop.lapsed("check").exits(0).says(&[warning]);
+    }
+}
+
+#[test]
+fn text_that_mysql_takes_for_zero_is_a_warning() {
+    let shop = Shop::usual(Engine::MySql);
+    shop.configure(r#"close.rules = [{ when = "buyer_id = 'guest'", after = "never" }]"#);
+
+    shop.lapsed("check")
+        .exits(0)
+        .says(&["close.rules[0].when compares text with a number", "1 by close.after"]);
+}
+
+#[test]
+fn a_jdbc_urls_zone_is_offered_and_compared() {
+    let shop = Shop::empty(Engine::MySql);
+    shop.run(include_str!("../mapping/fixtures/mmall.sql"));
+    let url = format!("jdbc:{}&serverTimezone=GMT+8", shop.url);
+
+    shop.configure(
+        &Ran::of(lapsed().args(["init", "--database", &url]))
+            .says(&[r#"# timezone = "+08:00""#])
+            .stdout,
+    );
+    shop.configure("shop.timezone = 'UTC'");
+    shop.lapsed("check").says(&["writes its times in +08:00"]);
+    shop.configure("shop.timezone = 'Asia/Shanghai'");
+    shop.lapsed("check").never_says("JDBC");
 }
 
 fn a_clock_that_is_off_is_a_warning(engine: Engine) {

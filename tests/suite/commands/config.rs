@@ -26,6 +26,12 @@ fn show(config: impl AsRef<[u8]>) -> Ran {
 
 #[test]
 fn a_wrong_value_is_named_with_its_fix() {
+    let stock = |restores: &[&str]| {
+        let entry = |restore| {
+            format!("{{ table = 't', key = 'id', item = 'sku', restore = '{restore}' }},")
+        };
+        format!("shop.stock = [{}]", restores.iter().map(entry).collect::<String>())
+    };
     for (wrong, key, fix) in [
         ("[closed]", "closed", "did you mean close"),
         ("close.afer = '2h'", "close.afer", "did you mean after"),
@@ -68,6 +74,18 @@ fn a_wrong_value_is_named_with_its_fix() {
             "comma",
         ),
         ("shop.on_close = ['UPDATE members SET points = 0']", "shop.on_close[0]", "{orders}"),
+        (
+            "shop.on_close = ['DELETE FROM t WHERE id = {orders}']",
+            "shop.on_close[0]",
+            "IN ({orders})",
+        ),
+        (
+            "shop.on_close = ['DELETE FROM t WHERE id = ({orders})']",
+            "shop.on_close[0]",
+            "IN ({orders})",
+        ),
+        (&stock(&["n = {quantity}"]), "shop.stock[0].restore", "present value"),
+        (&stock(&["n = n + {quantity}", "n=n+{quantity}"]), "shop.stock[1]", "twice"),
         ("gate.url = 'https://shop/gate'", "gate.secret_file", "whsec_"),
         ("lock.password = hunter2", "line 1", "not valid TOML"),
     ] {

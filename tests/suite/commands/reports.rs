@@ -73,7 +73,7 @@ fn history_lists_runs_and_closures_by_time(engine: Engine) {
         each(&shop.lapsed("history --json --since 1h").json()["runs"], "outcome"),
         ["manual"]
     );
-    shop.lapsed("history --since 2020-01-01").says(&["sample_products: 2 × 1"]);
+    shop.lapsed("history --since 2020-01-01").says(&["sample_products: 2 of #1"]);
 }
 
 fn audit_finds_a_late_payment_with_its_stock(engine: Engine) {
@@ -94,7 +94,7 @@ fn audit_finds_a_late_payment_with_its_stock(engine: Engine) {
     );
 
     shop.run("UPDATE lapsed_closures SET closed_at = closed_at - 7200000");
-    shop.lapsed("audit --since 3h").exits(1).says(&["1190", "sample_products: 1 × 1, 1 × 4"]);
+    shop.lapsed("audit --since 3h").exits(1).says(&["1190", "sample_products: 1 of #1, 1 of #4"]);
     shop.lapsed("audit --since 1h").exits(0);
 }
 
@@ -103,7 +103,11 @@ fn explain_follows_an_order_through_its_life(engine: Engine) {
     let state = || shop.lapsed("explain 1 --json").exits(0).json()["orders"][0]["state"].take();
     assert_eq!(state(), "due");
     shop.sweep();
-    shop.lapsed("explain 1").says(&["was closed by lapsed", "(manual)", "sample_products: 2 × 1"]);
+    shop.lapsed("explain 1").says(&[
+        "was closed by lapsed",
+        "(manual)",
+        "sample_products: 2 of #1",
+    ]);
 
     for (change, expected) in [
         ("UPDATE sample_orders SET status = 'unpaid'", "reopened"),

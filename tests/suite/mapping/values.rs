@@ -59,7 +59,7 @@ fn decimal_quantities_are_exact(engine: Engine) {
         shop.run("SELECT stock FROM skus ORDER BY id"),
         engine.pick("10.000, 0.300", "10.000, 0.300", "10, 0.3")
     );
-    shop.lapsed("explain 1").says(&["skus: 1.5 × 1, 0.3 × 2"]);
+    shop.lapsed("explain 1").says(&["skus: 1.5 of #1, 0.3 of #2"]);
 }
 
 fn restore_can_set_a_flag(engine: Engine) {

@@ -59,6 +59,7 @@ fn a_wrong_secret_closes_nothing_and_a_dry_run_never_asks() {
 
     assert_eq!(shop.sweep().says(&["401"]).never_says("d3Jvbmc").counts(), [0, 0, 1]);
     assert!(gate.requests().is_empty());
+    shop.lapsed("status").says(&["the gate failed", "1 without an answer"]);
 }
 
 fn orders_that_the_gate_keeps_starve_no_other_and_back_off(engine: Engine) {

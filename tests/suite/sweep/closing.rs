@@ -155,7 +155,7 @@ fn the_dry_run_foretells_the_sweep(engine: Engine) {
 
     shop.lapsed("sweep --dry-run").exits(0).says(&[
         "1501 orders would close",
-        "sample_products: 7 × 1",
+        "sample_products: 7 of #1",
         "(1451 more)",
     ]);
     let foretold = shop.lapsed("sweep --dry-run --json").exits(0).json();
