@@ -77,7 +77,7 @@ complete -c lapsed -n "__fish_lapsed_using_subcommand status" -s c -l config -d 
 complete -c lapsed -n "__fish_lapsed_using_subcommand status" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand status" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l since -d 'From this time ("2026-01-31 12:00", in the shop\'s zone), or this long ago ("2h")' -r
-complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l until -d 'Up to this time, or this long ago' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l until -d 'Before this time (a date means its start), or this long ago' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l limit -d 'The most runs, and the most orders' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -s c -l config -d 'The config file (not for demo and init)' -r -F
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l json -d 'Print the result as one JSON object'

@@ -118,7 +118,7 @@ _arguments "${_arguments_options[@]}" : \
 (history)
 _arguments "${_arguments_options[@]}" : \
 '--since=[From this time ("2026-01-31 12\:00", in the shop'\''s zone), or this long ago ("2h")]:WHEN:_default' \
-'--until=[Up to this time, or this long ago]:WHEN:_default' \
+'--until=[Before this time (a date means its start), or this long ago]:WHEN:_default' \
 '--limit=[The most runs, and the most orders]:N:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \

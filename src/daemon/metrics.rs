@@ -32,7 +32,7 @@ pub(super) struct Metrics {
     last_tick: Gauge,
     pub lock_unreachable: Counter,
     gate_failures: Counter,
-    webhook_failures: Counter,
+    pub webhook_failures: Counter,
     pub webhook_pending: Gauge,
 }
 
@@ -108,13 +108,6 @@ impl Metrics {
 
     pub fn saw_finished(&self, tick: DateTime<Utc>) {
         self.last_tick.set(tick.timestamp());
-    }
-
-    pub fn count_webhook_failure(&self, pending: Option<u64>) {
-        self.webhook_failures.inc();
-        if let Some(pending) = pending {
-            self.webhook_pending.set(pending.try_into().unwrap_or(i64::MAX));
-        }
     }
 
     fn text(&self) -> String {

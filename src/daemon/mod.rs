@@ -106,17 +106,17 @@ impl Daemon<'_> {
             sleep(Duration::from_millis(100)).await;
         };
         let mut courier = Courier::new(endpoint, &self.config.database, &table);
+        let mut is_behind = false;
         loop {
-            match courier.deliver().await {
-                Ok(()) => {
-                    self.metrics.webhook_pending.set(0);
-                    let _ = timeout(WEBHOOK_POLL, self.has_closed_orders.notified()).await;
-                }
-                Err(backoff) => {
-                    self.metrics.count_webhook_failure(courier.backlog().await);
-                    sleep(backoff).await;
-                }
+            if !courier.deliver().await {
+                self.metrics.webhook_failures.inc();
+                is_behind = true;
             }
+            if is_behind && let Some(pending) = courier.backlog().await {
+                self.metrics.webhook_pending.set(pending.try_into().unwrap_or(i64::MAX));
+                is_behind = pending > 0;
+            }
+            let _ = timeout(WEBHOOK_POLL, self.has_closed_orders.notified()).await;
         }
     }
 }

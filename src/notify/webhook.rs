@@ -1,9 +1,10 @@
 //! Sends the journal's pending closures to the shop, and clears each after a 2xx.
 //!
-//! A page that fails is followed by a smaller one further on, so that a closure which the shop
-//! always refuses ends up alone, and holds back no other.
+//! Two rounds go through them, each with a backoff of its own. One takes the closures that were
+//! never tried, so that no refused one holds them back. The other follows behind it, again and
+//! again, in ever smaller pages, so that a closure which the shop always refuses ends up alone.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::DateTime;
 use serde_json::{Value, json};
@@ -19,6 +20,17 @@ use crate::store::{Connection, Database};
 const LARGEST_PAGE: usize = 200;
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 const START: Position = (DateTime::UNIX_EPOCH, String::new());
+const NEW: usize = 0;
+const TRIED: usize = 1;
+
+type Sent<T> = Result<T, Box<dyn std::error::Error>>;
+
+struct Round {
+    position: Position,
+    page: usize,
+    failures: u32,
+    not_before: Instant,
+}
 
 pub(crate) struct Courier<'a> {
     endpoint: &'a Endpoint,
@@ -26,21 +38,23 @@ pub(crate) struct Courier<'a> {
     pub connection: Connection,
     /// Keeps replicas from sending the same closures side by side.
     lock: Lock,
-    position: Position,
-    page: usize,
-    failures: u32,
+    rounds: [Round; 2],
 }
 
 impl<'a> Courier<'a> {
     pub fn new(endpoint: &'a Endpoint, database: &Database, table: &str) -> Self {
+        let round = |_| Round {
+            position: START,
+            page: LARGEST_PAGE,
+            failures: 0,
+            not_before: Instant::now(),
+        };
         Self {
             endpoint,
             table: table.into(),
             connection: Connection::new(database),
             lock: Lock::database(database, format!("lapsed:webhook:{table}")),
-            position: START,
-            page: LARGEST_PAGE,
-            failures: 0,
+            rounds: std::array::from_fn(round),
         }
     }
 
@@ -48,51 +62,70 @@ impl<'a> Courier<'a> {
         Some(Journal(&self.table).backlog(&mut self.connection).await.ok()?.0)
     }
 
-    /// Sends until nothing is pending. After a failure, gives how long to stay away.
-    pub async fn deliver(&mut self) -> Result<(), Duration> {
-        let Err(error) = self.send_all().await else { return Ok(()) };
-        let backoff = LONGEST_BACKOFF.min(Duration::from_secs(1 << self.failures.min(10)));
-        self.failures = self.failures.saturating_add(1);
-        warn!(event = "webhook_failed", error, retry_in = duration::show(backoff));
-        Err(backoff)
+    /// Sends all that is not backing off. Gives false at the first failure.
+    pub async fn deliver(&mut self) -> bool {
+        for round in [NEW, TRIED] {
+            if self.rounds[round].not_before > Instant::now() {
+                continue;
+            }
+            let Err(error) = self.send_all(round).await else { continue };
+            let Round { failures, not_before, .. } = &mut self.rounds[round];
+            let backoff = LONGEST_BACKOFF.min(Duration::from_secs(1 << (*failures).min(10)));
+            (*failures, *not_before) = (failures.saturating_add(1), Instant::now() + backoff);
+            warn!(event = "webhook_failed", %error, retry_in = duration::show(backoff));
+            return false;
+        }
+        true
     }
 
-    async fn send_all(&mut self) -> Result<(), String> {
-        if self.next_page().await?.is_empty() {
+    async fn send_all(&mut self, round: usize) -> Sent<()> {
+        if self.next_page(round).await?.is_empty() {
             return Ok(());
         }
-        let Some(guard) = self.lock.try_acquire().await.map_err(|error| error.to_string())? else {
-            return Ok(());
-        };
-        let mut sent = Ok(true);
-        while sent == Ok(true) && guard.is_held() {
-            sent = self.send_page().await;
+        let Some(guard) = self.lock.try_acquire().await? else { return Ok(()) };
+        let mut sent = self.send_page(round).await;
+        // New closures are not kept waiting behind a long line of old ones.
+        while matches!(sent, Ok(true)) && guard.is_held() && (round == NEW || !self.has_new().await)
+        {
+            sent = self.send_page(round).await;
         }
         let _ = guard.release().await;
         sent.map(drop)
     }
 
-    async fn next_page(&mut self) -> Result<Vec<Closure>, String> {
+    async fn has_new(&mut self) -> bool {
+        self.rounds[NEW].not_before <= Instant::now()
+            && self.next_page(NEW).await.is_ok_and(|page| !page.is_empty())
+    }
+
+    async fn next_page(&mut self, round: usize) -> Sent<Vec<Closure>> {
         loop {
-            let page = Journal(&self.table)
-                .page(&mut self.connection, true, &self.position, self.page)
-                .await;
-            let page = page.map_err(|error| error.to_string())?;
+            let Round { position, page, .. } = &self.rounds[round];
+            let mut page =
+                Journal(&self.table).page(&mut self.connection, true, position, *page).await?;
+            if round == NEW {
+                return Ok(page);
+            }
+            page.retain(|closure| closure.position() <= self.rounds[NEW].position);
             // Going round again also finds a closure that committed behind the position.
-            if !page.is_empty() || std::mem::replace(&mut self.position, START) == START {
+            if !page.is_empty()
+                || std::mem::replace(&mut self.rounds[round].position, START) == START
+            {
                 return Ok(page);
             }
         }
     }
 
     /// Gives whether there was one.
-    async fn send_page(&mut self) -> Result<bool, String> {
-        let closures = self.next_page().await?;
+    async fn send_page(&mut self, round: usize) -> Sent<bool> {
+        let closures = self.next_page(round).await?;
         let Some(last) = closures.last() else { return Ok(false) };
-        self.position = last.position();
-        self.page = closures.len().div_ceil(2);
+        self.rounds[round].position = last.position();
+        if round == TRIED {
+            self.rounds[round].page = closures.len().div_ceil(2);
+        }
 
-        let now = self.connection.now().await.map_err(|error| error.to_string())?.to_utc();
+        let now = self.connection.now().await?.to_utc();
         let orders: Vec<_> = closures.iter().map(|closure| self.describe(closure)).collect();
         let data = json!({ "orders": orders });
         let id = format!("msg_{}", digest(&data.to_string()));
@@ -102,11 +135,13 @@ impl<'a> Courier<'a> {
             warn!(event = "webhook_reply_ignored", error);
         }
 
-        let cleared = Journal(&self.table).mark_delivered(&mut self.connection, &closures).await;
-        cleared.map_err(|error| error.to_string())?;
+        Journal(&self.table).mark_delivered(&mut self.connection, &closures).await?;
         info!(event = "webhook_delivered", orders = closures.len());
-        self.failures = 0;
-        self.page = LARGEST_PAGE.min(self.page * 4);
+        // The shop is up, so neither round has a reason to stay away.
+        for round in &mut self.rounds {
+            (round.failures, round.not_before) = (0, Instant::now());
+        }
+        self.rounds[round].page = LARGEST_PAGE.min(self.rounds[round].page * 4);
         Ok(true)
     }
 

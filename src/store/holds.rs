@@ -41,19 +41,30 @@ pub(crate) struct Hold {
 pub(crate) struct Holds<'a>(pub &'a str);
 
 impl Holds<'_> {
-    pub async fn all(self, connection: &mut Connection) -> Result<HashMap<String, Hold>> {
+    pub async fn each(
+        self,
+        connection: &mut Connection,
+        sink: &mut (dyn FnMut(String, Hold) + Send),
+    ) -> Result<()> {
         let query = sql!(
             "SELECT order_key, reason, detail, attempts, retry_at FROM {prefix}lapsed_holds \
              WHERE orders_table = {table}",
             table = self.0,
         );
-        let hold = |mut row: Row| {
+        let mut each = |mut row: Row| {
             let key = row.text();
             let reason = serde_json::from_value(row.text().into()).unwrap_or(Reason::Failed);
             let (detail, attempts, retry_at) = (row.text(), row.parse()?, row.instant()?);
-            Ok((key, Hold { reason, detail, attempts, retry_at }))
+            sink(key, Hold { reason, detail, attempts, retry_at });
+            Ok(())
         };
-        connection.rows(&query).await?.into_iter().map(hold).collect()
+        connection.stream(&query, &mut each).await.map(drop)
+    }
+
+    pub async fn all(self, connection: &mut Connection) -> Result<HashMap<String, Hold>> {
+        let mut holds = HashMap::new();
+        self.each(connection, &mut |key, hold| drop(holds.insert(key, hold))).await?;
+        Ok(holds)
     }
 
     pub async fn put(self, connection: &mut Connection, holds: &[(String, Hold)]) -> Result<()> {

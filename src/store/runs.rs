@@ -117,7 +117,7 @@ impl Runs<'_> {
         Ok(connection.execute(&connection.dialect().insert_new(&row)).await? == 1)
     }
 
-    /// Newest first.
+    /// Newest first, and within a tick the run that finished it.
     pub async fn newest(
         self,
         connection: &mut Connection,
@@ -140,7 +140,7 @@ impl Runs<'_> {
     ) -> Result<Vec<Run>> {
         let query = sql!(
             "SELECT id, tick, replica, outcome, closed, failed, deferred, duration_ms, error \
-             FROM {all} AND {condition} ORDER BY tick DESC LIMIT {limit}",
+             FROM {all} AND {condition} ORDER BY tick DESC, attempt LIMIT {limit}",
             all = self.all(),
             condition,
             limit = limit as u64,
@@ -160,10 +160,7 @@ impl Runs<'_> {
                 error: row.optional(),
             })
         };
-        let mut runs: Vec<_> =
-            connection.rows(&query).await?.into_iter().map(run).collect::<Result<_>>()?;
-        runs.sort_by_key(|run| std::cmp::Reverse((run.tick, run.outcome.finishes_tick())));
-        Ok(runs)
+        connection.rows(&query).await?.into_iter().map(run).collect()
     }
 
     /// Deletes about `limit` old runs, of any job on this table. Gives how many.

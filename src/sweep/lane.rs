@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::batch::{Batch, Blocker, Setback};
 use super::{Halt, Pass, Progress, Sweep};
 use crate::logging;
+use crate::store::holds::Holds;
 use crate::store::shop::Moment;
 use crate::store::{Connection, Order, pauses};
 
@@ -64,6 +65,8 @@ impl Pass<'_> {
                 }
                 let orders = self.screen(connection, candidates).await?;
                 self.close(connection, orders, None).await?;
+                let holds = self.ledger.borrow_mut().take_new_holds();
+                Holds(&self.sweep.shop.name).put(connection, &holds).await?;
             }
             Ok(())
         };

@@ -1,7 +1,7 @@
 //! What has become of each order in a pass: counted, logged, and held back where it should not be
 //! tried again at once.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -13,7 +13,7 @@ use super::examine::Closable;
 use super::{Doubt, Halt, Report};
 use crate::store::holds::{Hold, Holds, Reason};
 use crate::store::runs::Counts;
-use crate::store::{Connection, Order, Shop};
+use crate::store::{Connection, Order, Result, Shop};
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(30);
 const MOST_FAILURES_NAMED: usize = 100;
@@ -22,6 +22,13 @@ const MOST_FAILURES_NAMED: usize = 100;
 pub(crate) struct FailedOrder {
     pub order: String,
     pub error: String,
+}
+
+/// Without its text, as there may be one for every order of a backlog.
+struct EarlierHold {
+    reason: Reason,
+    attempts: u32,
+    retry_at: DateTime<Utc>,
 }
 
 #[derive(Default)]
@@ -34,14 +41,28 @@ pub(super) struct Ledger {
     failures: Vec<FailedOrder>,
     period: Duration,
     /// The earlier passes' holds that this one has not confirmed.
-    unconfirmed: HashMap<String, Hold>,
+    unconfirmed: BTreeMap<String, EarlierHold>,
     new_holds: Vec<(String, Hold)>,
     lifted: Vec<String>,
 }
 
 impl Ledger {
-    pub fn new(holds: HashMap<String, Hold>, period: Duration) -> Self {
-        Self { unconfirmed: holds, period, ..Self::default() }
+    pub async fn open(
+        connection: &mut Connection,
+        holds: Holds<'_>,
+        period: Duration,
+    ) -> Result<Self> {
+        let mut unconfirmed = BTreeMap::new();
+        let mut note = |key, Hold { reason, attempts, retry_at, .. }| {
+            unconfirmed.insert(key, EarlierHold { reason, attempts, retry_at });
+        };
+        holds.each(connection, &mut note).await?;
+        Ok(Self { unconfirmed, period, ..Self::default() })
+    }
+
+    /// For storing during the pass, so that they neither fill the memory nor die with the replica.
+    pub fn take_new_holds(&mut self) -> Vec<(String, Hold)> {
+        std::mem::take(&mut self.new_holds)
     }
 
     /// Whether an earlier pass's hold still keeps this order out.

@@ -145,14 +145,14 @@ impl Sweep<'_> {
         let moment = self.checkpoint(connection).await?;
         let backlog =
             Backlog::find(connection, self.shop, &moment, self.scope.only.as_deref()).await?;
-        let holds = Holds(&self.shop.name).all(connection).await?;
+        let ledger = Ledger::open(connection, Holds(&self.shop.name), self.period).await?;
         let is_sqlite = connection.database().syntax() == Syntax::Sqlite;
         Ok(Pass {
             sweep: self,
             started: moment.now.to_utc(),
             backlog: backlog.into(),
-            ledger: Ledger::new(holds, self.period).into(),
-            pace: Pace::new(self.settings, is_sqlite).into(),
+            ledger: ledger.into(),
+            pace: Pace::new(self.settings, is_sqlite, self.shop.refunds_one_by_one()).into(),
             stock_turn: Mutex::default(),
             is_halting: false.into(),
         })

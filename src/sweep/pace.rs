@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::Settings;
 
-const FIRST_SIZE: usize = 200;
 /// Below this, a batch's time is its round trips and its commit, and shrinking gains nothing.
 const SMALLEST_SIZE: usize = 100;
+/// The same where `on_close` makes a round trip for each order.
+const SMALLEST_SIZE_ONE_BY_ONE: usize = 5;
 /// How long a batch aims to hold stock rows.
 const HOLD: Duration = Duration::from_millis(20);
 /// The same, after a checkout was met.
@@ -20,6 +21,7 @@ const BATCHES_A_SECOND: usize = 10;
 
 pub(super) struct Pace {
     size: usize,
+    smallest: usize,
     largest: usize,
     max_rate: Option<usize>,
     /// A transaction holds the whole file, and others get in only by polling.
@@ -29,11 +31,24 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    pub fn new(&Settings { batch_size, max_rate, .. }: &Settings, is_sqlite: bool) -> Self {
+    pub fn new(
+        &Settings { batch_size, max_rate, .. }: &Settings,
+        is_sqlite: bool,
+        refunds_one_by_one: bool,
+    ) -> Self {
         let largest =
             batch_size.min(max_rate.map_or(usize::MAX, |rate| rate.div_ceil(BATCHES_A_SECOND)));
-        let size = FIRST_SIZE.min(largest);
-        Self { size, largest, max_rate, is_sqlite, met_company_at: None, next_at: Instant::now() }
+        let smallest = if refunds_one_by_one { SMALLEST_SIZE_ONE_BY_ONE } else { SMALLEST_SIZE };
+        let size = largest.min(smallest * 2);
+        Self {
+            size,
+            smallest,
+            largest,
+            max_rate,
+            is_sqlite,
+            met_company_at: None,
+            next_at: Instant::now(),
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -50,7 +65,7 @@ impl Pace {
 
     /// The first batch, which is the only one of most ticks, makes no such bet.
     pub fn expects_no_company(&self) -> bool {
-        self.size > FIRST_SIZE && !self.has_company()
+        self.size > self.smallest * 2 && !self.has_company()
     }
 
     pub fn has_company(&self) -> bool {
@@ -59,7 +74,7 @@ impl Pace {
 
     pub fn meet_company(&mut self) {
         if !self.has_company() {
-            self.size = self.size.min(FIRST_SIZE);
+            self.size = self.size.min(self.smallest * 2);
         }
         self.met_company_at = Some(Instant::now());
     }
@@ -74,7 +89,7 @@ impl Pace {
             let aim = if self.has_company() { HOLD_IN_COMPANY } else { HOLD };
             let fitting = (closed as f64 * aim.div_duration_f64(held)) as usize;
             self.size =
-                self.size.midpoint(fitting.min(self.size * 3)).max(SMALLEST_SIZE).min(self.largest);
+                self.size.midpoint(fitting.min(self.size * 3)).max(self.smallest).min(self.largest);
         }
         // Counted from the last start, but never from before this batch: idle time earns no burst.
         let share = self
@@ -93,7 +108,12 @@ mod tests {
     use super::*;
     use crate::sweep::Reopened;
 
-    fn settled_size(batch_size: usize, each: Duration, has_company: bool) -> usize {
+    fn settled_size(
+        batch_size: usize,
+        each: Duration,
+        has_company: bool,
+        one_by_one: bool,
+    ) -> usize {
         let settings = Settings {
             batch_size,
             max_rate: None,
@@ -101,7 +121,7 @@ mod tests {
             has_gate: false,
             has_webhook: false,
         };
-        let mut pace = Pace::new(&settings, false);
+        let mut pace = Pace::new(&settings, false, one_by_one);
         for _ in 0..20 {
             pace.learn(pace.size(), each * pace.size() as u32, has_company);
         }
@@ -111,9 +131,10 @@ mod tests {
     #[test]
     fn batches_settle_at_the_size_that_holds_stock_for_the_time_aimed_at() {
         let each = HOLD / 500;
-        assert!((495..=500).contains(&settled_size(1000, each, false)));
-        assert!(settled_size(1000, each, true) < 250);
-        assert_eq!(settled_size(1000, Duration::from_millis(50), false), SMALLEST_SIZE);
-        assert_eq!(settled_size(1, each, false), 1);
+        assert!((495..=500).contains(&settled_size(1000, each, false, false)));
+        assert!(settled_size(1000, each, true, false) < 250);
+        assert_eq!(settled_size(1000, Duration::from_millis(50), false, false), SMALLEST_SIZE);
+        assert_eq!(settled_size(1000, Duration::from_millis(2), false, true), 10);
+        assert_eq!(settled_size(1, each, false, false), 1);
     }
 }

@@ -106,6 +106,12 @@ impl Pass<'_> {
             groups.entry(blocker).or_default().push(order);
         }
         let mut groups = Vec::from_iter(groups);
+        // A batch that meets too many locks gives up on its rest, so that must be others each time.
+        for (_, orders) in
+            groups.iter_mut().filter(|(blocker, _)| matches!(blocker, Blocker::Other(_)))
+        {
+            fastrand::shuffle(orders);
+        }
         groups.sort_by_key(|(_, orders)| std::cmp::Reverse(orders.len()));
         groups
     }

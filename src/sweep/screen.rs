@@ -42,7 +42,9 @@ impl Pass<'_> {
         }
         let mut allowed = Vec::new();
         for (failures, orders) in by_failures {
-            for page in orders.chunks(gate.batch_size.checked_shr(failures).unwrap_or(0).max(1)) {
+            for page in orders
+                .chunks(gate.batch_size.checked_shr(failures.saturating_mul(2)).unwrap_or(0).max(1))
+            {
                 // Closed at once: a slow answer about other orders would only let this one go stale.
                 self.close(connection, std::mem::take(&mut allowed), None).await?;
                 allowed = self.ask(connection, gate, page).await?;

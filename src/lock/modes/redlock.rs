@@ -31,7 +31,11 @@ struct Votes {
 impl Redlock {
     pub fn new(nodes: impl IntoIterator<Item = Redis>) -> Result<Self, Error> {
         let nodes: Vec<_> = nodes.into_iter().collect();
-        let distinct = nodes.iter().map(Redis::address).collect::<HashSet<_>>().len();
+        let distinct = nodes
+            .iter()
+            .map(|node| node.address().replace("localhost:", "127.0.0.1:"))
+            .collect::<HashSet<_>>()
+            .len();
         if distinct < 3 || distinct < nodes.len() {
             return Err(Error::new(format!(
                 "redlock needs three or more distinct servers, each listed once; these {} name {distinct}",

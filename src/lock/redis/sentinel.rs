@@ -31,7 +31,17 @@ async fn through(
         }
         _ => ConnectionAddr::Tcp(host, port),
     };
-    let mut master = connect(redis, redis.logged_in(sentinel).set_addr(address)).await?;
+    // The URL's login is the Sentinel's own, unless no other is given.
+    let database = sentinel.redis_settings().db();
+    let login = if redis.password.is_some() {
+        sentinel.clone().set_redis_settings(anonymous(database))
+    } else {
+        sentinel.clone()
+    };
+    let master = redis.logged_in(&login).set_addr(address.clone());
+    let mut master = connect_with_or_without_login(redis, master)
+        .await
+        .map_err(|error| (ErrorKind::Client, "the master", format!("{address}: {error}")))?;
     // A Sentinel that lags names a server that was demoted.
     let role: Vec<Value> = redis::cmd("ROLE").query_async(&mut master).await?;
     match role.first() {
@@ -48,11 +58,22 @@ async fn log_in(redis: &Redis, sentinel: &ConnectionInfo) -> RedisResult<Multipl
     let has_own = sentinel.redis_settings().password().is_some();
     let node = if has_own { sentinel.clone() } else { redis.logged_in(sentinel) };
     let settings = node.redis_settings().clone().set_db(0);
-    match connect(redis, node.set_redis_settings(settings)).await {
-        Err(error) if !error.is_io_error() => {
-            let anonymous = RedisConnectionInfo::default().set_skip_set_lib_name();
-            connect(redis, sentinel.clone().set_redis_settings(anonymous)).await
-        }
-        connected => connected,
-    }
+    connect_with_or_without_login(redis, node.set_redis_settings(settings)).await
+}
+
+async fn connect_with_or_without_login(
+    redis: &Redis,
+    node: ConnectionInfo,
+) -> RedisResult<MultiplexedConnection> {
+    let stranger = node.clone().set_redis_settings(anonymous(node.redis_settings().db()));
+    let refusal = match connect(redis, node).await {
+        Err(error) if !error.is_io_error() => error,
+        connected => return connected,
+    };
+    let Ok(mut connection) = connect(redis, stranger).await else { return Err(refusal) };
+    redis::cmd("PING").exec_async(&mut connection).await.map(|()| connection).map_err(|_| refusal)
+}
+
+fn anonymous(database: i64) -> RedisConnectionInfo {
+    RedisConnectionInfo::default().set_skip_set_lib_name().set_db(database)
 }

@@ -12,6 +12,10 @@ impl Shop {
         !self.on_close.is_empty()
     }
 
+    pub fn refunds_one_by_one(&self) -> bool {
+        self.on_close.iter().chain(&self.on_close_locks).any(|sql| sql.uses(Placeholder::Order))
+    }
+
     pub fn has_refund_locks(&self) -> bool {
         !self.on_close_locks.is_empty()
     }

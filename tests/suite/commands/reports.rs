@@ -6,7 +6,7 @@ use crate::support::database::Engine;
 use crate::support::endpoint::each;
 use crate::support::eventually;
 use crate::support::lapsed::{Ran, counts};
-use crate::support::shop::{EVERY_SECOND, ONE_TICK, Shop};
+use crate::support::shop::{EVERY_SECOND, LOCK_KEY, ONE_TICK, Shop};
 
 on! { [mysql, postgres, sqlite]:
     status_is_a_monitoring_check,
@@ -48,6 +48,13 @@ fn status_names_the_holder_and_reports_a_failing_tick() {
     shop.run(&format!("REVOKE UPDATE ON sample_products FROM {user}"));
     replica.wait_for("sweep_failed");
     shop.lapsed("status").exits(1).says(&["ticks are failing", "permission denied"]);
+
+    shop.insert("lapsed_runs", (0..9).map(|n| format!("'sample_orders', '{LOCK_KEY}', (SELECT MAX(tick) FROM lapsed_runs), '{n}', '{n}', 'b', 'failed', 0, 0, 0, 0, 1, 'away'")));
+    shop.run(&format!(
+        "UPDATE sample_orders SET status = 'paid'; GRANT UPDATE ON sample_products TO {user}"
+    ));
+    replica.wait_for("sweep_finished");
+    shop.lapsed("status").exits(0);
 }
 
 fn history_lists_runs_and_closures_by_time(engine: Engine) {

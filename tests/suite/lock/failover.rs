@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::setups::KEY;
 use crate::support::proxy::{Fate, Proxy};
-use crate::support::redis::Node;
+use crate::support::redis::{Node, Sentinels};
 use crate::support::{PATIENCE, eventually, wait};
 
 const MODES: [fn(Redis, &'static str) -> Lock; 3] =
@@ -111,4 +111,21 @@ fn a_wrong_password_or_ca_is_an_error_without_the_password() {
         );
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[test]
+fn a_sentinels_login_is_its_own() {
+    let group = Sentinels::new(1);
+    let (sentinel, master) = (&group.sentinels[0], &group.servers[0]);
+    sentinel.tell("ACL SETUSER watcher on >theirs +@all");
+    let redis =
+        Redis::sentinel([sentinel.url().replace("//", "//watcher:theirs@")], "shop").unwrap();
+    let take = |redis, key| wait(Lock::set_nx_px(redis, key).try_acquire());
+
+    assert!(take(redis.clone(), "open").unwrap().is_some());
+    sentinel.tell("SENTINEL SET shop auth-pass ours");
+    master.tell("CONFIG SET requirepass ours");
+    assert!(take(redis.clone().with_password("ours"), "secured").unwrap().is_some());
+    let error = take(redis.with_password("wrong"), "refused").unwrap_err().to_string();
+    assert!(error.contains(&master.port.to_string()), "{error}");
 }

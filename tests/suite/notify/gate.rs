@@ -90,7 +90,7 @@ fn an_order_that_the_gate_chokes_on_ends_up_alone() {
     shop.backlog(20);
     shop.configure(&(gate.config("gate") + "batch_size = 8"));
 
-    assert_eq!([(); 4].map(|()| shop.sweep().counts()[0]), [12, 4, 2, 1]);
+    assert_eq!([(); 3].map(|()| shop.sweep().counts()[0]), [12, 6, 1]);
 }
 
 fn the_gate_can_write_the_order_while_it_is_asked(engine: Engine) {

@@ -47,6 +47,24 @@ fn a_closure_stays_pending_until_a_2xx() {
 }
 
 #[test]
+fn closures_that_the_shop_always_refuses_hold_back_no_new_one() {
+    let webhook =
+        Endpoint::new(|message| match each(&message["data"]["orders"], "key") == ["100"] {
+            true => StatusCode::OK,
+            false => StatusCode::UNPROCESSABLE_ENTITY,
+        });
+    let shop = Shop::sample(Engine::Sqlite);
+    shop.backlog(50);
+    shop.configure(&(webhook.config("webhook") + EVERY_SECOND));
+    let replica = shop.replica("a");
+    replica.wait_for_nth(3, "webhook_failed");
+
+    shop.order(100, "3h", &[]);
+    replica.wait_for("webhook_delivered");
+    assert_eq!(pending(&shop), 50);
+}
+
+#[test]
 fn an_endpoint_that_never_answers_holds_up_no_sweep() {
     let (shop, silent) =
         (Shop::usual(Engine::Sqlite), std::net::TcpListener::bind("127.0.0.1:0").unwrap());

@@ -18,6 +18,7 @@ on! { [mysql, postgres]:
     a_busy_product_deep_in_a_quiet_backlog_loses_nothing,
     a_product_that_is_freed_gets_its_stock_in_the_same_sweep,
     a_checkout_that_holds_a_refunded_row_is_never_a_deadlocks_victim,
+    a_busy_member_with_many_orders_starves_no_other,
     a_product_in_every_order_drains_beside_its_buyers,
     a_lost_answer_to_a_commit_still_counts_its_orders,
 }
@@ -119,6 +120,20 @@ fn a_checkout_that_holds_a_refunded_row_is_never_a_deadlocks_victim(engine: Engi
         (shop.run("SELECT points FROM members ORDER BY id").as_str(), shop.stock(1)),
         ("11, 10", 9)
     );
+}
+
+fn a_busy_member_with_many_orders_starves_no_other(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(200);
+    shop.run(
+        "UPDATE sample_orders SET buyer_id = 1 WHERE id <= 40 OR id % 20 = 0;
+         CREATE TABLE members (id BIGINT PRIMARY KEY); INSERT INTO members SELECT id FROM sample_orders",
+    );
+    let join = engine.pick("STRAIGHT_JOIN", "JOIN", "");
+    shop.configure(&format!("shop.on_close_locks = ['SELECT 1 FROM sample_orders o {join} members m ON m.id = buyer_id WHERE o.id IN ({{orders}})']"));
+    let _checkout = shop.begin("SELECT id FROM members WHERE id = 1 FOR UPDATE");
+
+    assert_eq!(shop.sweep().counts(), [152, 0, 48]);
 }
 
 fn a_product_in_every_order_drains_beside_its_buyers(engine: Engine) {
