@@ -5,7 +5,7 @@ use std::time::Instant;
 use crate::client::Client;
 use crate::quantile;
 use crate::support::database::{Engine, Server};
-use crate::workload::{Swept, USUAL, Workload};
+use crate::workload::{Loaded, Swept, USUAL, Workload};
 
 const RUNS: usize = 3;
 /// The loop takes as long for each order, and minutes for them all.
@@ -40,13 +40,16 @@ pub fn three_ways(server: &Server) -> Rates {
 
 pub fn ten_times_the_backlog(server: &Server) {
     for (has_scan_index, label) in [(true, "with"), (false, "without")] {
-        let small =
-            [(); RUNS].map(|()| sweep(server, Workload { has_scan_index, ..USUAL }).seconds);
-        let (small, large) = (
-            quantile(&small, 0.5),
-            sweep(server, Workload { due: USUAL.due * 10, has_scan_index, ..USUAL }),
-        );
-        let (seconds, memory) = (large.seconds, large.peak_megabytes);
+        // Small ones just before and after the large, so that all meet the same machine.
+        let loads = [1, 1, 10, 1, 1]
+            .map(|times| Workload { due: USUAL.due * times, has_scan_index, ..USUAL }.load(server));
+        let sweeps = loads.each_ref().map(Loaded::sweep);
+        loads
+            .into_iter()
+            .zip([1, 1, 10, 1, 1])
+            .for_each(|(loaded, times)| loaded.verify(u64::from(USUAL.due) * times));
+        let (seconds, memory) = (sweeps[2].seconds, sweeps[2].peak_megabytes);
+        let small = (sweeps.iter().map(|swept| swept.seconds).sum::<f64>() - seconds) / 4.0;
         println!(
             "  ten times the backlog, {label} the index: {small:.2} s, then {seconds:.1} s, {:.1} times as long; {memory:.1} MB",
             seconds / small

@@ -22,7 +22,7 @@ fn shop_with_redis(server: &Server) -> (Shop, Node) {
 
 /// A tick is timed from taking the lock to freeing it, so with its record.
 pub fn empty_ticks(server: &Server) {
-    let shops = [200_000, 2_000_000].map(|paid| {
+    let shops = [(200_000, 0), (2_000_000, 1)].map(|(paid, second)| {
         let (shop, redis) = shop_with_redis(server);
         let placed = ago("1d").format("%F %T");
         shop.run(server.engine.pick(
@@ -36,12 +36,12 @@ pub fn empty_ticks(server: &Server) {
         );
         let advice = shop.lapsed("check").stdout;
         shop.run(advice[advice.find("CREATE INDEX").unwrap()..].lines().next().unwrap());
-        shop.configure(EVERY_SECOND);
+        // They tick in turns, so that a slow moment of the machine falls on both.
+        shop.configure(&format!("schedule.cron = '{second}/2 * * * * *'"));
         settle(&shop);
         (paid, shop, redis)
     });
-    for (paid, shop, _redis) in shops {
-        let replica = shop.replica("a");
+    for (paid, replica) in shops.each_ref().map(|(paid, shop, _)| (paid, shop.replica("a"))) {
         replica.wait_for_nth(TICKS + 1, "lock_released");
         let times =
             |name| {
