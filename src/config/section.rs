@@ -78,8 +78,11 @@ impl<'a> Section<'a> {
     }
 
     pub fn required<T>(&self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<T> {
-        let missing =
-            || self.fault(name, format!("is missing; add {name} = \"…\" under [{}]", self.path));
+        let header = match self.path.rsplit_once('[') {
+            Some((list, _)) => format!("its [[{list}]]"),
+            None => format!("[{}]", self.path),
+        };
+        let missing = || self.fault(name, format!("is missing; add {name} = \"…\" under {header}"));
         self.parsed(name, parse)?.ok_or_else(missing)
     }
 

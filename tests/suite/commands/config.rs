@@ -41,7 +41,7 @@ fn a_wrong_value_is_named_with_its_fix() {
         ("close.batch_size = 2.6", "close.batch_size", "whole number"),
         ("close.max_rate = -5", "close.max_rate", "whole number"),
         ("close.ignore_before = '1/2/2026'", "close.ignore_before", "2026-01-31"),
-        ("close.rules = [{ when = 'a = 1' }]", "close.rules[0].after", "is missing"),
+        ("close.rules = [{ when = 'a = 1' }]", "close.rules[0].after", "under its [[close.rules]]"),
         ("schedule.cron = '0 0 0 30 2 *'", "schedule.cron", "never fires"),
         (
             "lock.mode = 'redlok'",
