@@ -10,7 +10,7 @@ use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
 use super::connection::within;
-use super::dialect::{Dialect, MARIADB, MYSQL, Postgres, Sqlite};
+use super::dialect::{Dialect, MARIADB, MARIADB_ROLLING_BACK, MYSQL, Postgres, Sqlite};
 use super::driver::{Driver, Options};
 use super::error::{Error, ErrorKind, Result};
 use super::fragment::Syntax;
@@ -140,7 +140,11 @@ impl Database {
             Syntax::MySql => {
                 let version = driver.script("SELECT VERSION()".into()).await?;
                 if version.is_some_and(|version| version.contains("MariaDB")) {
-                    dialect = &MARIADB;
+                    let ask = "SELECT IF(@@innodb_rollback_on_timeout, 'on', 'off')";
+                    dialect = match driver.script(ask.into()).await?.as_deref() {
+                        Some("off") => &MARIADB,
+                        _ => &MARIADB_ROLLING_BACK,
+                    };
                 }
             }
             Syntax::Postgres => {

@@ -13,6 +13,8 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{message}")]
 pub struct Error {
     pub(crate) kind: ErrorKind,
+    /// MySQL gave up on a lock. Unlike a deadlock, that can leave the transaction open.
+    pub(super) is_lock_timeout: bool,
     message: String,
 }
 
@@ -33,7 +35,7 @@ pub(crate) enum ErrorKind {
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
-        Self { kind, message }
+        Self { kind, is_lock_timeout: false, message }
     }
 
     /// The config's `key` does not fit the database.
@@ -64,12 +66,19 @@ impl Error {
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         match &error {
-            sqlx::Error::Database(cause) => Self::new(classify(cause.as_ref()), cause.message()),
+            sqlx::Error::Database(cause) => Self {
+                is_lock_timeout: mysql_number(cause.as_ref()) == Some(1205),
+                ..Self::new(classify(cause.as_ref()), cause.message())
+            },
             sqlx::Error::ColumnDecode { .. } => Self::new(ErrorKind::BadData, error),
             sqlx::Error::Configuration(_) => Self::new(ErrorKind::Mismatch, error),
             _ => Self::new(ErrorKind::Unavailable, error),
         }
     }
+}
+
+fn mysql_number(error: &dyn DatabaseError) -> Option<u16> {
+    error.try_downcast_ref::<MySqlDatabaseError>().map(MySqlDatabaseError::number)
 }
 
 fn classify(error: &dyn DatabaseError) -> ErrorKind {
@@ -87,7 +96,7 @@ fn classify(error: &dyn DatabaseError) -> ErrorKind {
             _ => Unavailable,
         };
     }
-    match error.try_downcast_ref::<MySqlDatabaseError>().map(MySqlDatabaseError::number) {
+    match mysql_number(error) {
         Some(1205 | 1213 | 3572) => return Contended,
         Some(1044 | 1045 | 1130 | 1142 | 1143 | 1227 | 1370 | 1698) => return Denied,
         // Ambiguous column, mixed collations, unknown zone, statement-based binary log.

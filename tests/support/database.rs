@@ -40,6 +40,8 @@ pub struct Setup {
     pub is_durable: bool,
     /// Seconds by which its clock is ahead.
     pub clock_offset: Option<i64>,
+    /// On MySQL, a lock timeout undoes the whole transaction, and not one statement.
+    pub rolls_back_on_timeout: bool,
 }
 
 pub struct Server {
@@ -106,7 +108,7 @@ impl Server {
     }
 }
 
-fn mysql(port: u16, Setup { is_durable, .. }: Setup) -> Process {
+fn mysql(port: u16, Setup { is_durable, rolls_back_on_timeout, .. }: Setup) -> Process {
     let mut process = Process::new();
     let user = if rustix::process::geteuid().is_root() { "--user=root" } else { "" };
     let common = format!(
@@ -142,9 +144,10 @@ fn mysql(port: u16, Setup { is_durable, .. }: Setup) -> Process {
         "--bind-address=127.0.0.1 --port={port} --socket={} --max-connections=1000",
         process.path("socket")
     );
+    let locks = format!("--innodb-rollback-on-timeout={}", u8::from(rolls_back_on_timeout));
     process.set_line(
         &server,
-        &format!("{common} {network} {disk} {own} --character-set-server=utf8mb4"),
+        &format!("{common} {network} {disk} {locks} {own} --character-set-server=utf8mb4"),
     );
     process
 }

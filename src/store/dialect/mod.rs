@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use chrono::FixedOffset;
 
-pub(super) use self::mysql::{MARIADB, MYSQL};
+pub(super) use self::mysql::{MARIADB, MARIADB_ROLLING_BACK, MYSQL};
 pub(super) use self::postgres::Postgres;
 pub(super) use self::sqlite::Sqlite;
 use super::catalog::{ColumnType, TableName};
@@ -51,6 +51,10 @@ pub(super) trait Transactions {
     fn refuse_to_wait(&self) -> &'static str;
     fn allow_skipping(&self) -> &'static str {
         ""
+    }
+    /// Whether busy rows are better found by failing on them than by `SKIP LOCKED`.
+    fn skips_by_trying(&self) -> bool {
+        false
     }
     /// Follows COMMIT and ROLLBACK.
     fn after_transaction(&self) -> &'static str {

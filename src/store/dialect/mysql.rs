@@ -15,10 +15,14 @@ use crate::zone::Zone;
 
 pub(in crate::store) struct MySql {
     is_mariadb: bool,
+    skips_by_trying: bool,
 }
 
-pub(in crate::store) static MYSQL: MySql = MySql { is_mariadb: false };
-pub(in crate::store) static MARIADB: MySql = MySql { is_mariadb: true };
+pub(in crate::store) static MYSQL: MySql = MySql { is_mariadb: false, skips_by_trying: false };
+pub(in crate::store) static MARIADB: MySql = MySql { is_mariadb: true, skips_by_trying: true };
+/// With `innodb_rollback_on_timeout`, where a try that fails would undo the batch.
+pub(in crate::store) static MARIADB_ROLLING_BACK: MySql =
+    MySql { is_mariadb: true, skips_by_trying: false };
 
 impl Transactions for MySql {
     fn open_session(&self, timeout: Duration, read_only: bool) -> String {
@@ -63,6 +67,10 @@ impl Transactions for MySql {
     /// With no wait at all, MariaDB fails where it should skip.
     fn allow_skipping(&self) -> &'static str {
         if self.is_mariadb { "SET innodb_lock_wait_timeout = 1" } else { "" }
+    }
+
+    fn skips_by_trying(&self) -> bool {
+        self.skips_by_trying
     }
 
     fn after_transaction(&self) -> &'static str {

@@ -4,6 +4,7 @@
 mod advice;
 mod field;
 mod lines;
+mod locking;
 mod orders;
 mod placed;
 mod probe;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Moment;
 use super::field::{self, Field};
+use super::locking::Rows;
 use super::placed::Placed;
 use crate::store::catalog::{Server, Table};
 use crate::store::connection::{Connection, Now};
@@ -175,9 +176,8 @@ _ => error,
         keys: &[&str],
         if_busy: IfBusy,
     ) -> Result<HashSet<String>> {
-        let (key, lock) = (self.key.text(), connection.dialect().for_update(if_busy));
-        let query = sql!("SELECT {key} {among} {lock}", key, among = self.among(keys), lock);
-        connection.texts(&query).await
+        let rows = Rows { table: &self.by_key, key: &self.key, filter: sql!("1 = 1") };
+        rows.lock(connection, keys, if_busy).await
     }
 
     pub async fn due_among(

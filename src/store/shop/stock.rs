@@ -6,6 +6,7 @@ use rust_decimal::Decimal;
 
 use super::Moment;
 use super::field::{self, Field};
+use super::locking::Rows;
 use super::orders::flag;
 use crate::store::catalog::{ColumnType, Kind, Table};
 use crate::store::connection::Connection;
@@ -59,17 +60,11 @@ impl Stock {
         if_busy: IfBusy,
         moment: &Moment,
     ) -> Result<HashSet<String>> {
+        let filter = moment.condition(self.mapping.filter.as_ref());
+        let rows = Rows { table: &self.by_key, key: &self.key, filter };
         let mut locked = HashSet::with_capacity(keys.len());
         for keys in keys.chunks(MOST_KEYS) {
-            let query = sql!(
-                "SELECT {key} FROM {table} WHERE {chosen} AND {filter} {lock}",
-                key = self.key.text(),
-                table = self.by_key,
-                chosen = self.key.is_in(keys),
-                filter = moment.condition(self.mapping.filter.as_ref()),
-                lock = connection.dialect().for_update(if_busy),
-            );
-            locked.extend(connection.texts::<Vec<_>>(&query).await?);
+            locked.extend(rows.lock(connection, keys, if_busy).await?);
         }
         Ok(locked)
     }

@@ -2,4 +2,5 @@
 
 mod busy_rows;
 mod closing;
+mod skipping;
 mod time_limits;

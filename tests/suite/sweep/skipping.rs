@@ -1,0 +1,88 @@
+//! Passing over busy rows without joining their queue, where a deadlock check would see it.
+
+use std::sync::mpsc;
+
+use crate::support::database::{Engine, Server, Setup};
+use crate::support::proxy::Fate;
+use crate::support::session::Session;
+use crate::support::shop::Shop;
+
+on! { [mysql]:
+    a_batch_never_queues_for_a_busy_row,
+    a_server_that_rolls_back_on_a_lock_timeout_keeps_exact_books,
+}
+on! { [mysql, postgres]: many_busy_rows_hold_up_no_other_order }
+
+/// Order n has one unit of product n, which has no stock.
+fn one_order_for_each_product(shop: &Shop, count: u32) {
+    for id in 1..=count {
+        shop.product(id, 0);
+        shop.order(id, "3h", &[(id, 1)]);
+    }
+}
+
+/// One statement a row, since a scan would lock their neighbours too.
+fn hold(shop: &Shop, table: &str, ids: impl IntoIterator<Item = u32>) -> Session {
+    let locks =
+        ids.into_iter().map(|id| format!("SELECT 1 FROM {table} WHERE id = {id} FOR UPDATE"));
+    shop.begin(&locks.collect::<Vec<_>>().join("; "))
+}
+
+fn a_batch_never_queues_for_a_busy_row(engine: Engine) {
+    let server = Server::new(engine, Setup::default());
+    let shop = Shop::on(&server);
+    one_order_for_each_product(&shop, 12);
+    shop.configure(
+        "[shop]
+         preset = 'sample'
+         [[shop.stock]]
+         table = 'sample_products'
+         key = 'id'
+         item = 'product_id'
+         restore = 'stock = stock + {quantity}'
+         filter = 'id <> 4'",
+    );
+    shop.run("DELETE FROM sample_products WHERE id = 2");
+    let (proxy, (tell, told)) = (shop.behind_proxy(), mpsc::channel());
+    let held =
+        [hold(&shop, "sample_products", [1, 4, 6, 7]), hold(&shop, "sample_orders", [9, 12])];
+    shop.run("SET GLOBAL innodb_monitor_enable = 'lock_rec_lock_waits'");
+    let mut watcher = Session::open(&shop.url);
+    proxy.trap.arm(engine.commit_marker(), 0, move |_| {
+        let seen = watcher.text(
+            "SELECT count FROM information_schema.innodb_metrics WHERE name = 'lock_rec_lock_waits'",
+        );
+        watcher.run("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED");
+        let closing = watcher.text("SELECT id FROM sample_orders WHERE status = 'closed' ORDER BY 1");
+        tell.send((seen, closing)).unwrap();
+        drop(held);
+        Fate::Passes
+    });
+
+    assert_eq!(shop.sweep().counts(), [12, 0, 0]);
+    assert_eq!(told.recv().unwrap(), ("0".into(), "2, 3, 4, 5, 8, 10, 11".into()));
+    assert_eq!(shop.run("SELECT id, stock FROM sample_products WHERE stock <> 1"), "4 0");
+}
+
+fn a_server_that_rolls_back_on_a_lock_timeout_keeps_exact_books(engine: Engine) {
+    let server = Server::new(engine, Setup { rolls_back_on_timeout: true, ..Setup::default() });
+    let shop = Shop::on(&server);
+    one_order_for_each_product(&shop, 3);
+    let _checkout = hold(&shop, "sample_products", [2]);
+
+    assert_eq!(shop.sweep().counts(), [2, 0, 1]);
+    assert_eq!(shop.run("SELECT order_key FROM lapsed_closures ORDER BY 1"), "1, 3");
+    assert_eq!(shop.run("SELECT stock FROM sample_products ORDER BY id"), "1, 0, 1");
+}
+
+fn many_busy_rows_hold_up_no_other_order(engine: Engine) {
+    let shop = Shop::sample(engine);
+    one_order_for_each_product(&shop, 100);
+    let _import = hold(&shop, "sample_products", (1..=100).step_by(2));
+
+    assert_eq!(shop.sweep().counts(), [50, 0, 50]);
+    assert_eq!(
+        shop.run("SELECT DISTINCT id % 2, stock FROM sample_products ORDER BY 1"),
+        "0 1, 1 0"
+    );
+}
