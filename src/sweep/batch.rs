@@ -261,6 +261,9 @@ impl Batch<'_> {
 fn while_reading(error: Error) -> Setback {
     match error.kind {
         ErrorKind::BadData => Setback::BadData(error),
+        ErrorKind::Contended => {
+            Setback::Fatal(error.within("a whole table is locked, as by a schema change"), None)
+        }
         _ => Setback::Fatal(error, None),
     }
 }

@@ -236,10 +236,12 @@ impl Catalog for MySql {
         )
     }
 
+    /// MariaDB's `UNIQUE … USING HASH` finds no row: a statement would scan, and meet every lock.
     fn indexes(&self, name: &TableName) -> Sql {
         sql!(
             "SELECT index_name, non_unique = 0, 0, column_name FROM information_schema.statistics \
-             WHERE {is_table} ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
+             WHERE {is_table} AND index_type NOT IN ('HASH', 'FULLTEXT') \
+             ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
             is_table = is_table(name),
         )
     }

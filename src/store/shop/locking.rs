@@ -2,7 +2,7 @@
 //!
 //! MariaDB's `SKIP LOCKED` joins a busy row's queue, and leaves it an instant later. A checkout
 //! that begins to wait for the batch in that instant finds a cycle, and is killed. `NOWAIT` joins
-//! no queue, so there the busy rows are found with it, one a statement.
+//! no queue, so there the keys are split until each busy row stands alone.
 
 use std::collections::HashSet;
 
@@ -13,8 +13,8 @@ use crate::store::error::Result;
 use crate::store::row::Row;
 use crate::store::sql::{Sql, sql};
 
-/// Each costs a round trip while others are held. Past this many, `SKIP LOCKED` does less harm.
-const MOST_BUSY_ROWS: usize = 32;
+/// Each is a round trip while rows are held. Past this many, `SKIP LOCKED` does less harm.
+const MOST_TRIES: usize = 100;
 
 pub(super) struct Rows<'a> {
     pub table: &'a Sql,
@@ -25,8 +25,7 @@ pub(super) struct Rows<'a> {
 
 enum Attempt {
     Locked(Vec<String>),
-    /// How many rows came before the busy one.
-    BusyAfter(usize),
+    Busy { rows_sent: usize },
 }
 
 impl Rows<'_> {
@@ -56,15 +55,22 @@ impl Rows<'_> {
         if let Attempt::Locked(locked) = self.attempt(connection, keys).await? {
             return Ok(Some(locked));
         }
-        // The rows that exist, in the server's order, so that a count tells which one is busy.
+        // In the server's order, the row after the last that was sent is the likely busy one. But
+        // a plan may sort or read ahead, so a row counts as busy only once it has failed alone.
         let rows: Vec<_> = connection.texts(&self.select_in_order(keys)).await?;
-        let mut keys: Vec<_> = rows.iter().map(String::as_str).collect();
-        for _ in 0..=MOST_BUSY_ROWS {
-            match self.attempt(connection, &keys).await? {
-                Attempt::Locked(locked) => return Ok(Some(locked)),
-                Attempt::BusyAfter(place) if place < keys.len() => keys.remove(place),
-                Attempt::BusyAfter(_) => break,
-            };
+        let mut parts = vec![Vec::from_iter(rows.iter().map(String::as_str))];
+        let mut locked = Vec::new();
+        for _ in 0..MOST_TRIES {
+            let Some(mut part) = parts.pop() else { return Ok(Some(locked)) };
+            match self.attempt(connection, &part).await? {
+                Attempt::Locked(rows) => locked.extend(rows),
+                Attempt::Busy { .. } if part.len() <= 1 => {}
+                Attempt::Busy { rows_sent } => {
+                    let suspect = vec![part.remove(rows_sent.min(part.len() - 1))];
+                    let half = part.split_off(part.len() / 2);
+                    parts.extend([half, part, suspect].into_iter().filter(|part| !part.is_empty()));
+                }
+            }
         }
         Ok(None)
     }
@@ -79,7 +85,7 @@ impl Rows<'_> {
         };
         match connection.stream(&query, &mut keep).await {
             Ok(_) => Ok(Attempt::Locked(locked)),
-            Err(error) if error.is_lock_timeout => Ok(Attempt::BusyAfter(locked.len())),
+            Err(error) if error.is_lock_timeout => Ok(Attempt::Busy { rows_sent: locked.len() }),
             Err(error) => Err(error),
         }
     }
