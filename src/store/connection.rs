@@ -189,6 +189,13 @@ impl Connection {
         self.put_back(session, result)
     }
 
+    /// What MySQL had to say about the last statement.
+    pub(super) async fn warnings(&mut self) -> Result<Vec<String>> {
+        let mut session = self.take_session().await?;
+        let result = within(self.database.timeout, session.driver.warnings()).await;
+        self.put_back(session, result)
+    }
+
     /// Fails as the statement would for its text or for want of a right, but does not run it.
     pub(super) async fn rehearse(&mut self, statement: &Sql) -> Result<()> {
         self.describe(statement).await?;

@@ -66,6 +66,13 @@ impl Driver {
         }))
     }
 
+    /// The messages that the last statement left. MySQL cannot prepare this question.
+    pub async fn warnings(&mut self) -> Result<Vec<String>> {
+        let Self::MySql(connection) = self else { return Ok(Vec::new()) };
+        let rows = connection.fetch_all("SHOW WARNINGS").await?;
+        Ok(rows.iter().map(|row| row.try_get_unchecked(2)).collect::<sqlx::Result<_>>()?)
+    }
+
     /// Prepares a statement without running it, and gives its columns' type names.
     pub async fn describe(&mut self, text: String) -> Result<Vec<String>> {
         Ok(each!(self, connection => {

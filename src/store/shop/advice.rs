@@ -88,16 +88,14 @@ impl Shop {
             let moment = self.moment(connection).await?;
             for (test, source) in self.conditions(connection, &moment) {
                 let value = flag(&moment.condition(Some(test)));
-                connection
-                    .execute(&sql!("SELECT {value} FROM {source} LIMIT 100", value, source))
-                    .await?;
-                let warnings = connection.rows(&sql!("SHOW WARNINGS")).await?;
-                let mut messages = warnings.into_iter().filter_map(|row| row.rest().nth(2)?);
-                found.extend(
-                    messages
-                        .find(|text| text.starts_with("Truncated"))
-                        .map(|text| (test.key.clone(), text)),
-                );
+                let query = sql!("SELECT {value} FROM {source} LIMIT 100", value, source);
+                // MySQL bends a constant as it prepares, and a column's value as it reads.
+                connection.describe(&query).await?;
+                let mut warnings = connection.warnings().await?;
+                connection.execute(&query).await?;
+                warnings.extend(connection.warnings().await?);
+                let bent = warnings.into_iter().find(|text| text.starts_with("Truncated"));
+                found.extend(bent.map(|text| (test.key.clone(), text)));
             }
         }
         Ok(found)

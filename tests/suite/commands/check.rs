@@ -84,11 +84,18 @@ fn a_mapping_that_is_valid_but_would_do_harm_is_a_warning(engine: Engine) {
 #[test]
 fn text_that_mysql_takes_for_zero_is_a_warning() {
     let shop = Shop::usual(Engine::MySql);
-    shop.configure(r#"close.rules = [{ when = "buyer_id = 'guest'", after = "never" }]"#);
+    shop.configure(
+        r#"close.rules = [
+            { when = "buyer_id = 'guest'", after = "never" },
+            { when = "status = 7", after = "never" },
+        ]"#,
+    );
 
-    shop.lapsed("check")
-        .exits(0)
-        .says(&["close.rules[0].when compares text with a number", "1 by close.after"]);
+    shop.lapsed("check").exits(0).says(&[
+        "close.rules[0].when compares text with a number",
+        "close.rules[1].when compares text with a number",
+        "1 by close.after",
+    ]);
 }
 
 #[test]

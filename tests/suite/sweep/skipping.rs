@@ -84,7 +84,11 @@ fn a_server_that_rolls_back_on_a_lock_timeout_keeps_exact_books(engine: Engine) 
 
 fn a_plan_that_sorts_or_reads_ahead_takes_no_free_row_for_busy(engine: Engine) {
     for (change, filter) in [
-        ("ALTER TABLE sample_products PARTITION BY HASH (id) PARTITIONS 4", "1 = 1"),
+        (
+            "ALTER TABLE sample_products TABLESPACE innodb_file_per_table;
+             ALTER TABLE sample_products PARTITION BY HASH (id) PARTITIONS 4",
+            "1 = 1",
+        ),
         (
             "CREATE TABLE shelves (label VARCHAR(200) PRIMARY KEY); INSERT INTO shelves VALUES ('sold')",
             "name IN (SELECT label FROM shelves)",
