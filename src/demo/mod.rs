@@ -58,6 +58,9 @@ impl Demo<'_> {
 
         let mut connection = Connection::new(&database);
         connection.now().await?;
+        // Drops nothing yet, but fails for a user who could not clean up.
+        let rehearsed = migrate::drop_all(&mut connection).await;
+        rehearsed.map_err(|error| error.blaming("--database", "name one that may be written"))?;
         let mut fleet = Fleet::default();
         let play = async {
             (self.say)(&shop::fill(&database).await?);
@@ -77,7 +80,8 @@ impl Demo<'_> {
         connection.close().await;
         let dropped = migrate::drop_all(&mut connection).await;
         connection.close().await;
-        summary.and_then(|summary| Ok(dropped.map(|()| summary)?))
+        dropped.map_err(|error| error.within(format!("the tables {name}* are left to drop")))?;
+        summary
     }
 
     /// Gives the replica that was killed, and the one that finished.

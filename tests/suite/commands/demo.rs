@@ -4,7 +4,7 @@ use crate::support::database::Engine;
 use crate::support::lapsed::{Ran, lapsed};
 use crate::support::redis::Node;
 use crate::support::session::Session;
-use crate::support::shop::Shop;
+use crate::support::shop::{PASSWORD, Shop};
 
 on! { [mysql, postgres]: the_demo_leaves_a_real_database_as_it_found_it }
 
@@ -35,6 +35,17 @@ fn the_demo_leaves_a_real_database_as_it_found_it(engine: Engine) {
     assert_ne!(demo["killed"], demo["finished_by"]);
     assert_eq!(shop.run(&tables(engine)).split(", ").count(), 3);
     assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("unpaid", 8));
+}
+
+#[test]
+fn the_demo_creates_nothing_that_it_could_not_drop() {
+    let shop = Shop::empty(Engine::MySql);
+    let (_, url) = shop.connect_with_rights("SELECT, INSERT, UPDATE, DELETE, CREATE");
+    let mut url: url::Url = url.parse().unwrap();
+    url.set_password(Some(PASSWORD)).unwrap();
+
+    Ran::of(lapsed().args(["demo", "--database", url.as_str()])).exits(78).says(&["DROP", "GRANT"]);
+    assert_eq!(shop.run(&tables(shop.engine)), "");
 }
 
 #[test]
