@@ -2,7 +2,7 @@
 
 use super::Findings;
 use crate::store::shop::Access;
-use crate::store::{Connection, ErrorKind, Result, Shop, migrate};
+use crate::store::{Connection, ErrorKind, Result, Shop, catalog, migrate};
 
 impl Findings {
     /// Gives whether the shop can be read through it.
@@ -58,14 +58,17 @@ impl Findings {
             let but = if denied.is_empty() { "" } else { ", as far as this user may compile it" };
             self.ok("sql", format!("all the SQL in the mapping is valid{but}"));
         }
-        if migrate::is_current(writer).await? {
-            denied.extend(migrate::missing_rights(writer).await?);
-        } else {
-            let fix =
-                "`lapsed migrate` creates them, as do `run` and `sweep` for a user with CREATE";
-            self.warn("tables", format!("the lapsed_* tables are missing or out of date; {fix}"));
+        match migrate::is_current(writer).await {
+            Ok(true) => denied.extend(migrate::missing_rights(writer).await?),
+            Ok(false) => self.warn("tables", "the lapsed_* tables are missing or out of date; `lapsed migrate` creates them, as do `run` and `sweep` for a user with CREATE"),
+            Err(fault) if fault.kind == ErrorKind::Denied => denied.push(fault),
+            Err(error) => return Err(error),
         }
-        if denied.is_empty() {
+        let obstacles = catalog::write_obstacles(writer).await?;
+        for (setting, value) in &obstacles {
+            self.warn("database", format!("this server has {setting} = {value}, under which `run` and `sweep` cannot close orders; change that, or point them at the primary if this is a replica"));
+        }
+        if denied.is_empty() && obstacles.is_empty() {
             self.ok("rights", "this user may close orders");
         }
         for fault in denied {

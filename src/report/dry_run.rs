@@ -16,6 +16,9 @@ impl Report for Preview {
         if let Some(pause) = &self.paused {
             page.line(format!("Closing is paused {}", page.pause(pause)));
         }
+        if self.journal_hidden {
+            page.line(text::JOURNAL_HIDDEN);
+        }
         if self.without_stock > 0 {
             page.line(format!(
                 "{} of them would return no stock. If they should, correct [shop.items].",

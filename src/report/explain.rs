@@ -20,6 +20,7 @@ pub(crate) struct Explanation {
     /// All that go by the number: usually one, and never none.
     pub orders: Vec<Story>,
     paused: Option<Pause>,
+    journal_hidden: bool,
 }
 
 #[derive(Serialize)]
@@ -84,8 +85,10 @@ pub(crate) async fn gather(
     number: &str,
 ) -> Result<Explanation, Failure> {
     let (number, moment) = (number.trim(), shop.moment(connection).await?);
-    let journal = migrate::has_tables(connection).await?.then_some(Journal(&shop.name));
-    let mut explanation = Explanation { orders: Vec::new(), paused: None };
+    let has_tables = migrate::has_tables_if_known(connection).await?;
+    let journal = (has_tables == Some(true)).then_some(Journal(&shop.name));
+    let mut explanation =
+        Explanation { orders: Vec::new(), paused: None, journal_hidden: has_tables.is_none() };
     for facts in shop.orders.find(connection, number, &moment).await? {
         explanation.orders.push(story(connection, shop, settings, journal, facts, &moment).await?);
     }
@@ -212,6 +215,9 @@ impl Report for Explanation {
         }
         if let Some(pause) = &self.paused {
             page.heading(format!("Closing is paused {}", page.pause(pause)));
+        }
+        if self.journal_hidden {
+            page.heading(text::JOURNAL_HIDDEN);
         }
     }
 }

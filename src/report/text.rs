@@ -11,6 +11,9 @@ use crate::store::journal::Returned;
 use crate::store::pauses::Pause;
 use crate::zone::Zone;
 
+pub(super) const JOURNAL_HIDDEN: &str = "This user may not read the lapsed_* tables, if they exist, \
+    so earlier closures, reopened orders and a pause are not known.";
+
 /// A report as it is being written. No value can break out of its line.
 pub(crate) struct Page {
     text: String,

@@ -185,6 +185,12 @@ pub(crate) async fn server(connection: &mut Connection) -> Result<Server> {
     Ok(Server { product, version, zone })
 }
 
+/// The server's settings that would stop a batch, with their values.
+pub(crate) async fn write_obstacles(connection: &mut Connection) -> Result<Vec<(String, String)>> {
+    let Some(query) = connection.dialect().write_obstacles() else { return Ok(Vec::new()) };
+    Ok(connection.rows(&query).await?.iter_mut().map(|row| (row.text(), row.text())).collect())
+}
+
 pub(crate) async fn table_names(connection: &mut Connection) -> Result<Vec<String>> {
     connection.texts(&connection.dialect().tables()).await
 }
@@ -194,8 +200,10 @@ pub(super) async fn exists(connection: &mut Connection, name: &TableName) -> Res
 }
 
 pub(crate) async fn table(connection: &mut Connection, name: &TableName) -> Result<Option<Table>> {
+    let query = connection.dialect().table(name);
+    let Some(mut row) = connection.optional(&query).await? else { return Ok(None) };
+    // Only now, since that may have opened the session, which settles the dialect.
     let dialect = connection.dialect();
-    let Some(mut row) = connection.optional(&dialect.table(name)).await? else { return Ok(None) };
     let name = TableName { schema: row.optional(), table: row.text() };
     let non_transactional = row.optional();
 

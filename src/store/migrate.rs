@@ -52,18 +52,39 @@ pub(crate) fn printable(database: &Database, sample_shop: bool) -> String {
     all.map(|script| with_prefix(database, script)).collect::<Vec<_>>().join("\n")
 }
 
-/// The newest version applied; 0 if there are no `lapsed_*` tables.
+/// The newest version applied; 0 if there are no `lapsed_*` tables, and `Denied` if the user
+/// cannot tell.
 pub(crate) async fn version(connection: &mut Connection) -> Result<usize> {
     let name = format!("{}lapsed_migrations", connection.database().table_prefix);
-    if !catalog::exists(connection, &TableName::parse(&name)).await? {
+    let is_listed = catalog::exists(connection, &TableName::parse(&name)).await?;
+    // MySQL does not list a table on which the user has no right, so only reading it tells.
+    if !is_listed && connection.database().syntax() != Syntax::MySql {
         return Ok(0);
     }
     let newest = sql!("SELECT COALESCE(MAX(version), 0) FROM {prefix}lapsed_migrations");
-    connection.one(&newest).await?.parse()
+    match connection.one(&newest).await {
+        Err(error) if error.kind == ErrorKind::Mismatch && !is_listed => Ok(0),
+        Err(error) if error.kind == ErrorKind::Denied => Err(Error::new(
+            error.kind,
+            format!(
+                "database.url: {error}; once an administrator has run the output of \
+                 `lapsed migrate --print`, GRANT this user's rights on the lapsed_* tables"
+            ),
+        )),
+        row => row?.parse(),
+    }
 }
 
 pub(crate) async fn has_tables(connection: &mut Connection) -> Result<bool> {
     Ok(version(connection).await? > 0)
+}
+
+/// For a look around by a user with rights on the shop's tables alone, who gets `None`.
+pub(crate) async fn has_tables_if_known(connection: &mut Connection) -> Result<Option<bool>> {
+    match has_tables(connection).await {
+        Err(error) if error.kind == ErrorKind::Denied => Ok(None),
+        known => known.map(Some),
+    }
 }
 
 pub(crate) async fn is_current(connection: &mut Connection) -> Result<bool> {

@@ -35,6 +35,7 @@ pub(crate) struct Preview {
     pub has_gate: bool,
     pub has_refunds: bool,
     pub paused: Option<Pause>,
+    pub journal_hidden: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -64,7 +65,9 @@ pub(crate) async fn preview(
         has_refunds: shop.has_refunds(),
         ..Preview::default()
     };
-    let is_migrated = migrate::has_tables(connection).await?;
+    let has_tables = migrate::has_tables_if_known(connection).await?;
+    preview.journal_hidden = has_tables.is_none();
+    let is_migrated = has_tables == Some(true);
     if is_migrated {
         preview.paused = pauses::current(connection, &shop.name, moment.now.to_utc()).await?;
     }

@@ -42,6 +42,8 @@ pub struct Setup {
     pub clock_offset: Option<i64>,
     /// On MySQL, a lock timeout undoes the whole transaction, and not one statement.
     pub rolls_back_on_timeout: bool,
+    /// MySQL's binary log is on by default, and MariaDB's off.
+    pub has_binary_log: bool,
 }
 
 pub struct Server {
@@ -108,7 +110,8 @@ impl Server {
     }
 }
 
-fn mysql(port: u16, Setup { is_durable, rolls_back_on_timeout, .. }: Setup) -> Process {
+fn mysql(port: u16, setup: Setup) -> Process {
+    let Setup { is_durable, rolls_back_on_timeout, has_binary_log, .. } = setup;
     let mut process = Process::new();
     let user = if rustix::process::geteuid().is_root() { "--user=root" } else { "" };
     let common = format!(
@@ -123,7 +126,7 @@ fn mysql(port: u16, Setup { is_durable, rolls_back_on_timeout, .. }: Setup) -> P
                 .command(&server)
                 .args(common.split_whitespace())
                 .arg("--initialize-insecure"));
-            (server, "--mysqlx=OFF --skip-log-bin --performance-schema=OFF")
+            (server, "--mysqlx=OFF --performance-schema=OFF")
         }
         None => {
             let options = ["--auth-root-authentication-method=normal", "--skip-test-db"];
@@ -131,14 +134,14 @@ fn mysql(port: u16, Setup { is_durable, rolls_back_on_timeout, .. }: Setup) -> P
                 .command(program("mariadb-install-db"))
                 .args(common.split_whitespace())
                 .args(options));
-            (program("mariadbd"), "")
+            (program("mariadbd"), if has_binary_log { "--log-bin=binlog" } else { "" })
         }
     };
     let disk = match is_durable {
         true => {
             "--innodb-flush-log-at-trx-commit=1 --innodb-buffer-pool-size=2G --innodb-log-file-size=1G"
         }
-        false => "--innodb-flush-log-at-trx-commit=2 --innodb-file-per-table=0",
+        false => "--innodb-flush-log-at-trx-commit=2 --sync-binlog=0 --innodb-file-per-table=0",
     };
     let network = format!(
         "--bind-address=127.0.0.1 --port={port} --socket={} --max-connections=1000",

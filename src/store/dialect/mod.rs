@@ -107,6 +107,10 @@ pub(super) trait Expressions {
 pub(super) trait Catalog {
     /// Product, version, the server's zone.
     fn server(&self) -> Sql;
+    /// Name and value of each setting that would stop a batch.
+    fn write_obstacles(&self) -> Option<Sql> {
+        None
+    }
     /// The names of the tables in the default schema.
     fn tables(&self) -> Sql;
     /// Schema (NULL for the default one), name, and why it cannot be written in a transaction.

@@ -212,6 +212,14 @@ impl Catalog for MySql {
         )
     }
 
+    /// InnoDB cannot log statements under READ COMMITTED.
+    fn write_obstacles(&self) -> Option<Sql> {
+        Some(sql!(
+            "SHOW VARIABLES WHERE variable_name = 'read_only' AND value <> 'OFF' \
+             OR variable_name = 'binlog_format' AND value = 'STATEMENT' AND @@log_bin"
+        ))
+    }
+
     fn tables(&self) -> Sql {
         sql!(
             "SELECT table_name FROM information_schema.tables \
@@ -240,9 +248,11 @@ impl Catalog for MySql {
     fn indexes(&self, name: &TableName) -> Sql {
         sql!(
             "SELECT index_name, non_unique = 0, 0, column_name FROM information_schema.statistics \
-             WHERE {is_table} AND index_type NOT IN ('HASH', 'FULLTEXT') \
+             WHERE {is_table} AND index_type NOT IN ('HASH', 'FULLTEXT') AND {is_in_use} \
              ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
             is_table = is_table(name),
+            is_in_use =
+                if self.is_mariadb { sql!("ignored = 'NO'") } else { sql!("is_visible = 'YES'") },
         )
     }
 

@@ -19,9 +19,10 @@ impl Transactions for Postgres {
     /// Plans are made for the values at hand: a generic one cannot use a partial index, and one
     /// made while the journal was empty would go on scanning it.
     fn open_session(&self, timeout: Duration, read_only: bool) -> String {
+        // Never switched off: an administrator may have set it, as hosts do when a disk fills.
+        let access = if read_only { "SET default_transaction_read_only = on;" } else { "" };
         format!(
-            "SET default_transaction_isolation = 'read committed'; \
-             SET default_transaction_read_only = {read_only}; \
+            "SET default_transaction_isolation = 'read committed'; {access} \
              SET statement_timeout = {}; SET tcp_user_timeout = '{SILENCE_LIMIT}s'; \
              SET plan_cache_mode = force_custom_plan; SET jit = off",
             timeout.as_millis()
@@ -137,6 +138,13 @@ impl Catalog for Postgres {
         sql!(
             "SELECT 'PostgreSQL', current_setting('server_version'), current_setting('log_timezone')"
         )
+    }
+
+    fn write_obstacles(&self) -> Option<Sql> {
+        Some(sql!(
+            "SELECT name, setting FROM pg_settings \
+             WHERE name = 'transaction_read_only' AND setting = 'on'"
+        ))
     }
 
     fn tables(&self) -> Sql {

@@ -121,7 +121,7 @@ pub(super) async fn key(
     let Some(index) = table.unique_index(&field.name) else {
         let problem = format!(
             "{name} is not unique on its own, so a write could reach other rows; name the \
-             primary key, or a column with a unique B-tree index"
+             primary key, or a column with a unique B-tree index that is not invisible"
         );
         return Err(Error::mismatch(key, problem));
     };

@@ -1,6 +1,6 @@
 //! The first ten minutes: what an operator can learn without writing.
 
-use crate::support::database::{Engine, Server};
+use crate::support::database::{Engine, Server, Setup};
 use crate::support::lapsed::{Ran, lapsed};
 use crate::support::process::{Process, fake_clock, free_port, program};
 use crate::support::redis::Node;
@@ -10,6 +10,7 @@ use crate::support::shop::{LOCK_KEY, PASSWORD, Shop};
 on! { [mysql, postgres]:
     select_alone_is_enough_to_look_around_before_any_migration,
     a_clock_that_is_off_is_a_warning,
+    a_server_that_would_refuse_a_batch_is_a_warning,
 }
 on! { [mysql, postgres, sqlite]:
     the_index_that_is_suggested_is_the_one_that_is_wanted,
@@ -52,6 +53,47 @@ fn the_index_that_is_suggested_is_the_one_that_is_wanted(engine: Engine) {
     shop.run(statement);
     shop.lapsed("migrate").exits(0);
     shop.lapsed("check").exits(0).says(&["0 errors, 0 warnings"]);
+}
+
+#[test]
+fn an_index_that_the_optimizer_may_not_use_counts_as_none() {
+    let shop = Shop::usual(Engine::MySql);
+    let hidden =
+        if shop.run("SELECT VERSION()").contains("MariaDB") { "IGNORED" } else { "INVISIBLE" };
+    shop.run(&format!(
+        "ALTER TABLE sample_orders ALTER INDEX sample_orders_by_status {hidden};
+         ALTER TABLE sample_products DROP PRIMARY KEY, ADD serial INT AUTO_INCREMENT PRIMARY KEY,
+             ADD UNIQUE a (id) {hidden}, ADD UNIQUE b (id)"
+    ));
+
+    shop.lapsed("check").exits(0).says(&["every tick reads all of sample_orders"]);
+    assert_eq!((shop.sweep().counts(), shop.stock(1)), ([1, 0, 0], 10));
+}
+
+fn a_server_that_would_refuse_a_batch_is_a_warning(engine: Engine) {
+    let server = Server::new(engine, Setup { has_binary_log: true, ..Setup::default() });
+    let shop = Shop::on(&server);
+    shop.product(1, 8);
+    shop.order(1, "3h", &[(1, 2)]);
+    shop.lapsed("migrate").exits(0);
+    let (user, _) = shop.connect_with_rights("ALL");
+    let cases = match engine {
+        Engine::MySql => vec![
+            ("SET GLOBAL binlog_format = STATEMENT".into(), "binlog_format = STATEMENT"),
+            ("SET GLOBAL binlog_format = ROW, GLOBAL read_only = 1".into(), "read_only = ON"),
+        ],
+        _ => vec![(
+            format!("ALTER USER {user} SET default_transaction_read_only = on"),
+            "transaction_read_only = on",
+        )],
+    };
+
+    for (change, setting) in cases {
+        shop.run(&change);
+        shop.lapsed("check").exits(0).says(&[setting, "1 order due"]).never_says("may close");
+        shop.lapsed("sweep").never_says("Closed 1");
+        assert_eq!(shop.statuses(), "unpaid");
+    }
 }
 
 fn orders_in_the_future_point_to_a_wrong_zone(engine: Engine) {

@@ -9,7 +9,10 @@ on! { [mysql, postgres, sqlite]:
     the_printed_sql_counts_as_a_migration,
     a_later_releases_tables_are_left_alone,
 }
-on! { [mysql, postgres]: the_grants_in_the_docs_are_enough }
+on! { [mysql, postgres]:
+    the_grants_in_the_docs_are_enough,
+    tables_that_a_user_may_not_read_are_not_taken_for_missing,
+}
 
 fn processes_that_migrate_together_all_succeed(engine: Engine) {
     let shop = Shop::empty(engine);
@@ -72,6 +75,29 @@ fn the_grants_in_the_docs_are_enough(engine: Engine) {
         (shop.run("SELECT stock FROM products").as_str(), replica.events("retention_failed").len()),
         ("10", 0)
     );
+}
+
+fn tables_that_a_user_may_not_read_are_not_taken_for_missing(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.sweep();
+    shop.run("UPDATE sample_orders SET status = 'unpaid'");
+    let (user, _) = shop.connect_with_rights("SELECT");
+    shop.run(&format!(
+        "REVOKE ALL PRIVILEGES{} FROM {user}",
+        engine.pick(", GRANT OPTION", " ON ALL TABLES IN SCHEMA public", "")
+    ));
+    for table in ["orders", "order_items", "products"] {
+        shop.run(&format!("GRANT SELECT, UPDATE ON sample_{table} TO {user}"));
+    }
+
+    for command in ["audit", "status", "history", "resume", "sweep"] {
+        shop.lapsed(command).exits(78).says(&["lapsed_migrations", "GRANT"]);
+    }
+    shop.lapsed("check").exits(0).says(&["lapsed_migrations", "GRANT"]).never_says("may close");
+    for command in ["sweep --dry-run", "explain 1"] {
+        shop.lapsed(command).exits(0).says(&["may not read the lapsed_* tables"]);
+        assert_eq!(shop.lapsed(&format!("{command} --json")).json()["journal_hidden"], true);
+    }
 }
 
 #[test]
