@@ -15,6 +15,7 @@ pub struct Error {
     pub(crate) kind: ErrorKind,
     /// MySQL gave up on a lock. Unlike a deadlock, that can leave the transaction open.
     pub(super) is_lock_timeout: bool,
+    pub(crate) is_deadlock: bool,
     message: String,
 }
 
@@ -35,7 +36,7 @@ pub(crate) enum ErrorKind {
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
-        Self { kind, is_lock_timeout: false, message }
+        Self { kind, is_lock_timeout: false, is_deadlock: false, message }
     }
 
     /// The config's `key` does not fit the database.
@@ -45,7 +46,7 @@ impl Error {
 
     /// Says which config key or step the error belongs to.
     pub(crate) fn within(self, subject: impl Display) -> Self {
-        Self::new(self.kind, format!("{subject}: {self}"))
+        Self { message: format!("{subject}: {self}"), ..self }
     }
 
     /// For an error that the SQL under the config's `key` met when it was compiled.
@@ -68,6 +69,7 @@ impl From<sqlx::Error> for Error {
         match &error {
             sqlx::Error::Database(cause) => Self {
                 is_lock_timeout: mysql_number(cause.as_ref()) == Some(1205),
+                is_deadlock: matches!(cause.code().as_deref(), Some("40001" | "40P01")),
                 ..Self::new(classify(cause.as_ref()), cause.message())
             },
             sqlx::Error::ColumnDecode { .. } => Self::new(ErrorKind::BadData, error),

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
 use super::error::Result;
-use super::journal::has_key;
 use super::row::Row;
 use super::sql::{Sql, sql};
 
@@ -93,12 +92,10 @@ impl Holds<'_> {
     }
 
     pub async fn lift(self, connection: &mut Connection, keys: &[&str]) -> Result<()> {
+        let (table, column) = (sql!("{prefix}lapsed_holds"), sql!("order_key"));
+        let ours = sql!("orders_table = {name}", name = self.0);
         for keys in keys.chunks(PAGE) {
-            let delete = sql!(
-                "DELETE FROM {prefix}lapsed_holds WHERE orders_table = {table} AND {chosen}",
-                table = self.0,
-                chosen = has_key(connection, keys),
-            );
+            let delete = connection.dialect().delete_by_key(&table, &column, keys, &ours);
             connection.execute(&delete).await?;
         }
         Ok(())

@@ -178,8 +178,10 @@ impl Journal<'_> {
     ) -> Result<()> {
         for (closed_at, keys) in by_time(closures) {
             let update = sql!(
-                "UPDATE {prefix}lapsed_closures SET pending = 0 WHERE {exactly}",
-                exactly = self.exactly(connection, closed_at, &keys),
+                "UPDATE {closures} SET pending = 0 WHERE {chosen} AND {batch}",
+                closures = by_key(connection),
+                chosen = has_key(connection, &keys),
+                batch = self.batch(closed_at),
             );
             connection.execute(&update).await?;
         }
@@ -199,13 +201,12 @@ impl Journal<'_> {
         closed_at: DateTime<Utc>,
         keys: &[&str],
     ) -> Result<()> {
-        if !keys.is_empty() {
-            let exactly = self.exactly(connection, closed_at, keys);
-            connection
-                .execute(&sql!("DELETE FROM {prefix}lapsed_closures WHERE {exactly}", exactly))
-                .await?;
+        if keys.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let (table, batch) = (sql!("{prefix}lapsed_closures"), self.batch(closed_at));
+        let delete = connection.dialect().delete_by_key(&table, &sql!("order_key"), keys, &batch);
+        connection.execute(&delete).await.map(drop)
     }
 
     fn all(self, pending: bool) -> Sql {
@@ -219,24 +220,22 @@ impl Journal<'_> {
     fn among(self, connection: &Connection, keys: &[&str]) -> Sql {
         sql!(
             "{closures} WHERE orders_table = {table} AND {chosen}",
-            closures =
-                connection.dialect().through_index(&sql!("{prefix}lapsed_closures"), "PRIMARY"),
+            closures = by_key(connection),
             table = self.0,
             chosen = has_key(connection, keys),
         )
     }
 
-    fn exactly(self, connection: &Connection, closed_at: DateTime<Utc>, keys: &[&str]) -> Sql {
-        sql!(
-            "orders_table = {table} AND {chosen} AND closed_at = {closed_at}",
-            table = self.0,
-            chosen = has_key(connection, keys),
-            closed_at,
-        )
+    fn batch(self, closed_at: DateTime<Utc>) -> Sql {
+        sql!("orders_table = {table} AND closed_at = {closed_at}", table = self.0, closed_at)
     }
 }
 
-pub(super) fn has_key(connection: &Connection, keys: &[&str]) -> Sql {
+fn by_key(connection: &Connection) -> Sql {
+    connection.dialect().through_index(&sql!("{prefix}lapsed_closures"), "PRIMARY")
+}
+
+fn has_key(connection: &Connection, keys: &[&str]) -> Sql {
     connection.dialect().is_in(&sql!("order_key"), &ColumnType::text(), keys)
 }
 

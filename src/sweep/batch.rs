@@ -257,10 +257,11 @@ impl Batch<'_> {
     }
 }
 
-/// These steps skip busy rows, so a lock that they meet is on a whole table.
+/// These steps skip busy rows, so a lock that they give up on is on a whole table.
 fn while_reading(error: Error) -> Setback {
     match error.kind {
         ErrorKind::BadData => Setback::BadData(error),
+        ErrorKind::Contended if error.is_deadlock => Setback::Contended(error),
         ErrorKind::Contended => {
             Setback::Fatal(error.within("a whole table is locked, as by a schema change"), None)
         }

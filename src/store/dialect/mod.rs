@@ -94,6 +94,11 @@ pub(super) trait Expressions {
     fn through_index(&self, table: &Sql, _index: &str) -> Sql {
         table.clone()
     }
+    /// A DELETE that meets no other row. `column` is text, and `rest` completes the primary key.
+    fn delete_by_key(&self, table: &Sql, column: &Sql, keys: &[&str], rest: &Sql) -> Sql {
+        let chosen = self.is_in(column, &ColumnType::text(), keys);
+        sql!("DELETE FROM {table} WHERE {chosen} AND {rest}", table, chosen, rest)
+    }
     fn update_from(&self, table: &Sql, changes: &Sql, source: &Sql, on: &Sql) -> Sql {
         sql!("UPDATE {table} SET {changes} FROM {source} WHERE {on}", table, changes, source, on)
     }

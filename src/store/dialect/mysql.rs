@@ -180,6 +180,20 @@ impl Expressions for MySql {
         sql!("{table} FORCE INDEX ({index})", table, index = Sql::raw(self.quote(index)))
     }
 
+    /// As a join, since with `IN` MariaDB scans a small table whatever the hint.
+    fn delete_by_key(&self, table: &Sql, column: &Sql, keys: &[&str], rest: &Sql) -> Sql {
+        let (source, values) = self.values(&[(&ColumnType::text(), keys.to_vec())]);
+        sql!(
+            "DELETE {table} FROM {source} STRAIGHT_JOIN {by_key} ON {column} = {key} WHERE {rest}",
+            table,
+            source,
+            by_key = self.through_index(table, "PRIMARY"),
+            column,
+            key = values[0],
+            rest,
+        )
+    }
+
     fn update_from(&self, table: &Sql, changes: &Sql, source: &Sql, on: &Sql) -> Sql {
         sql!(
             "UPDATE {source} STRAIGHT_JOIN {table} ON {on} SET {changes}",

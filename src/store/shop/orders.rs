@@ -159,9 +159,12 @@ impl Orders {
         );
         let mut each = |mut row: Row| sink(Order::read(&mut row));
         connection.stream(&query, &mut each).await.map(drop).map_err(|error| match error.kind {
-ErrorKind::BadData => error.within("shop.orders.unpaid or a rule in [close] fails on some order; make it hold for every row"),
-_ => error,
-})
+            ErrorKind::BadData => error.within(
+                "shop.orders.unpaid or a rule in [close] fails on some order; make it hold for \
+                 every row",
+            ),
+            _ => error,
+        })
     }
 
     /// The instant that the text of a `placed_at` means.

@@ -46,7 +46,7 @@ fn the_grants_in_the_docs_are_enough(engine: Engine) {
         "CREATE TABLE orders (id INT PRIMARY KEY, status INT, made {});
          CREATE TABLE order_items (order_id INT, product_id INT, n INT);
          CREATE TABLE products (id INT PRIMARY KEY, stock INT);
-         INSERT INTO orders VALUES (1, 0, {{3h ago}}); INSERT INTO order_items VALUES (1, 1, 2); INSERT INTO products VALUES (1, 8)",
+         INSERT INTO orders VALUES (1, 0, {{3h ago}}); INSERT INTO order_items VALUES (1, 1, 2), (1, 99, 1); INSERT INTO products VALUES (1, 8)",
         engine.pick("DATETIME", "TIMESTAMP", "")
     ));
     shop.configure(
@@ -71,6 +71,7 @@ fn the_grants_in_the_docs_are_enough(engine: Engine) {
     let mut replica = shop.replica("a");
     replica.wait_for("sweep_finished");
     replica.stop();
+    assert_eq!(replica.events("product_missing").len(), 1, "which deletes from the journal");
     assert_eq!(
         (shop.run("SELECT stock FROM products").as_str(), replica.events("retention_failed").len()),
         ("10", 0)

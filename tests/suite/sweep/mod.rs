@@ -2,5 +2,6 @@
 
 mod busy_rows;
 mod closing;
+mod journal_locks;
 mod skipping;
 mod time_limits;
