@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::connection::Connection;
 use super::error::Result;
+use super::journal::LONGEST_KEY;
 use super::row::Row;
 use super::sql::{Sql, sql};
 
@@ -67,6 +68,7 @@ impl Holds<'_> {
     }
 
     pub async fn put(self, connection: &mut Connection, holds: &[(String, Hold)]) -> Result<()> {
+        let holds = Vec::from_iter(holds.iter().filter(|(key, _)| key.len() <= LONGEST_KEY));
         for holds in holds.chunks(PAGE) {
             let keys: Vec<_> = holds.iter().map(|(key, _)| key.as_str()).collect();
             self.lift(connection, &keys).await?;

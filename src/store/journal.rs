@@ -13,6 +13,9 @@ use super::row::{Row, unreadable};
 use super::shop::Order;
 use super::sql::{Sql, sql};
 
+/// In bytes. MySQL may cut a longer one short without an error.
+pub(crate) const LONGEST_KEY: usize = 1020;
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Returned {
     pub table: String,

@@ -1,8 +1,8 @@
 //! One transaction: orders close, their stock and refunds return, and the journal says so.
 //!
-//! It waits only while it holds nothing, so it can be in no deadlock. All that can be done
-//! before the stock rows are locked is done before, the journal included: those are the rows that
-//! a checkout waits for.
+//! It waits for a shop's row only while it holds nothing, so it makes no deadlock with a checkout.
+//! All that can be done before the stock rows are locked is done before, the journal included:
+//! those are the rows that a checkout waits for.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::basket::{Basket, StockRow, baskets};
-use crate::store::journal::Journal;
+use crate::store::journal::{Journal, LONGEST_KEY};
 use crate::store::shop::Moment;
 use crate::store::{Connection, Order, Result, Shop};
 
@@ -54,6 +54,13 @@ pub(super) async fn examine(
     for (basket, due) in baskets(due.len(), lines).into_iter().zip(due) {
         let order = due.order;
         match basket {
+            _ if order.key.len() > LONGEST_KEY => {
+                let problem = format!(
+                    "its key has over {LONGEST_KEY} bytes, which the journal cannot hold; name a \
+                     shorter unique column in shop.orders.key"
+                );
+                examined.failed.push((order, problem));
+            }
             _ if closed_before.contains(&order.key) => examined.reopened.push(order),
             _ if sharing.contains(&order.key) => examined.failed.push((order, SHARED_LINES.into())),
             Ok(basket) => examined.closable.push(Closable { order, basket }),

@@ -6,6 +6,7 @@ use crate::support::shop::Shop;
 on! { [mysql, postgres, sqlite]:
     lines_of_one_product_add_up_and_nulls_return_nothing,
     decimal_quantities_are_exact,
+    a_key_too_long_for_the_journal_fails_its_order_alone,
     restore_can_set_a_flag,
     untracked_rows_are_left_without_a_warning,
     a_member_with_two_orders_is_paid_for_both,
@@ -117,4 +118,23 @@ fn lines_find_their_rows_by_the_tables_collation(engine: Engine) {
 
     shop.sweep().never_says("product_missing");
     assert_eq!(shop.run("SELECT stock FROM skus"), "13");
+}
+
+fn a_key_too_long_for_the_journal_fails_its_order_alone(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.order(2, "3h", &[(1, 5)]);
+    let (longest, column) = ("x".repeat(1020), engine.pick("CHARACTER SET latin1", "", ""));
+    shop.run(&format!(
+        "ALTER TABLE sample_orders ADD code VARCHAR(2000) {column};
+         CREATE UNIQUE INDEX by_code ON sample_orders (code);
+         UPDATE sample_orders SET code = CASE id WHEN 1 THEN '{longest}' ELSE '{longest}x' END"
+    ));
+    shop.configure(
+        "[shop]\npreset = 'sample'\norders = { key = 'code', number = 'id' }\nitems.references = 'id'",
+    );
+
+    let swept = shop.lapsed("sweep --json").says(&["over 1020 bytes", "shop.orders.key"]);
+    assert_eq!((swept.counts(), swept.orders("order_failed")), ([1, 1, 0], vec!["2".into()]));
+    assert_eq!(shop.stock(1), 10);
+    assert_eq!(shop.run("SELECT COUNT(*) FROM lapsed_holds"), "0", "it would be the other's");
 }
