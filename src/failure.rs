@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::store;
+use crate::db;
 
 /// The exit codes. 75 and 78 are those of `sysexits.h`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +43,8 @@ impl Failure {
     }
 }
 
-impl From<store::Error> for Failure {
-    fn from(error: store::Error) -> Self {
+impl From<db::Error> for Failure {
+    fn from(error: db::Error) -> Self {
         Self::new(if error.is_misconfiguration() { Exit::Config } else { Exit::Failed }, error)
     }
 }

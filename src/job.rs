@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 
 use crate::config::Config;
-use crate::store::runs::{Outcome, Run};
-use crate::store::shop::Access;
-use crate::store::{Connection, Result, Shop, migrate};
+use crate::db::{Connection, Result};
+use crate::shop::{Access, Shop};
+use crate::state::migrate;
+use crate::state::runs::{Outcome, Run};
 use crate::sweep::{Halt, Report, Scope, Supervisor, Sweep};
 
 /// The shop comes first, so that a config for the wrong database leaves no table behind.

@@ -12,6 +12,7 @@ pub mod checkout;
 pub mod cli;
 mod config;
 mod daemon;
+mod db;
 mod demo;
 mod escape;
 mod failure;
@@ -23,13 +24,14 @@ mod notify;
 mod report;
 mod schedule;
 mod secret;
+mod shop;
 mod spelling;
-mod store;
+mod state;
 mod sweep;
 mod tls;
 mod zone;
 
-pub use store::{Database, Error as DatabaseError};
+pub use db::{Database, Error as DatabaseError};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/locks.md")]

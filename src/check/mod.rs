@@ -10,9 +10,11 @@ use chrono::{TimeDelta, Utc};
 use serde::Serialize;
 
 use crate::config::Config;
+use crate::db::{Connection, Error, Result, catalog};
 use crate::lock::{Holder, Mode};
 use crate::report::{Page, Report, count, rough};
-use crate::store::{Connection, Error, Result, Shop, catalog, migrate, replicas};
+use crate::shop::Shop;
+use crate::state::{migrate, replicas};
 
 const TOLERATED_SKEW: TimeDelta = TimeDelta::seconds(2);
 

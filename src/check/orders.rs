@@ -7,9 +7,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::Findings;
 use super::zones::WALL_TIME_FIX;
 use crate::config::{Config, duration};
+use crate::db::{Connection, Result};
 use crate::report::{Page, count};
-use crate::store::shop::{Facts, Moment};
-use crate::store::{Connection, Result, Shop};
+use crate::shop::{Facts, Moment, Shop};
 use crate::sweep::preview::preview;
 use crate::sweep::{Scope, tally};
 

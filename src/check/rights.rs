@@ -1,9 +1,10 @@
 //! Findings about whether this user, on this server, could close an order.
 
 use super::Findings;
-use crate::store::catalog::{self, Cluster};
-use crate::store::shop::Access;
-use crate::store::{Connection, Error, ErrorKind, Result, Shop, migrate};
+use crate::db::catalog::{self, Cluster};
+use crate::db::{Connection, Error, ErrorKind, Result};
+use crate::shop::{Access, Shop};
+use crate::state::migrate;
 
 impl Findings {
     /// A missing right is only a warning: people look around as a user who may not write.

@@ -1,8 +1,8 @@
 //! Findings about the mapping and its indexes.
 
 use super::Findings;
-use crate::store::shop::Access;
-use crate::store::{Connection, Result, Shop};
+use crate::db::{Connection, Result};
+use crate::shop::{Access, Shop};
 
 impl Findings {
     /// Gives whether the shop can be read through it.

@@ -2,8 +2,9 @@
 
 use super::Findings;
 use crate::config::Config;
-use crate::store::catalog::Server;
-use crate::store::{Now, Shop, Syntax};
+use crate::db::catalog::Server;
+use crate::db::{Now, Syntax};
+use crate::shop::Shop;
 use crate::zone::Zone;
 
 pub(super) const WALL_TIME_FIX: &str = "set shop.orders.placed_at_is_wall_time = true, and \

@@ -33,9 +33,12 @@ use std::time::Duration;
 
 pub use self::outcome::{Cancellation, Payment, Placement, Sale};
 use self::pool::Pool;
+use crate::Database;
+use crate::DatabaseError;
+use crate::db::{Connection, Manner};
 use crate::lock::Lock;
-use crate::store::{Connection, Manner, migrate, sample};
-use crate::{Database, DatabaseError};
+use crate::shop::sample;
+use crate::state::migrate;
 
 type Result<T> = std::result::Result<T, DatabaseError>;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::select_all;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::store::{Connection, Database, Syntax};
+use crate::db::{Connection, Database, Syntax};
 
 const SIZE: usize = 8;
 

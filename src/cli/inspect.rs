@@ -8,11 +8,11 @@ use super::args::{Command, When};
 use super::output::Output;
 use super::{Ended, sweep};
 use crate::config::{Config, read_secret};
+use crate::db::{Connection, Database, Location};
 use crate::failure::{Exit, Failure};
 use crate::report::{Page, audit, dry_run, explain, history, status};
-use crate::store::runs::Runs;
-use crate::store::shop::Access;
-use crate::store::{Connection, Database, Location, Shop};
+use crate::shop::{Access, Shop};
+use crate::state::runs::Runs;
 use crate::sweep::preview::preview;
 
 pub(super) async fn init(url: &str, password_file: Option<&Path>, output: &Output) -> Ended {

@@ -8,12 +8,13 @@ use super::Ended;
 use super::output::Output;
 use crate::checkout::Checkout;
 use crate::config::Config;
+use crate::db::Connection;
 use crate::escape::plain;
 use crate::failure::Exit;
 use crate::report::Page;
-use crate::store::migrate::Journal;
-use crate::store::pauses::{self, Pause};
-use crate::store::{Connection, Shop, migrate};
+use crate::shop::Shop;
+use crate::state::migrate::{self, Journal};
+use crate::state::pauses::{self, Pause};
 
 pub(super) fn print_migrations(config: &Config, sample_shop: bool, output: &Output) -> Ended {
     let sql = migrate::printable(&config.database, sample_shop);

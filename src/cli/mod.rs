@@ -20,11 +20,12 @@ use self::args::{Cli, Command, SweepArgs};
 use self::output::Output;
 use self::signals::stop_signal;
 use crate::config::Config;
+use crate::db::Connection;
 use crate::demo::Demo;
 use crate::escape::plain;
 use crate::failure::{Exit, Failure};
 use crate::logging::{self, Format};
-use crate::store::{Connection, migrate};
+use crate::state::migrate;
 
 type Ended = Result<Exit, Failure>;
 

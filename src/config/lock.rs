@@ -3,9 +3,9 @@
 use super::secrets::Files;
 use super::section::{Section, boolean, filled, one_of};
 use super::{Result, duration};
+use crate::db::Database;
 use crate::lock::job::JobLock;
 use crate::lock::{KeyFormat, LONGEST_TTL, Lock, Mode, Redis, SHORTEST_TTL};
-use crate::store::Database;
 
 const KEYS: [&str; 15] = [
     "mode",

@@ -19,13 +19,13 @@ use tracing::Level;
 use self::secrets::Files;
 pub(crate) use self::secrets::{CONFIG_DIRECTORY, read_secret};
 use self::section::Section;
+use crate::db::{Database, Location};
 use crate::failure::Failure;
 use crate::lock::job::JobLock;
 use crate::logging::Format;
 use crate::notify::{Endpoint, Gate};
 use crate::schedule::Schedule;
-use crate::store::mapping::Mapping;
-use crate::store::{Database, Location};
+use crate::shop::mapping::Mapping;
 use crate::sweep::{Reopened, Settings};
 
 type Result<T> = std::result::Result<T, Failure>;

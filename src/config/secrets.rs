@@ -7,8 +7,8 @@ use toml::{Table, Value};
 use super::Result;
 use super::layers::read_text;
 use super::section::{Section, filled};
+use crate::db::Location;
 use crate::secret::{parse_url, redact_lone_user};
-use crate::store::Location;
 
 const HIDDEN: &str = "***";
 

@@ -2,11 +2,11 @@
 
 use super::section::{Parsed, Section, boolean, filled, one_of};
 use super::{Result, duration};
+use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
+use crate::db::catalog::{TableName, unquote};
+use crate::db::{Database, Fragment, Syntax};
 use crate::failure::Failure;
-use crate::store::Placeholder::{self, Now, Order, Orders, Quantity};
-use crate::store::catalog::{TableName, unquote};
-use crate::store::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
-use crate::store::{Database, Fragment, Syntax};
+use crate::shop::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
 use crate::zone::WrittenTime;
 
 pub(super) const KEYS: [&str; 7] =

@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tracing::{info, warn};
 
 use super::pulse::Pulse;
-use crate::store::runs::{Outcome, Run};
+use crate::state::runs::{Outcome, Run};
 
 const BIND_RETRY: Duration = Duration::from_secs(30);
 

@@ -23,10 +23,10 @@ use self::metrics::Metrics;
 use self::pulse::Pulse;
 use self::worker::Worker;
 use crate::config::Config;
+use crate::db::abandoned;
 use crate::failure::Failure;
 use crate::notify::Courier;
 use crate::schedule::Schedule;
-use crate::store::abandoned;
 
 /// From a signal to the exit, which leaves time for the last log lines within five seconds.
 const LONGEST_STOP: Duration = Duration::from_millis(4400);

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 use tracing::warn;
 
-use crate::store::journal::{Journal, Position};
-use crate::store::runs::Runs;
-use crate::store::{Connection, Result, Shop, lease, replicas};
+use crate::db::{Connection, Result};
+use crate::shop::Shop;
+use crate::state::journal::{Journal, Position};
+use crate::state::runs::Runs;
+use crate::state::{lease, replicas};
 
 const PAGE: usize = 500;
 const EVERY: Duration = Duration::from_mins(1);

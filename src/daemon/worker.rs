@@ -11,14 +11,16 @@ use tracing::{error, info, warn};
 
 use super::retention::Retention;
 use super::{Daemon, systemd};
+use crate::db::{self, Connection};
 use crate::failure::Failure;
 use crate::job::{self, Attempt};
 use crate::lock::job::{JobGuard, Reported};
 use crate::logging;
-use crate::store::holds::Holds;
-use crate::store::replicas::{self, Replica};
-use crate::store::runs::{Outcome, Run, Runs};
-use crate::store::{self, Connection, Shop, lease};
+use crate::shop::Shop;
+use crate::state::holds::Holds;
+use crate::state::lease;
+use crate::state::replicas::{self, Replica};
+use crate::state::runs::{Outcome, Run, Runs};
 use crate::sweep::{self, Doubt, Progress, Scope, Supervisor};
 
 /// A replica shows itself this often, even if ticks are rarer.
@@ -95,14 +97,14 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    async fn attach(&mut self) -> store::Result<(Shop, Instant)> {
+    async fn attach(&mut self) -> db::Result<(Shop, Instant)> {
         let shop = job::attach(&mut self.connection, self.daemon.config).await?;
         self.daemon.table.replace(Some(shop.name.clone()));
         Ok((shop, Instant::now()))
     }
 
     /// Gives how long to rest.
-    async fn take_turn(&mut self, shop: &Shop) -> store::Result<Duration> {
+    async fn take_turn(&mut self, shop: &Shop) -> db::Result<Duration> {
         let Daemon { config, stop, pulse, metrics, .. } = self.daemon;
         pulse.beat();
         let Some(looked) = stop.run_until_cancelled(self.look(shop)).await else {
@@ -147,7 +149,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Gives the database's time, and the tick if it is still owed.
-    async fn look(&mut self, shop: &Shop) -> store::Result<(DateTime<Utc>, Option<DateTime<Utc>>)> {
+    async fn look(&mut self, shop: &Shop) -> db::Result<(DateTime<Utc>, Option<DateTime<Utc>>)> {
         self.catch_up(shop).await?;
         let now = self.connection.now().await?.to_utc();
         let tick = self.daemon.config.schedule.current(now);
@@ -173,11 +175,7 @@ impl<'a> Worker<'a> {
     }
 
     /// What was stored by the database's clock lies in the future once that has stepped back.
-    async fn follow_clock_back(
-        &mut self,
-        shop: &Shop,
-        last_tick: DateTime<Utc>,
-    ) -> store::Result<()> {
+    async fn follow_clock_back(&mut self, shop: &Shop, last_tick: DateTime<Utc>) -> db::Result<()> {
         let (lock, runs) = (&self.daemon.config.lock, self.runs(shop));
         let now = self.connection.now().await?.to_utc();
         // Otherwise the next tick has begun, and was finished, since the clock was last read.
@@ -197,7 +195,7 @@ impl<'a> Worker<'a> {
         tick: DateTime<Utc>,
         guard: &JobGuard<'_>,
         next_at: Instant,
-    ) -> store::Result<bool> {
+    ) -> db::Result<bool> {
         let Daemon { config, replica, pulse, .. } = self.daemon;
         if self.runs(shop).finisher(&mut self.connection, tick).await?.is_some() {
             return Ok(false);
@@ -233,7 +231,7 @@ impl<'a> Worker<'a> {
 
     /// Settles commits that were in doubt, and records the last run. Gives whether that finished
     /// its tick.
-    async fn catch_up(&mut self, shop: &Shop) -> store::Result<bool> {
+    async fn catch_up(&mut self, shop: &Shop) -> db::Result<bool> {
         while let Some(doubt) = self.doubts.last() {
             let closed = doubt.settle(&mut self.connection, &shop.name).await?;
             self.daemon.metrics.orders_closed.inc_by(closed);
@@ -251,7 +249,7 @@ impl<'a> Worker<'a> {
         Ok(has_finished)
     }
 
-    async fn announce(&mut self, shop: &Shop, now: DateTime<Utc>) -> store::Result<()> {
+    async fn announce(&mut self, shop: &Shop, now: DateTime<Utc>) -> db::Result<()> {
         let digest = self.daemon.config.mapping.orders.unpaid.digest();
         let own = Replica {
             instance: crate::lock::INSTANCE.clone(),
@@ -276,7 +274,7 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn back_off(&mut self, error: &store::Error) -> Duration {
+    fn back_off(&mut self, error: &db::Error) -> Duration {
         // With the database away, this replica's clock is the only one that can name a tick.
         let local = self.daemon.config.schedule.current(Utc::now());
         let tick = if self.failures == 0 { self.tick.or(local) } else { self.tick.max(local) };

@@ -9,9 +9,10 @@ use std::time::Instant;
 use serde::Serialize;
 
 use self::fleet::{Event, Fleet};
+use crate::db::{Connection, Database};
 use crate::failure::{Exit, Failure};
 use crate::lock::Redis;
-use crate::store::{Connection, Database, migrate};
+use crate::state::migrate;
 
 /// Slow enough to be killed half way, and a lock that soon expires.
 const CONFIG: &str = "[lock]\nttl = \"2s\"\n[close]\nmax_rate = 150\n[log]\nformat = \"json\"\n";

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::checkout::{Checkout, Line, Placement};
-use crate::store::{Connection, Database, Result, sample};
+use crate::db::{Connection, Database, Result};
+use crate::shop::sample;
 
 pub(super) const LAPSED: u64 = 300;
 const PAID: u64 = 100;

@@ -10,8 +10,8 @@ use toml::Value;
 
 use self::guess::Described;
 use crate::config::{CONFIG_DIRECTORY, presets};
-use crate::store::catalog::{self, Kind, Server, Table, TableName};
-use crate::store::{Connection, Database, Location, Result, Syntax};
+use crate::db::catalog::{self, Kind, Server, Table, TableName};
+use crate::db::{Connection, Database, Location, Result, Syntax};
 
 #[derive(Serialize)]
 pub(crate) struct Draft {

@@ -2,7 +2,9 @@
 
 use tracing::{info, warn};
 
-use super::{Attempt, Error, Guard, Holder, Lock, Mode};
+use super::backend::{Error, Holder, Mode};
+use super::guard::Guard;
+use super::{Attempt, Lock};
 
 pub(crate) struct JobLock {
     pub primary: Lock,

@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use tracing::warn;
 
-use super::{Endpoint, Refusal};
-use crate::store::Order;
+use super::endpoint::{Endpoint, Refusal};
+use crate::shop::Order;
 
 pub(crate) struct Gate {
     pub endpoint: Endpoint,

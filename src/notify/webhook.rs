@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tracing::{info, warn};
 
-use super::{Endpoint, Refusal};
+use super::endpoint::{Endpoint, Refusal};
 use crate::config::duration;
+use crate::db::{Connection, Database};
 use crate::lock::Lock;
-use crate::store::journal::{Closure, Journal, Position};
-use crate::store::{Connection, Database, lease};
+use crate::state::journal::{Closure, Journal, Position};
+use crate::state::lease;
 
 const LARGEST_PAGE: usize = 200;
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);

@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::Report;
 use super::text::{self, Page, count};
-use crate::store::journal::{Closure, Journal};
-use crate::store::shop::Standing;
-use crate::store::{Connection, Result, Shop, migrate};
+use crate::db::{Connection, Result};
+use crate::shop::{Shop, Standing};
+use crate::state::journal::{Closure, Journal};
+use crate::state::migrate;
 
 const PAGE: usize = 1000;
 

@@ -6,12 +6,13 @@ use serde::Serialize;
 use super::Report;
 use super::text::{self, Page};
 use crate::config::duration;
+use crate::db::{Connection, Result};
 use crate::failure::Failure;
-use crate::store::holds::{Hold, Holds, Reason};
-use crate::store::journal::{Closure, Journal, Returned};
-use crate::store::pauses::{self, Pause};
-use crate::store::shop::{Facts, Moment, UnpaidTest};
-use crate::store::{Connection, Order, Result, Shop, migrate};
+use crate::shop::{Facts, Moment, Order, Shop, UnpaidTest};
+use crate::state::holds::{Hold, Holds, Reason};
+use crate::state::journal::{Closure, Journal, Returned};
+use crate::state::migrate;
+use crate::state::pauses::{self, Pause};
 use crate::sweep::preview::preview;
 use crate::sweep::{Reopened, Scope, Settings};
 

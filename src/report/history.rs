@@ -5,9 +5,10 @@ use serde::Serialize;
 
 use super::Report;
 use super::text::{self, Page};
-use crate::store::journal::{Closure, Journal};
-use crate::store::runs::{Run, Runs};
-use crate::store::{Connection, Result, migrate};
+use crate::db::{Connection, Result};
+use crate::state::journal::{Closure, Journal};
+use crate::state::migrate;
+use crate::state::runs::{Run, Runs};
 
 #[derive(Default, Serialize)]
 pub(crate) struct History {

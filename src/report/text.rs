@@ -6,10 +6,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use unicode_width::UnicodeWidthStr;
 
 use crate::config::duration;
+use crate::db::Now;
 use crate::escape::plain;
-use crate::store::Now;
-use crate::store::journal::Returned;
-use crate::store::pauses::Pause;
+use crate::state::journal::Returned;
+use crate::state::pauses::Pause;
 use crate::zone::Zone;
 
 pub(super) const JOURNAL_HIDDEN: &str = "This user may not read the lapsed_* tables, if they exist, \

@@ -13,9 +13,10 @@ use super::attempt::Purpose;
 use super::examine::keys;
 use super::postponed::Rank;
 use super::{Halt, Pass};
+use crate::db::Connection;
 use crate::notify::{Gate, Refusal};
-use crate::store::holds::Reason;
-use crate::store::{Connection, Order};
+use crate::shop::Order;
+use crate::state::holds::Reason;
 
 /// After this many failures in a row the gate is down, and is left alone.
 const MOST_FAILURES: u32 = 3;

@@ -8,7 +8,8 @@ use super::isolation::Parts;
 use super::plan::{Conditions, Plan};
 use super::postponed::Rank;
 use super::{Halt, Pass};
-use crate::store::{Connection, Error, Order};
+use crate::db::{Connection, Error};
+use crate::shop::Order;
 
 /// After this many locks met in a row, it is a table that is locked, and splitting finds nothing.
 const MOST_LOCKS_MET: u32 = 32;

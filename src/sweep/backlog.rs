@@ -9,8 +9,8 @@ use tracing::warn;
 use super::examine::keys;
 use super::isolation::read_around_failures;
 use super::spool::Spool;
-use crate::store::shop::{Access, Facts, Moment};
-use crate::store::{Connection, Error, ErrorKind, Order, Result, Shop};
+use crate::db::{Connection, Error, ErrorKind, Result};
+use crate::shop::{Access, Facts, Moment, Order, Shop};
 
 const PAGE: usize = 1000;
 /// Once this many rows have failed, a page that fails becomes candidates as a whole.

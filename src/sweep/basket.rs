@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use rust_decimal::Decimal;
 
-use crate::store::shop::Line;
+use crate::shop::Line;
 
 /// Keeps every sum far from overflow.
 const LARGEST_QUANTITY: i64 = 1_000_000_000_000_000_000;

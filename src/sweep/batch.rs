@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::basket::{StockRow, Sums, json_number, sums};
+use super::doubt::Doubt;
 use super::examine::{Absence, Closable, Examined, absences, examine, keys};
 use super::lead::Lead;
 use super::plan::{Plan, Queue};
-use super::{Doubt, Reopened, Sweep};
-use crate::store::journal::{Journal, Stamp};
-use crate::store::shop::{Moment, Queued, RefundLocks};
-use crate::store::{Connection, Error, ErrorKind, Order, Result, Rollback};
+use super::{Reopened, Sweep};
+use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
+use crate::shop::{Moment, Order, Queued, RefundLocks};
+use crate::state::journal::{Journal, Stamp};
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);

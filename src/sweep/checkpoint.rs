@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 
 use super::{Halt, Sweep};
+use crate::db::{Connection, Error};
 use crate::logging;
-use crate::store::pauses::{self, Pause};
-use crate::store::shop::{Access, Moment};
-use crate::store::{Connection, Error, migrate};
+use crate::shop::{Access, Moment};
+use crate::state::migrate;
+use crate::state::pauses::{self, Pause};
 
 /// A sweep waits this long for its log. Then it leaves the work to a process whose log is read.
 const LONGEST_LOG_STALL: Duration = Duration::from_secs(5);

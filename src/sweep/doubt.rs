@@ -4,8 +4,8 @@
 use chrono::{DateTime, Utc};
 use tracing::info;
 
-use crate::store::journal::{Journal, Stamp};
-use crate::store::{Connection, Result};
+use crate::db::{Connection, Result};
+use crate::state::journal::{Journal, Stamp};
 
 pub(crate) struct Doubt {
     closed_at: DateTime<Utc>,

@@ -4,9 +4,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::basket::{Basket, StockRow, baskets};
-use crate::store::journal::{Journal, LONGEST_KEY};
-use crate::store::shop::{FoundLines, Moment};
-use crate::store::{Connection, Order, Result, Shop};
+use crate::db::{Connection, Result};
+use crate::shop::{FoundLines, Moment, Order, Shop};
+use crate::state::journal::{Journal, LONGEST_KEY};
 
 const SHARED_LINES: &str = "another order has the same shop.items.references value, so their lines \
                             cannot be told apart; give one of them another";

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::store::{Error, Order, Result};
+use crate::db::{Error, Result};
+use crate::shop::Order;
 
 /// A thousand quick failures, or about half a minute of slow ones.
 const ALLOWANCE: u32 = 1000;

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{Halt, Pass, Progress};
-use crate::store::Connection;
-use crate::store::holds::Holds;
-use crate::store::shop::Moment;
+use crate::db::Connection;
+use crate::shop::Moment;
+use crate::state::holds::Holds;
 
 const NAP: Duration = Duration::from_millis(50);
 

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::basket::StockRow;
 use super::batch::Blocker;
-use crate::store::shop::{Moment, Queued, Rows};
-use crate::store::{Connection, Manner, Result, Shop};
+use crate::db::{Connection, Manner, Result};
+use crate::shop::{Moment, Queued, Rows, Shop};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// The limit where others wait behind the batch who could otherwise go on.

@@ -9,12 +9,14 @@ use serde::Serialize;
 use tracing::{error, info, warn};
 
 use super::batch::{Blocker, Outcome};
+use super::doubt::Doubt;
 use super::examine::Closable;
 use super::postponed::{Postponed, Rank};
-use super::{Doubt, Halt, Report};
-use crate::store::holds::{Hold, Holds, Reason};
-use crate::store::runs::Counts;
-use crate::store::{Connection, Order, Result, Shop};
+use super::{Halt, Report};
+use crate::db::{Connection, Result};
+use crate::shop::{Order, Shop};
+use crate::state::holds::{Hold, Holds, Reason};
+use crate::state::runs::Counts;
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(30);
 const MOST_FAILURES_NAMED: usize = 100;

@@ -40,10 +40,11 @@ use self::lane::Role;
 pub(crate) use self::ledger::FailedOrder;
 use self::ledger::Ledger;
 use self::pace::Pace;
+use crate::db::{self, Connection, Syntax};
 use crate::notify::Gate;
-use crate::store::holds::Holds;
-use crate::store::runs::Counts;
-use crate::store::{self, Connection, Order, Shop, Syntax};
+use crate::shop::{Order, Shop};
+use crate::state::holds::Holds;
+use crate::state::runs::Counts;
 
 /// Time that a pass may spend on busy orders without closing any. It outlasts the rows that a
 /// frozen replica holds.
@@ -109,11 +110,11 @@ pub(crate) enum Halt {
     Paused,
     Stopped,
     LogUnread,
-    Failed(store::Error),
+    Failed(db::Error),
 }
 
-impl From<store::Error> for Halt {
-    fn from(error: store::Error) -> Self {
+impl From<db::Error> for Halt {
+    fn from(error: db::Error) -> Self {
         Self::Failed(error)
     }
 }

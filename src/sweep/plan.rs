@@ -5,7 +5,7 @@
 //! first, but only if its writes are quick and cannot wait. On MySQL a write can always wait.
 
 use super::batch::Blocker;
-use crate::store::shop::{Dependencies, RefundLocks};
+use crate::shop::{Dependencies, RefundLocks};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Plan {

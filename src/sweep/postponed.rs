@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::store::Order;
+use crate::shop::Order;
 
 /// Bounds the memory of a pass.
 const MOST_ORDERS: usize = 100_000;

@@ -10,12 +10,14 @@ use super::backlog::Backlog;
 use super::basket::{StockRow, json_number, sums};
 use super::examine::{Closable, Examined, absences, examine, keys};
 use super::isolation::read_around_failures;
+use super::ledger::FailedOrder;
 use super::listing::Listing;
-use super::{FailedOrder, Reopened, Scope, Settings};
-use crate::store::journal::{Journal, Returned};
-use crate::store::pauses::{self, Pause};
-use crate::store::shop::Moment;
-use crate::store::{Connection, Order, Result, Shop, migrate};
+use super::{Reopened, Scope, Settings};
+use crate::db::{Connection, Result};
+use crate::shop::{Moment, Order, Shop};
+use crate::state::journal::{Journal, Returned};
+use crate::state::migrate;
+use crate::state::pauses::{self, Pause};
 
 const PAGE: usize = 1000;
 

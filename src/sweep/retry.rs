@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use super::attempt::Purpose;
 use super::batch::Blocker;
 use super::{Halt, Pass};
-use crate::store::{Connection, Order};
+use crate::db::Connection;
+use crate::shop::Order;
 
 /// A row that blocks this many orders is worth waiting for at once.
 const CROWD: usize = 100;

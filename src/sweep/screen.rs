@@ -4,8 +4,9 @@
 use super::isolation::{Allowance, Parts};
 use super::postponed::Rank;
 use super::{Halt, Pass, Reopened};
-use crate::store::journal::Journal;
-use crate::store::{Connection, Order};
+use crate::db::Connection;
+use crate::shop::Order;
+use crate::state::journal::Journal;
 
 impl Pass<'_> {
     /// Closes those of these candidates that no earlier pass has tried.

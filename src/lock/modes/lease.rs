@@ -3,8 +3,9 @@
 use futures_util::future::BoxFuture;
 use tokio::sync::Mutex;
 
+use crate::db::{self, Connection, Database, ErrorKind};
 use crate::lock::backend::{Answer, Ask, Backend, Claim, Error, Holder};
-use crate::store::{self, Connection, Database, ErrorKind, lease};
+use crate::state::lease;
 
 /// The column's width, with room to spare.
 const LONGEST_KEY: usize = 1000;
@@ -18,7 +19,7 @@ impl Lease {
         Self { connection: Mutex::new(Connection::new(database)) }
     }
 
-    async fn run(&self, ask: Ask, Claim { key, token, ttl }: &Claim) -> store::Result<Answer> {
+    async fn run(&self, ask: Ask, Claim { key, token, ttl }: &Claim) -> db::Result<Answer> {
         let connection = &mut *self.connection.lock().await;
         let mut answer = Answer::default();
         match ask {

@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout_at};
 
-use super::Scripted;
+use super::scripted::Scripted;
 use crate::lock::backend::{Answer, Ask, Backend, Claim, Error};
 use crate::lock::redis::Redis;
 

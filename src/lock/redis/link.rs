@@ -9,8 +9,9 @@ use redis::cluster_async::ClusterConnection;
 use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, RedisResult};
 use tokio::sync::Mutex;
 
-use super::{KeyFormat, Redis, Topology, sentinel};
-use crate::lock::Error;
+use super::key_format::KeyFormat;
+use super::{Redis, Topology, sentinel};
+use crate::lock::backend::Error;
 
 /// For a request, with any connecting that it needs.
 const DEADLINE: Duration = Duration::from_millis(1500);

@@ -17,7 +17,7 @@ use rustls::sign::CertifiedKey;
 
 pub(crate) use self::key_format::KeyFormat;
 pub(super) use self::link::Link;
-use super::Error;
+use super::backend::Error;
 use crate::secret::parse_url;
 
 /// The address of a Redis or Valkey server. Nothing is connected until a lock is asked for.

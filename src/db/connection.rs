@@ -1,0 +1,416 @@
+//! One session with the database: opened on demand, and with a deadline on every call.
+//!
+//! A call takes the driver out of its place and puts it back only after a full answer. So a call
+//! that timed out or was cancelled closes the socket, and [`super::abandoned`] has the server end
+//! the session. Inside a transaction a lost session is an error; outside, the next call opens
+//! another.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, FixedOffset};
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
+
+use super::abandoned::{InFlight, SessionId};
+use super::database::{Database, Opened};
+use super::dialect::{Dialect, Manner};
+use super::driver::{Driver, RowSink, Rows};
+use super::error::{Error, ErrorKind, Result, Warning};
+use super::fragment::Fragment;
+use super::row::{Row, unreadable};
+use super::sql::{Param, Sql, sql};
+use super::syntax::Syntax;
+
+/// The database's present time, in the shop's offset.
+pub(crate) type Now = DateTime<FixedOffset>;
+
+/// A session that rested this long may have been closed by the server, so it is pinged first.
+const STALE_AFTER: Duration = Duration::from_secs(2);
+/// For the calls that do no work: connecting, pinging and rolling back.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+/// The server's own deadline comes this much earlier, as its error keeps the session.
+const SERVERS_LEAD: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rollback {
+    Whole,
+    /// The transaction had written to a table without transactions, which keeps those writes.
+    Partial,
+}
+
+struct Session {
+    driver: Driver,
+    id: Option<SessionId>,
+    is_strict: bool,
+    offset: Option<FixedOffset>,
+    used_at: Instant,
+    has_been_sealed: bool,
+}
+
+pub(crate) struct Connection {
+    database: Database,
+    dialect: &'static dyn Dialect,
+    session: Option<Session>,
+    transaction: Option<Manner>,
+}
+
+impl Connection {
+    /// Opens nothing until the first call.
+    pub fn new(database: &Database) -> Self {
+        let dialect = database.presumed_dialect();
+        Self { database: database.clone(), dialect, session: None, transaction: None }
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+
+    /// MariaDB is told from MySQL only once a session has been open.
+    pub(crate) fn dialect(&self) -> &'static dyn Dialect {
+        self.dialect
+    }
+
+    pub fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    /// Reads the database's clock, and moves the session to the shop's present offset.
+    pub async fn now(&mut self) -> Result<Now> {
+        let (millis, offset) = (self.dialect.epoch_millis(), self.dialect.server_offset());
+        let mut row = self.one(&sql!("SELECT {millis}, {offset}", millis, offset)).await?;
+        let (instant, seconds) = (row.instant()?, row.parse()?);
+        let zone = self.database.zone;
+        let offset = match zone {
+            Some(zone) => zone.offset_at(instant),
+            None => FixedOffset::east_opt(seconds).ok_or_else(|| unreadable("offset"))?,
+        };
+        let is_elsewhere = |session: &Session| session.offset != Some(offset);
+        if !self.database.keeps_server_zone && self.session.as_ref().is_some_and(is_elsewhere) {
+            let moved = self.script(self.dialect.set_zone(zone, offset)).await;
+            moved.map_err(|error| match error.is_transient() {
+                true => error,
+                false => {
+                    let fix = self.dialect.unknown_zone_fix();
+                    Error::mismatch("shop.timezone", format!("{error}; {fix}"))
+                }
+            })?;
+            if let Some(session) = &mut self.session {
+                session.offset = Some(offset);
+            }
+        }
+        Ok(instant.with_timezone(&offset))
+    }
+
+    pub async fn begin(&mut self, manner: Manner) -> Result<()> {
+        self.ensure_open().await?;
+        if let (Manner::Sealed(_), Some(session)) = (manner, &mut self.session)
+            && !std::mem::replace(&mut session.has_been_sealed, true)
+        {
+            // A refusal matters only to a procedure with such a table, whose error names the fix.
+            let allowed = self.script(self.dialect.allow_sealed_temporary_tables()).await;
+            allowed.or_else(|error| if error.is_transient() { Err(error) } else { Ok(()) })?;
+        }
+        // Set first: if this is cancelled, the connection must not pass for a clean one.
+        self.transaction = Some(manner);
+        let begun = self.script(self.dialect.begin(manner)).await;
+        if begun.is_err() {
+            self.rollback().await;
+        }
+        begun
+    }
+
+    /// From here to the transaction's end, a statement that meets a lock gives up at once.
+    pub async fn refuse_to_wait(&mut self) -> Result<()> {
+        self.script(self.dialect.refuse_to_wait()).await
+    }
+
+    pub fn writes_can_refuse_to_wait(&self) -> bool {
+        self.dialect.writes_can_refuse_to_wait()
+    }
+
+    /// Undoes as much of [`Self::refuse_to_wait`] as a read that skips locked rows needs.
+    pub async fn allow_skipping(&mut self) -> Result<()> {
+        self.script(self.dialect.allow_skipping()).await
+    }
+
+    /// Fails as the commit would on a deferred constraint.
+    pub async fn check_deferred(&mut self) -> Result<()> {
+        self.script(self.dialect.check_deferred()).await
+    }
+
+    /// After an `Unavailable` error, the transaction may or may not have committed.
+    pub async fn commit(&mut self) -> Result<()> {
+        let Some(manner) = self.transaction else { return Ok(()) };
+        let committed = self.script(self.dialect.commit(manner)).await;
+        match committed {
+            Ok(()) => self.transaction = None,
+            Err(_) => _ = self.rollback().await,
+        }
+        committed
+    }
+
+    /// Cannot fail: a session that does not confirm it is dropped, which rolls back too.
+    pub async fn rollback(&mut self) -> Rollback {
+        let Some(manner) = self.transaction else { return Rollback::Whole };
+        let statement = self.dialect.rollback(manner);
+        let answer = timeout(self.greeting_timeout(), self.last_row(statement)).await;
+        self.transaction = None;
+        let Ok(Ok(warning)) = answer else {
+            self.session = None;
+            return Rollback::Whole;
+        };
+        match warning.rest().nth(1).flatten().as_deref() {
+            Some("1196") => Rollback::Partial,
+            _ => Rollback::Whole,
+        }
+    }
+
+    /// Commits what succeeded, and rolls back what did not.
+    pub async fn conclude<T, E: From<Error>>(&mut self, result: Result<T, E>) -> Result<T, E> {
+        match result {
+            Ok(_) => self.commit().await?,
+            Err(_) => _ = self.rollback().await,
+        }
+        result
+    }
+
+    pub async fn close(&mut self) {
+        self.transaction = None;
+        if let Some(session) = self.session.take() {
+            let _ = timeout(Duration::from_millis(200), session.driver.close()).await;
+        }
+        self.database.end_abandoned_sessions().await;
+    }
+
+    pub(crate) async fn rows(&mut self, sql: &Sql) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        let mut keep = |row| {
+            rows.push(row);
+            Ok(())
+        };
+        self.stream(sql, &mut keep).await?;
+        Ok(rows)
+    }
+
+    /// The first column of every row.
+    pub(crate) async fn texts<T: FromIterator<String>>(&mut self, sql: &Sql) -> Result<T> {
+        Ok(self.rows(sql).await?.iter_mut().map(Row::text).collect())
+    }
+
+    pub(crate) async fn optional(&mut self, sql: &Sql) -> Result<Option<Row>> {
+        Ok(self.rows(sql).await?.into_iter().next())
+    }
+
+    pub(crate) async fn one(&mut self, sql: &Sql) -> Result<Row> {
+        self.optional(sql).await?.ok_or_else(|| unreadable("no row"))
+    }
+
+    /// Gives the number of rows matched, whether or not they changed.
+    pub(crate) async fn execute(&mut self, sql: &Sql) -> Result<u64> {
+        self.run(sql, Rows::Discarded).await
+    }
+
+    /// Runs a statement made from the operator's `source`, and gives the number of rows matched.
+    /// It fails where the server stored another value than it was given. Switching to a strict
+    /// `sql_mode` would do that too, but would also refuse the implicit defaults that some shops
+    /// rely on.
+    pub(crate) async fn write(&mut self, sql: &Sql, source: &Fragment) -> Result<u64> {
+        let written = async {
+            let matched = self.execute(sql).await?;
+            let is_strict = self.session.as_ref().is_some_and(|session| session.is_strict);
+            // A procedure runs in the mode in which it was created.
+            if is_strict && !source.has_keyword("IGNORE") && !source.starts_with("CALL") {
+                return Ok(matched);
+            }
+            match self.warnings().await?.into_iter().find(Warning::is_about_a_stored_value) {
+                Some(Warning { message, .. }) => Err(Error::new(
+                    ErrorKind::BadData,
+                    format!("{message}; correct the value, or widen the column"),
+                )),
+                None => Ok(matched),
+            }
+        };
+        written.await.map_err(|error| error.within(&source.key))
+    }
+
+    /// Runs `update`, and inserts the row if there was none.
+    pub(crate) async fn upsert(&mut self, update: &Sql, table_and_row: &Sql) -> Result<()> {
+        if self.execute(update).await? == 0
+            && self.execute(&self.dialect.insert_new(table_and_row)).await? == 0
+        {
+            self.execute(update).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn stream(&mut self, sql: &Sql, sink: RowSink<'_>) -> Result<u64> {
+        self.run(sql, Rows::Values(sink)).await
+    }
+
+    /// The type names of the columns of a query that gives one row.
+    pub(crate) async fn types(&mut self, sql: &Sql) -> Result<Vec<String>> {
+        let mut types = Vec::new();
+        let mut keep = |row: Row| {
+            types.extend(row.rest().flatten());
+            Ok(())
+        };
+        self.run(sql, Rows::Types(&mut keep)).await?;
+        Ok(types)
+    }
+
+    pub(crate) async fn run(&mut self, sql: &Sql, rows: Rows<'_>) -> Result<u64> {
+        let (mut session, call) = self.take_session().await?;
+        let (text, params) = self.render(sql);
+        let answer = timeout(self.deadline(), session.driver.run(text, &params, rows)).await;
+        self.put_back(session, call, answer).await
+    }
+
+    /// Has the server compile a statement, and gives its columns' type names.
+    pub(crate) async fn describe(&mut self, sql: &Sql) -> Result<Vec<String>> {
+        let (mut session, call) = self.take_session().await?;
+        let (text, _) = self.render(sql);
+        let answer = timeout(self.deadline(), session.driver.describe(text)).await;
+        self.put_back(session, call, answer).await
+    }
+
+    /// What MySQL had to say about the last statement.
+    pub(crate) async fn warnings(&mut self) -> Result<Vec<Warning>> {
+        let (mut session, call) = self.take_session().await?;
+        let answer = timeout(self.deadline(), session.driver.warnings()).await;
+        self.put_back(session, call, answer).await
+    }
+
+    /// Fails as the statement would for its text or for want of a right, but does not run it.
+    pub(crate) async fn rehearse(&mut self, statement: &Sql) -> Result<()> {
+        self.describe(statement).await?;
+        if self.database.syntax() != Syntax::Postgres {
+            return Ok(());
+        }
+        // PostgreSQL looks at rights only once it has a plan, and cannot plan every statement.
+        let plan: Vec<String> =
+            match self.texts(&sql!("EXPLAIN VERBOSE {statement}", statement)).await {
+                Err(error) if error.kind == ErrorKind::Denied => return Err(error),
+                plan => plan.unwrap_or_default(),
+            };
+        // It looks at the right to a sequence only when it draws a number.
+        let draws = plan.iter().flat_map(|step| step.split("nextval('").skip(1));
+        for (sequence, _) in draws.filter_map(|rest| rest.split_once("'::regclass)")) {
+            let may =
+                sql!("SELECT has_sequence_privilege({sequence}, 'USAGE, UPDATE')::int", sequence);
+            if !self.one(&may).await?.flag() {
+                let problem = format!(
+                    "draws numbers from {sequence}, which this user may not; GRANT USAGE ON \
+                     SEQUENCE {sequence}"
+                );
+                return Err(Error::new(ErrorKind::Mismatch, problem));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn script(&mut self, text: impl Into<String>) -> Result<()> {
+        let text = text.into();
+        if text.is_empty() {
+            return Ok(());
+        }
+        self.last_row(text).await.map(drop)
+    }
+
+    async fn last_row(&mut self, text: String) -> Result<Row> {
+        let (mut session, call) = self.take_session().await?;
+        let answer = timeout(self.deadline(), session.driver.script(text)).await;
+        self.put_back(session, call, answer).await
+    }
+
+    fn render<'a>(&self, sql: &'a Sql) -> (String, Vec<&'a Param>) {
+        let dialect = self.dialect;
+        sql.render(&self.database.table_prefix, |text, n, param| dialect.mark(text, n, param))
+    }
+
+    fn greeting_timeout(&self) -> Duration {
+        GREETING_TIMEOUT.min(self.database.timeout)
+    }
+
+    fn deadline(&self) -> Duration {
+        self.database.timeout + SERVERS_LEAD
+    }
+
+    async fn take_session(&mut self) -> Result<(Session, InFlight)> {
+        self.ensure_open().await?;
+        let lost = || Error::new(ErrorKind::Unavailable, "the database connection was lost");
+        let session = self.session.take().ok_or_else(lost)?;
+        // Outside a transaction a statement holds none of the shop's rows.
+        let holder = session.id.clone().filter(|_| self.is_in_transaction());
+        Ok((session, self.database.abandoned.watch(holder)))
+    }
+
+    async fn put_back<T>(
+        &mut self,
+        mut session: Session,
+        call: InFlight,
+        answer: Result<Result<T>, Elapsed>,
+    ) -> Result<T> {
+        let lost = match answer {
+            Ok(Err(error)) if error.kind == ErrorKind::Unavailable => Some(error),
+            Ok(result) => {
+                call.answered();
+                session.used_at = Instant::now();
+                self.session = Some(session);
+                return result;
+            }
+            Err(_) => None,
+        };
+        drop((session, call));
+        let was_working = self.database.end_abandoned_sessions().await > 0;
+        let limit = self.database.timeout;
+        Err(lost.unwrap_or_else(|| if was_working { too_slow(limit) } else { no_answer(limit) }))
+    }
+
+    async fn ensure_open(&mut self) -> Result<()> {
+        if self.is_in_transaction() {
+            return Ok(());
+        }
+        let deadline = self.greeting_timeout();
+        if let Some(mut session) = self.session.take()
+            && (session.used_at.elapsed() < STALE_AFTER
+                || within(deadline, session.driver.ping()).await.is_ok())
+        {
+            self.session = Some(session);
+            return Ok(());
+        }
+        let Opened { driver, dialect, id, is_strict, .. } = self.database.open(deadline).await?;
+        self.dialect = dialect;
+        self.session = Some(Session {
+            driver,
+            id,
+            is_strict,
+            offset: None,
+            has_been_sealed: false,
+            used_at: Instant::now(),
+        });
+        // No statement may run in the wrong zone. Boxed, as `now` comes back through here.
+        let aligned = self.now_boxed().await;
+        if aligned.is_err() {
+            self.session = None;
+        }
+        aligned.map(drop)
+    }
+
+    fn now_boxed(&mut self) -> futures_util::future::BoxFuture<'_, Result<Now>> {
+        Box::pin(self.now())
+    }
+}
+
+pub(crate) async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(limit, call).await.unwrap_or_else(|_| Err(no_answer(limit)))
+}
+
+fn no_answer(limit: Duration) -> Error {
+    let limit = humantime::format_duration(limit);
+    Error::new(ErrorKind::Unavailable, format!("no answer from the database in {limit}"))
+}
+
+fn too_slow(limit: Duration) -> Error {
+    let limit = humantime::format_duration(limit);
+    Error::timed_out(format!("the statement was killed after {limit}"))
+}

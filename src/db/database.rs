@@ -1,0 +1,256 @@
+//! Where the database is, and how a session with it begins.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use rustix::fs::{Access, access};
+use sqlx::ConnectOptions;
+use sqlx::mysql::MySqlConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
+
+use super::abandoned::{Abandoned, SessionId};
+use super::connection::{Connection, within};
+use super::dialect::{Dialect, MARIADB, MARIADB_ROLLING_BACK, MYSQL, Postgres, Sqlite};
+use super::driver::{Driver, Options};
+use super::error::{Error, ErrorKind, Result};
+use super::location::Location;
+use super::syntax::Syntax;
+use crate::state::migrate;
+use crate::zone::Zone;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A MySQL, MariaDB, PostgreSQL or SQLite database. It is only an address: cheap to clone, and
+/// connected to by whatever uses it.
+#[derive(Clone)]
+pub struct Database {
+    /// One for each host, and never none.
+    hosts: Arc<Vec<Options>>,
+    /// The place of the host that last was the writer.
+    writer: Arc<AtomicUsize>,
+    /// Server and database, without credentials.
+    label: Arc<str>,
+    pub(crate) read_only: bool,
+    pub(crate) abandoned: Abandoned,
+    pub(crate) table_prefix: Arc<str>,
+    /// The deadline of each statement.
+    pub(crate) timeout: Duration,
+    /// Whether PostgreSQL's row security may filter what the sessions see.
+    pub(crate) trusts_row_security: bool,
+    /// The shop's zone, in which sessions run; without one, the server's.
+    pub(crate) zone: Option<Zone>,
+    /// Sessions stay in the server's zone all the same, to see times as the shop wrote them.
+    pub(crate) keeps_server_zone: bool,
+    pub(crate) jdbc_zone: Option<Zone>,
+}
+
+/// A session that has just been opened.
+pub(crate) struct Opened {
+    pub driver: Driver,
+    pub dialect: &'static dyn Dialect,
+    /// SQLite has no sessions.
+    pub id: Option<SessionId>,
+    /// Whether the server itself refuses a value that does not fit its column.
+    pub is_strict: bool,
+    is_writer: bool,
+}
+
+impl Database {
+    /// Reads a `mysql://`, `mariadb://`, `postgres://`, `postgresql://`, `sqlite:` or JDBC URL.
+    ///
+    /// # Errors
+    /// If the URL is none of those. Nothing is connected yet.
+    pub fn new(url: &str) -> Result<Self, Error> {
+        let location = Location::parse(url);
+        Self::at(&location.map_err(|problem| Error::new(ErrorKind::Mismatch, problem))?)
+    }
+
+    /// Creates or upgrades the `lapsed_*` tables. Any number of processes may do so at once.
+    ///
+    /// # Errors
+    /// If the database is away, or tables are missing and the user may not create them.
+    pub async fn migrate(&self) -> Result<(), Error> {
+        let mut connection = Connection::new(&self.clone().creating_file());
+        let applied = migrate::upgrade(&mut connection).await;
+        connection.close().await;
+        applied.map(drop)
+    }
+
+    pub(crate) fn at(location: &Location) -> Result<Self> {
+        // Left alone, sqlx changes what the operator's `||` and NOW() mean.
+        let mysql = |url| {
+            let options = MySqlConnectOptions::from_url(url)?.pipes_as_concat(false);
+            Ok(Options::MySql(Box::new(options.no_engine_substitution(false).timezone(None))))
+        };
+        let postgres = |url| {
+            let options = PgConnectOptions::from_url(url)?.application_name("lapsed");
+            Ok(Options::Postgres(Box::new(options.options([("lapsed.direct", "on")]))))
+        };
+        let hosts = match location {
+            Location::MySql(urls) => urls.iter().map(mysql).collect::<Result<_>>()?,
+            Location::Postgres(urls) => urls.iter().map(postgres).collect::<Result<_>>()?,
+            Location::Sqlite(path) => {
+                vec![Options::Sqlite(Box::new(SqliteConnectOptions::new().filename(path)))]
+            }
+        };
+        Ok(Self {
+            hosts: Arc::new(hosts),
+            writer: Arc::default(),
+            label: location.label().into(),
+            read_only: false,
+            abandoned: Abandoned::default(),
+            table_prefix: "".into(),
+            timeout: DEFAULT_TIMEOUT,
+            trusts_row_security: true,
+            zone: None,
+            keeps_server_zone: false,
+            jdbc_zone: location.jdbc_zone(),
+        })
+    }
+
+    /// The same database, in sessions that the server itself keeps from writing.
+    pub(crate) fn read_only(&self) -> Self {
+        Self { read_only: true, ..self.clone() }
+    }
+
+    /// Otherwise a misspelt SQLite path is an error, and not a new, empty database.
+    pub(crate) fn creating_file(mut self) -> Self {
+        if let [Options::Sqlite(options)] = Arc::make_mut(&mut self.hosts).as_mut_slice() {
+            **options = options.clone().create_if_missing(true);
+        }
+        self
+    }
+
+    /// SQLite compiles a write to a file that it could open only for reading.
+    pub(crate) fn unwritable_file(&self) -> Option<&Path> {
+        let [Options::Sqlite(options)] = self.hosts.as_slice() else { return None };
+        let file = options.get_filename();
+        let directory =
+            file.parent().map(|parent| if parent == "" { ".".as_ref() } else { parent });
+        [file].into_iter().chain(directory).find(|path| access(*path, Access::WRITE_OK).is_err())
+    }
+
+    pub(crate) fn syntax(&self) -> Syntax {
+        match self.hosts.first() {
+            Some(Options::MySql(_)) => Syntax::MySql,
+            Some(Options::Postgres(_)) => Syntax::Postgres,
+            _ => Syntax::Sqlite,
+        }
+    }
+
+    pub(crate) fn presumed_dialect(&self) -> &'static dyn Dialect {
+        match self.syntax() {
+            Syntax::MySql => &MYSQL,
+            Syntax::Postgres => &Postgres,
+            Syntax::Sqlite => &Sqlite,
+        }
+    }
+
+    /// Of several hosts it takes the one that accepts writes. A session that only reads makes do
+    /// with another while there is none.
+    pub(crate) async fn open(&self, deadline: Duration) -> Result<Opened> {
+        let (mut reader, mut errors) = (None, Vec::new());
+        let hosts = self.hosts.iter().enumerate().cycle().skip(self.writer.load(Ordering::Relaxed));
+        for (place, host) in hosts.take(self.hosts.len()) {
+            match self.open_host(host, deadline).await {
+                Ok(opened) if opened.is_writer || self.hosts.len() == 1 => {
+                    self.writer.store(place, Ordering::Relaxed);
+                    return Ok(opened);
+                }
+                Ok(opened) if self.read_only && reader.is_none() => reader = Some(opened),
+                Ok(opened) => {
+                    opened.driver.close().await;
+                    let problem = format!("cannot reach a host of {self} that accepts writes");
+                    errors.push(Error::new(ErrorKind::Unavailable, problem));
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        // A login is known to be wrong only once every host has refused it.
+        let error = errors.into_iter().min_by_key(Error::is_misconfiguration);
+        reader.ok_or_else(|| {
+            error.unwrap_or_else(|| Error::mismatch("database.url", "names no host"))
+        })
+    }
+
+    async fn open_host(&self, host: &Options, deadline: Duration) -> Result<Opened> {
+        within(deadline, self.greet(host)).await.map_err(|error| {
+            let text = crate::tls::with_advice(&error);
+            if text.contains("unsupported startup parameter") {
+                behind_pooler()
+            } else if !error.is_misconfiguration() {
+                // A server that turns clients away for now says so in many ways, often with no code.
+                Error::new(ErrorKind::Unavailable, format!("cannot reach {self}: {text}"))
+            } else if text.starts_with("database.url") {
+                error
+            } else {
+                let fix = match self.syntax() {
+                    Syntax::Sqlite => {
+                        "check the path and its permissions; `lapsed migrate` creates a new file"
+                    }
+                    _ => "check the URL, the user and the password",
+                };
+                Error::mismatch("database.url", format!("cannot open {self}: {text}; {fix}"))
+            }
+        })
+    }
+
+    async fn greet(&self, host: &Options) -> Result<Opened> {
+        let mut driver = Driver::connect(host).await?;
+        let mut dialect = self.presumed_dialect();
+        match self.syntax() {
+            Syntax::MySql => {
+                if driver.script("SELECT VERSION()".into()).await?.text().contains("MariaDB") {
+                    let ask = "SELECT IF(@@innodb_rollback_on_timeout, 1, 0)";
+                    dialect = match driver.script(ask.into()).await?.flag() {
+                        true => &MARIADB_ROLLING_BACK,
+                        false => &MARIADB,
+                    };
+                }
+            }
+            Syntax::Postgres => {
+                // A pooler refuses or drops the setting that was sent with the login.
+                let ask = "SELECT current_setting('lapsed.direct', true)";
+                if driver.script(ask.into()).await?.text() != "on" {
+                    return Err(behind_pooler());
+                }
+            }
+            Syntax::Sqlite => {}
+        }
+        let settings = dialect.open_session(self);
+        let mut facts =
+            driver.script(format!("{settings}; {}", dialect.describe_session())).await?;
+        Ok(Opened {
+            driver,
+            dialect,
+            id: facts.optional().map(SessionId),
+            is_strict: facts.flag(),
+            is_writer: facts.flag(),
+        })
+    }
+}
+
+/// In transaction mode, sessions are shared: settings leak, and clients run each other's statements.
+fn behind_pooler() -> Error {
+    Error::mismatch(
+        "database.url",
+        "leads to a connection pooler such as PgBouncer, and lapsed needs sessions of its own; \
+         point it at PostgreSQL's own port",
+    )
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.label)
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Database").field(&self.label).finish()
+    }
+}

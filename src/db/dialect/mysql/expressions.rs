@@ -1,0 +1,170 @@
+//! How MySQL and MariaDB spell values, casts and joins.
+
+use chrono::{DateTime, FixedOffset};
+
+use super::{MySql, SERVER_OFFSET};
+use crate::db::catalog::{ColumnType, Kind};
+use crate::db::dialect::{Expressions, Values, json_rows, value_column};
+use crate::db::sql::{Param, Part, Piece, Sql, sql};
+
+impl MySql {
+    /// NULL where the value is text that spells no number.
+    fn number(&self, value: &Sql, of: &ColumnType) -> Sql {
+        let text = match of.kind {
+            Kind::Integer | Kind::Unsigned | Kind::Decimal | Kind::Bit => return value.clone(),
+            _ if of.name == "json" => sql!("JSON_UNQUOTE({value})", value),
+            _ => sql!("CAST({value} AS CHAR)", value),
+        };
+        sql!(
+            "CASE WHEN {text} REGEXP '^ *[-+]?[0-9]+([.][0-9]*)? *$' \
+             THEN CAST({text} AS DECIMAL(58, 28)) END",
+            text
+        )
+    }
+
+    fn parameter(of: &ColumnType, key: &str) -> Option<Piece> {
+        Some(match of.kind {
+            Kind::Integer | Kind::Unsigned => match key.parse() {
+                Ok(signed) => Param::Int(Some(signed)).piece(),
+                Err(_) => Param::Unsigned(key.parse().ok()?).piece(),
+            },
+            Kind::Binary => sql!("UNHEX({key})", key).piece(),
+            // Text and a decimal would be compared as floating-point numbers.
+            Kind::Decimal => sql!("CAST({key} AS DECIMAL(58, 28))", key).piece(),
+            _ => key.piece(),
+        })
+    }
+}
+
+impl Expressions for MySql {
+    fn epoch_millis(&self) -> Sql {
+        sql!("(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)")
+    }
+
+    fn server_offset(&self) -> Sql {
+        Sql::raw(SERVER_OFFSET)
+    }
+
+    /// A session in a named zone may have had another offset then, so there the server converts.
+    fn instant(&self, instant: DateTime<FixedOffset>) -> Sql {
+        match self.takes_offset(*instant.offset()) {
+            true => sql!("{instant}", instant = Param::Instant(instant)),
+            false => sql!("FROM_UNIXTIME({seconds})", seconds = instant.timestamp()),
+        }
+    }
+
+    fn text(&self, value: &Sql, of: &ColumnType) -> Sql {
+        match of.kind {
+            Kind::Integer | Kind::Unsigned | Kind::Text => value.clone(),
+            Kind::Binary => sql!("HEX({value})", value),
+            Kind::Bit => sql!("({value} + 0)", value),
+            _ => sql!("CAST({value} AS CHAR)", value),
+        }
+    }
+
+    fn cast(&self, value: &Sql, to: &ColumnType) -> Sql {
+        match (to.kind, &to.collation) {
+            (Kind::Integer, _) => sql!("CAST({value} AS SIGNED)", value),
+            (Kind::Unsigned, _) => sql!("CAST({value} AS UNSIGNED)", value),
+            (Kind::Decimal, _) => sql!("CAST({value} AS DECIMAL(58, 28))", value),
+            (Kind::Uuid, _) => sql!("CAST({value} AS UUID)", value),
+            (Kind::Text, Some((charset, collation))) => sql!(
+                "CONVERT({value} USING {charset}) COLLATE {collation}",
+                value,
+                charset = Sql::raw(self.quote(charset)),
+                collation = Sql::raw(self.quote(collation)),
+            ),
+            _ => value.clone(),
+        }
+    }
+
+    /// MySQL takes `'12-red'` for 12, rounds 12.5, and turns a letter that a character set lacks
+    /// into `?`.
+    fn cast_exactly(&self, value: &Sql, from: &ColumnType, to: &ColumnType) -> Sql {
+        let charset = |of: &ColumnType| of.collation.clone().map(|(charset, _)| charset);
+        let unicode = |text: &Sql| sql!("CAST(CONVERT({text} USING utf8mb4) AS BINARY)", text);
+        let (value, is_same) = match to.kind {
+            Kind::Decimal => return self.cast(&self.number(value, from), to),
+            Kind::Integer | Kind::Unsigned => {
+                let number = self.number(value, from);
+                let whole = self.cast(&number, to);
+                (whole.clone(), sql!("{whole} = {number}", whole, number))
+            }
+            Kind::Text
+                if charset(to).is_some_and(|own| own != "utf8mb4")
+                    && charset(from) != charset(to) =>
+            {
+                let text = self.cast(value, to);
+                (text.clone(), sql!("{a} = {b}", a = unicode(&text), b = unicode(value)))
+            }
+            Kind::Binary if from.kind.is_number() => return sql!("CAST({value} AS BINARY)", value),
+            _ => return self.cast(value, to),
+        };
+        sql!("CASE WHEN {is_same} THEN {value} END", is_same, value)
+    }
+
+    fn list(&self, of: &ColumnType, keys: &[&str]) -> Sql {
+        let mut keys: Vec<_> = keys.iter().filter_map(|key| Self::parameter(of, key)).collect();
+        let Some(last) = keys.last().cloned() else { return sql!("NULL") };
+        // Each length is another prepared statement, so lengths are rounded up to a few.
+        let step = (keys.len().next_power_of_two() / 8).max(1);
+        keys.resize(keys.len().next_multiple_of(step), last);
+        Sql::join(keys, ",")
+    }
+
+    fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
+        let (mut definitions, mut expressions) = (Vec::new(), Vec::new());
+        for (index, (of, _)) in columns.iter().enumerate() {
+            let name = value_column(index);
+            let text = "MEDIUMTEXT CHARACTER SET utf8mb4";
+            let (declared, expression) = match of.kind {
+                Kind::Integer => ("BIGINT", name),
+                Kind::Unsigned => ("BIGINT UNSIGNED", name),
+                Kind::Decimal => ("DECIMAL(58, 28)", name),
+                Kind::Binary => (text, sql!("UNHEX({name})", name)),
+                _ => (text, self.cast(&name, of)),
+            };
+            definitions.push(Sql::raw(format!("lapsed_{index} {declared} PATH '$[{index}]'")));
+            expressions.push(expression);
+        }
+        let source = sql!(
+            "JSON_TABLE({rows}, '$[*]' COLUMNS ({definitions})) AS lapsed_values",
+            rows = json_rows(columns),
+            definitions = Sql::join(definitions, ", "),
+        );
+        (source, expressions)
+    }
+
+    /// Given many keys of a small table, the optimizer would rather scan it, and meet others' locks.
+    fn through_index(&self, table: &Sql, index: &str) -> Sql {
+        sql!("{table} FORCE INDEX ({index})", table, index = Sql::raw(self.quote(index)))
+    }
+
+    /// As a join, since with `IN` MariaDB scans a small table whatever the hint.
+    fn delete_by_key(&self, table: &Sql, column: &Sql, keys: &[&str], rest: &Sql) -> Sql {
+        let (source, values) = self.values(&[(&ColumnType::text(), keys.to_vec())]);
+        sql!(
+            "DELETE {table} FROM {source} STRAIGHT_JOIN {by_key} ON {column} = {key} WHERE {rest}",
+            table,
+            source,
+            by_key = self.through_index(table, "PRIMARY"),
+            column,
+            key = values[0],
+            rest,
+        )
+    }
+
+    fn update_from(&self, table: &Sql, changes: &Sql, source: &Sql, on: &Sql) -> Sql {
+        sql!(
+            "UPDATE {source} STRAIGHT_JOIN {table} ON {on} SET {changes}",
+            source,
+            table,
+            on,
+            changes
+        )
+    }
+
+    fn insert_new(&self, table_and_rows: &Sql) -> Sql {
+        sql!("INSERT IGNORE INTO {table_and_rows}", table_and_rows)
+    }
+}

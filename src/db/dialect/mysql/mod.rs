@@ -1,0 +1,172 @@
+//! MySQL and MariaDB.
+
+mod catalog;
+mod expressions;
+
+use std::time::Duration;
+
+use chrono::FixedOffset;
+
+use super::{IfBusy, Manner, SILENCE_LIMIT, Transactions};
+use crate::db::database::Database;
+use crate::db::sql::{Sql, sql};
+use crate::zone::Zone;
+
+const USUAL_WAITS: &str =
+    "SET wait_timeout = DEFAULT, innodb_lock_wait_timeout = DEFAULT, lock_wait_timeout = DEFAULT";
+const SERVER_OFFSET: &str = "TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), \
+                             CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', @@global.time_zone))";
+
+pub(crate) struct MySql {
+    is_mariadb: bool,
+    skips_by_trying: bool,
+}
+
+pub(crate) static MYSQL: MySql = MySql { is_mariadb: false, skips_by_trying: false };
+pub(crate) static MARIADB: MySql = MySql { is_mariadb: true, skips_by_trying: true };
+/// With `innodb_rollback_on_timeout`, where a try that fails would undo the batch.
+pub(crate) static MARIADB_ROLLING_BACK: MySql = MySql { is_mariadb: true, skips_by_trying: false };
+
+impl MySql {
+    fn takes_offset(&self, offset: FixedOffset) -> bool {
+        !self.is_mariadb || offset.local_minus_utc() <= 13 * 3600
+    }
+}
+
+impl Transactions for MySql {
+    fn open_session(&self, &Database { timeout, read_only, .. }: &Database) -> String {
+        let access = if read_only { ", READ ONLY" } else { "" };
+        let limits = if self.is_mariadb {
+            // MariaDB would turn a long IN list into a join, which may scan the table.
+            format!(
+                "max_statement_time = {}, in_predicate_conversion_threshold = 0",
+                timeout.as_secs_f64()
+            )
+        } else {
+            format!("max_execution_time = {}", timeout.as_millis())
+        };
+        format!(
+            "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED{access}; \
+             SET autocommit = 1, completion_type = 0, sql_safe_updates = 0, sql_big_selects = 1, \
+             sql_select_limit = 18446744073709551615, net_read_timeout = {SILENCE_LIMIT}, \
+             net_write_timeout = {SILENCE_LIMIT}, {limits}"
+        )
+    }
+
+    /// The id names the server too, since the next connection may reach another.
+    fn describe_session(&self) -> &'static str {
+        "SELECT CONCAT_WS(':', @@hostname, @@port, CONNECTION_ID()), @@sql_mode LIKE '%STRICT%', \
+         CONCAT(@@read_only, @@innodb_read_only) REGEXP '^(0|OFF)+$'"
+    }
+
+    fn find_session(&self, id: &str) -> Sql {
+        sql!(
+            "SELECT id, command <> 'Sleep' FROM information_schema.processlist \
+             WHERE CAST(CONCAT_WS(':', @@hostname, @@port, id) AS BINARY) = {id} \
+             AND id < CONNECTION_ID()",
+            id
+        )
+    }
+
+    fn end_session(&self, number: u64) -> String {
+        format!("KILL {number}")
+    }
+
+    /// By offset, since many servers have no named zones loaded. For an offset that MariaDB does
+    /// not take, its own zone serves if that has the same, and otherwise the name.
+    fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String {
+        if self.takes_offset(offset) {
+            return format!("SET time_zone = '{offset}'");
+        }
+        format!(
+            "SET time_zone = IF({SERVER_OFFSET} = {}, @@global.time_zone, '{}')",
+            offset.local_minus_utc(),
+            zone.unwrap_or(Zone::Fixed(offset))
+        )
+    }
+
+    fn unknown_zone_fix(&self) -> &'static str {
+        "MariaDB takes no offset past +13:00, so write the zone's name and load the server's zone \
+         tables with mariadb-tzinfo-to-sql, or run the server in that zone"
+    }
+
+    /// In an XA transaction, any statement that would commit or roll back is an error.
+    fn begin(&self, manner: Manner) -> String {
+        let waits = format!(
+            "SET wait_timeout = {SILENCE_LIMIT}, innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
+        );
+        match manner {
+            Manner::Guest => format!("{waits}; START TRANSACTION"),
+            Manner::Sealed(id) => format!("{waits}; XA START 'lapsed-{id}'"),
+            Manner::Owner => "START TRANSACTION".into(),
+        }
+    }
+
+    fn allow_sealed_temporary_tables(&self) -> &'static str {
+        if self.is_mariadb { "" } else { "SET xa_detach_on_prepare = OFF" }
+    }
+
+    /// MySQL cannot go below a second.
+    fn refuse_to_wait(&self) -> &'static str {
+        if self.is_mariadb { "SET innodb_lock_wait_timeout = 0, lock_wait_timeout = 0" } else { "" }
+    }
+
+    fn writes_can_refuse_to_wait(&self) -> bool {
+        self.is_mariadb
+    }
+
+    /// A lock wait is set in whole seconds, but a statement's deadline ends it too.
+    fn select_within(&self, limit: Duration, rest: &Sql) -> (String, Sql) {
+        let start = match self.is_mariadb {
+            true => format!(
+                "SET STATEMENT innodb_lock_wait_timeout = 1, max_statement_time = {} FOR SELECT",
+                limit.as_secs_f64()
+            ),
+            false => format!("SELECT /*+ MAX_EXECUTION_TIME({}) */", limit.as_millis()),
+        };
+        (String::new(), sql!("{start} {rest}", start = Sql::raw(start), rest))
+    }
+
+    fn for_share_at_once(&self) -> Option<Sql> {
+        Some(if self.is_mariadb {
+            sql!("LOCK IN SHARE MODE NOWAIT")
+        } else {
+            sql!("FOR SHARE NOWAIT")
+        })
+    }
+
+    /// With no wait at all, MariaDB fails where it should skip.
+    fn allow_skipping(&self) -> &'static str {
+        if self.is_mariadb { "SET innodb_lock_wait_timeout = 1" } else { "" }
+    }
+
+    fn skips_by_trying(&self) -> bool {
+        self.skips_by_trying
+    }
+
+    /// In one phase, so that no crash can leave it prepared.
+    fn commit(&self, manner: Manner) -> String {
+        match manner {
+            Manner::Sealed(id) => {
+                format!("XA END 'lapsed-{id}'; XA COMMIT 'lapsed-{id}' ONE PHASE; {USUAL_WAITS}")
+            }
+            _ => format!("COMMIT; {USUAL_WAITS}"),
+        }
+    }
+
+    fn rollback(&self, manner: Manner) -> String {
+        let rollback = match manner {
+            Manner::Sealed(id) => format!("XA END 'lapsed-{id}'; XA ROLLBACK 'lapsed-{id}'"),
+            _ => "ROLLBACK".into(),
+        };
+        format!("{rollback}; SHOW WARNINGS; {USUAL_WAITS}")
+    }
+
+    fn for_update(&self, if_busy: IfBusy) -> Sql {
+        match if_busy {
+            IfBusy::Skip => sql!("FOR UPDATE SKIP LOCKED"),
+            IfBusy::Fail => sql!("FOR UPDATE NOWAIT"),
+            IfBusy::Wait => sql!("FOR UPDATE"),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Connections, dialects, the catalog and SQL text. It knows nothing of shops or of orders.
+
+pub(crate) mod abandoned;
+pub(crate) mod catalog;
+mod connection;
+mod database;
+pub(crate) mod dialect;
+pub(crate) mod driver;
+pub(crate) mod error;
+mod fragment;
+mod jdbc;
+mod location;
+pub(crate) mod outline;
+pub(crate) mod row;
+pub(crate) mod sql;
+mod syntax;
+
+pub(crate) use connection::{Connection, Now, Rollback};
+pub use database::Database;
+pub(crate) use dialect::Manner;
+pub use error::Error;
+pub(crate) use error::{ErrorKind, Result};
+pub(crate) use fragment::{Fragment, Placeholder};
+pub(crate) use location::Location;
+pub(crate) use syntax::Syntax;

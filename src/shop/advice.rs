@@ -1,0 +1,109 @@
+//! What would make a sweep inexact, though the mapping is valid.
+
+use super::Shop;
+use super::orders::flag;
+use crate::db::catalog::Kind;
+use crate::db::error::Warning;
+use crate::db::outline::Outline;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Fragment, Placeholder, Result, Syntax};
+
+const LATEST_ORDERS: u64 = 500;
+
+impl Shop {
+    /// The config keys whose condition MySQL can test only by bending a value to another type, as
+    /// when it takes `'pending'` for 0. Each has the server's words.
+    pub async fn coercions(&self, connection: &mut Connection) -> Result<Vec<(String, String)>> {
+        let mut found = Vec::new();
+        if connection.database().syntax() == Syntax::MySql {
+            let moment = self.moment(connection).await?;
+            for (test, source) in self.conditions(connection, &moment) {
+                let value = flag(&moment.condition(Some(test)));
+                let query = sql!("SELECT {value} FROM {source} LIMIT 100", value, source);
+                // MySQL bends a constant as it prepares, and a column's value as it reads.
+                connection.describe(&query).await?;
+                let mut warnings = connection.warnings().await?;
+                match connection.execute(&query).await {
+                    // The order on which it fails is a finding of its own.
+                    Err(error) if error.may_depend_on_rows => continue,
+                    read => read?,
+                };
+                warnings.extend(connection.warnings().await?);
+                let bent = warnings.into_iter().find(Warning::is_about_a_comparison);
+                found.extend(bent.map(|warning| (test.key.clone(), warning.message)));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Whether a due order would match `unpaid`, and `closed`, with the values that `close` gives
+    /// it. `None` where none is due, or a SELECT cannot tell.
+    pub async fn after_close(&self, connection: &mut Connection) -> Result<Option<(bool, bool)>> {
+        let (orders, dialect, moment) =
+            (&self.orders, connection.dialect(), self.moment(connection).await?);
+        let changes = orders.mapping.close.assignments().unwrap_or_default();
+        let columns = orders.table.columns.iter().map(|column| {
+            let name = Sql::raw(dialect.quote(&column.name));
+            match changes.iter().find(|(changed, _)| changed.eq_ignore_ascii_case(&column.name)) {
+                Some((_, value)) => sql!("({value}) AS {name}", value = moment.fill(value), name),
+                None => name,
+            }
+        });
+        let query = sql!(
+            "SELECT {is_unpaid}, {is_closed} FROM (SELECT {columns} FROM {table} WHERE {due} LIMIT 1) {name}",
+            is_unpaid = flag(&orders.is_unpaid(&moment)),
+            is_closed = flag(&moment.condition(orders.mapping.closed.as_ref())),
+            columns = Sql::join(columns, ", "),
+            table = orders.quoted,
+            due = orders.is_due(&moment),
+            name = Sql::raw(dialect.quote(&orders.table.name.table)),
+        );
+        match connection.optional(&query).await {
+            Err(error) if error.is_transient() => Err(error),
+            row => Ok(row.ok().flatten().map(|mut row| (row.flag(), row.flag()))),
+        }
+    }
+
+    /// The `on_close` keys that would refund several orders as one, each with that column.
+    pub fn refunds_that_count_once(&self, connection: &Connection) -> Vec<(&str, String)> {
+        let column = |sql: &Fragment| {
+            Outline::of(&sql.text(), connection.database().syntax()).column_adjusted_once()
+        };
+        let batched = self.on_close.iter().filter(|sql| sql.uses(Placeholder::Orders));
+        batched.filter_map(|sql| Some((sql.key.as_str(), column(sql)?))).collect()
+    }
+
+    /// The stock entries in whose table no line of the latest orders finds a row, each with the
+    /// number of those lines.
+    pub async fn unmatched_stock(&self, connection: &mut Connection) -> Result<Vec<(&str, usize)>> {
+        let moment = self.moment(connection).await?;
+        let orders = self.orders.latest(connection, LATEST_ORDERS).await?;
+        let lines = match self.lines(connection, &orders, &moment).await {
+            // An order whose lines cannot be read is reported once it is due.
+            Err(error) if error.may_depend_on_rows => return Ok(Vec::new()),
+            found => found?.lines,
+        };
+        let mut unmatched = Vec::new();
+        for (place, stock) in self.stock.iter().enumerate() {
+            let own = Vec::from_iter(lines.iter().filter(|line| line.stock == place));
+            let keys = Vec::from_iter(own.iter().filter_map(|line| line.row.as_deref().ok()));
+            if !own.is_empty() && stock.look_up(connection, &keys, &moment).await?.is_empty() {
+                unmatched.push((stock.mapping.path.as_str(), own.len()));
+            }
+        }
+        Ok(unmatched)
+    }
+
+    /// The `restore` keys that add a quantity that may have a fraction to a whole-number column,
+    /// each with that column.
+    pub fn rounding_restores(&self) -> Vec<(String, String)> {
+        if self.lines.as_ref().is_none_or(|lines| lines.quantity.of.kind != Kind::Decimal) {
+            return Vec::new();
+        }
+        let whole = self.stock.iter().filter_map(|stock| match &stock.coarsest {
+            Some((0, column)) => Some((stock.mapping.restore.key.clone(), column.clone())),
+            _ => None,
+        });
+        whole.collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! Finds the tables and columns that the config names, or says what is there instead.
+
+use crate::db::catalog::{self, ColumnType, Kind, Table, TableName};
+use crate::db::dialect::Dialect;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Error, Result};
+use crate::spelling;
+
+/// A column, ready to stand in a statement.
+#[derive(Clone)]
+pub(super) struct Field {
+    pub name: String,
+    pub of: ColumnType,
+    /// Quoted, and with its table.
+    pub sql: Sql,
+    pub dialect: &'static dyn Dialect,
+}
+
+impl Field {
+    pub fn new(dialect: &'static dyn Dialect, table: &Sql, name: &str, of: ColumnType) -> Self {
+        let sql = sql!("{table}.{column}", table, column = Sql::raw(dialect.quote(name)));
+        Self { name: name.into(), of, sql, dialect }
+    }
+
+    /// The same column of a table that goes by `alias`.
+    pub fn under(&self, alias: &Sql) -> Self {
+        Self::new(self.dialect, alias, &self.name, self.of.clone())
+    }
+
+    pub fn text(&self) -> Sql {
+        self.dialect.text(&self.sql, &self.of)
+    }
+
+    pub fn is_in(&self, keys: &[&str]) -> Sql {
+        self.dialect.is_in(&self.sql, &self.of, keys)
+    }
+
+    /// Compared in this column's type and collation, so that its index serves.
+    pub fn equals(&self, other: &Self) -> Sql {
+        let other = self.dialect.cast_exactly(&other.sql, &other.of, &self.of);
+        sql!("{own} = {other}", own = self.sql, other)
+    }
+}
+
+pub(super) fn quoted(connection: &Connection, table: &Table) -> Sql {
+    Sql::raw(table.name.quoted(connection.dialect()))
+}
+
+pub(super) async fn table(
+    connection: &mut Connection,
+    key: &str,
+    name: &TableName,
+) -> Result<Table> {
+    if let Some(table) = catalog::table(connection, name).await? {
+        return Ok(table);
+    }
+    let known = catalog::table_names(connection).await?;
+    let hint = spelling::hint(&name.table, known.iter().filter(|name| !name.contains("lapsed_")));
+    let database = connection.database();
+    let problem = format!("{database} has no table {name} that this user may see; {hint}");
+    Err(Error::mismatch(key, problem))
+}
+
+pub(super) async fn written_table(
+    connection: &mut Connection,
+    key: &str,
+    name: &TableName,
+) -> Result<Table> {
+    let table = table(connection, key, name).await?;
+    require_transactions(connection, key, table)
+}
+
+pub(super) fn require_transactions(
+    connection: &Connection,
+    key: &str,
+    table: Table,
+) -> Result<Table> {
+    let name = &table.name;
+    let problem = match table.non_transactional.as_deref() {
+        None => return Ok(table),
+        Some(kind @ ("view" | "foreign table")) => {
+            format!("{name} is a {kind}, whose rows cannot be locked; name the table behind it")
+        }
+        Some(engine) => format!(
+            "{name} uses {engine}, which has no transactions, so a close could be left half done; \
+             convert it with ALTER TABLE {} ENGINE = InnoDB",
+            name.quoted(connection.dialect())
+        ),
+    };
+    Err(Error::mismatch(key, problem))
+}
+
+pub(super) fn missing_column(key: &str, table: &Table, name: &str) -> Error {
+    let hint = spelling::hint(name, table.columns.iter().map(|column| &column.name));
+    Error::mismatch(key, format!("{} has no column {name}; {hint}", table.name))
+}
+
+pub(super) async fn column(
+    connection: &mut Connection,
+    key: &str,
+    table: &Table,
+    name: &str,
+) -> Result<Field> {
+    let column = table.column(name).ok_or_else(|| missing_column(key, table, name))?;
+    let source = quoted(connection, table);
+    let mut field = Field::new(connection.dialect(), &source, &column.name, column.of.clone());
+    settle_type(connection, &source, &mut field).await?;
+    Ok(field)
+}
+
+/// A column that finds one row, with the table as read through that column's index.
+pub(super) async fn key(
+    connection: &mut Connection,
+    key: &str,
+    table: &Table,
+    name: &str,
+) -> Result<(Field, Sql)> {
+    let field = column(connection, key, table, name).await?;
+    let name = format!("{}.{}", table.name, field.name);
+    let Some(index) = table.unique_index(&field.name) else {
+        let problem = format!(
+            "{name} is not unique on its own, so a write could reach other rows; name the \
+             primary key, or a column with a unique B-tree index that is not invisible"
+        );
+        return Err(Error::mismatch(key, problem));
+    };
+    require_exact(key, &field)?;
+    let by_key = connection.dialect().through_index(&quoted(connection, table), &index.name);
+    Ok((field, by_key))
+}
+
+pub(super) fn require_exact(key: &str, Field { name, of, .. }: &Field) -> Result<()> {
+    let problem = || format!("{name} is a {}; name an integer, text or uuid column", of.name);
+    if of.can_be_key() { Ok(()) } else { Err(Error::mismatch(key, problem())) }
+}
+
+/// Where SQLite's declaration promises nothing, a stored value tells.
+pub(super) async fn settle_type(
+    connection: &mut Connection,
+    source: &Sql,
+    field: &mut Field,
+) -> Result<()> {
+    if field.of.kind == Kind::Dynamic {
+        let sample = sql!(
+            "SELECT typeof({column}) FROM {source} WHERE {column} IS NOT NULL LIMIT 1",
+            column = field.sql,
+            source,
+        );
+        let stored = connection.optional(&sample).await?.map(|mut row| row.text());
+        field.of = connection.dialect().column_type(stored.as_deref().unwrap_or("text"));
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! The indexes without which a sweep reads whole tables.
+
+use super::Shop;
+use super::field::{self, Field};
+use super::mapping::ItemSource;
+use crate::db::catalog::{self, Table};
+use crate::db::outline::Outline;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Fragment, Manner, Placeholder, Result, Syntax};
+
+pub(crate) struct MissingIndex {
+    pub cost: String,
+    pub statement: String,
+}
+
+impl Shop {
+    pub fn missing_indexes(&self, connection: &Connection) -> Vec<MissingIndex> {
+        let orders = &self.orders;
+        let (table, placed) = (&orders.table, orders.placed.field.name.as_str());
+        let mut columns = Vec::new();
+        for column in orders.mapping.unpaid.words().filter_map(|word| table.column(word)) {
+            if column.name != placed && !columns.contains(&column.name.as_str()) {
+                columns.push(&column.name);
+            }
+        }
+        // An index on the time alone would walk every paid order too.
+        let serves = match columns.is_empty() {
+            true => table.has_index_on(placed),
+            false => columns.iter().any(|column| table.has_index_on(column)),
+        };
+        let is_partial = table.indexes.iter().any(|i| i.is_partial && i.columns == [placed]);
+        columns.push(placed);
+
+        let mut missing = Vec::new();
+        if !serves && !is_partial {
+            missing.push(index(connection, table, &columns, "tick"));
+        }
+        let joined = self.lines.iter().flat_map(|lines| {
+            [(lines.table.as_ref(), &lines.order), (Some(table), &orders.reference)]
+        });
+        for (table, Field { name, .. }) in joined {
+            if let Some(table) = table.filter(|table| !table.has_index_on(name)) {
+                missing.push(index(connection, table, &[name], "batch"));
+            }
+        }
+        missing
+    }
+
+    /// The indexes for want of which the operator's SQL reads a whole table at every batch.
+    pub async fn table_scans(&self, connection: &mut Connection) -> Result<Vec<MissingIndex>> {
+        let moment = self.moment(connection).await?;
+        let (key, table) = (self.orders.key.text(), &self.orders.quoted);
+        // With a key that matches nothing, MySQL would not plan the rest.
+        let some = sql!("SELECT {key} FROM {table} LIMIT 2", key, table);
+        let keys: Vec<_> = connection.texts(&some).await?;
+        let mut keys: Vec<_> = keys.iter().map(String::as_str).collect();
+        if keys.is_empty() {
+            keys.push("0");
+        }
+        let statements = self.on_close.iter().chain(&self.on_close_locks);
+        let mut queries = Vec::new();
+        for query in statements.filter_map(Fragment::as_select) {
+            let keys = if query.uses(Placeholder::Order) { &keys[..1] } else { &keys };
+            let statement = self.about_orders(connection, &query, keys, &moment);
+            queries.push((query, statement, None));
+        }
+        if let Some(lines) = &self.lines
+            && let ItemSource::Query(query) = &lines.source
+        {
+            let statement = lines.query(connection, self, &keys, &moment);
+            queries.push((query.clone(), statement, Some(lines.order.name.as_str())));
+        }
+        let mut missing: Vec<MissingIndex> = Vec::new();
+        for (source, statement, order_column) in queries {
+            for name in scanned_tables(connection, &statement).await? {
+                let found = unindexed_lookup(connection, &source, &name, order_column).await?;
+                let Some((table, column)) = found else { continue };
+                let statement = create_index(connection, &table, &[&column]);
+                if missing.iter().all(|known| known.statement != statement) {
+                    let cost = format!("{} scans all of {} at every batch", source.key, table.name);
+                    missing.push(MissingIndex { cost, statement });
+                }
+            }
+        }
+        Ok(missing)
+    }
+}
+
+/// The table that a plan calls `name`, and the column by which `source` looks up its rows. There
+/// is none if no index would help, as for a table of settings, which has one row.
+async fn unindexed_lookup(
+    connection: &mut Connection,
+    source: &Fragment,
+    name: &str,
+    order_column: Option<&str>,
+) -> Result<Option<(Table, String)>> {
+    let outline = Outline::of(&source.text(), connection.database().syntax());
+    let mut lookups = outline.lookup_columns();
+    lookups.splice(0..0, order_column.map(|column| vec![column]));
+    for reference in outline.references().into_iter().filter(|reference| reference.goes_by(name)) {
+        let Some(table) = catalog::table(connection, &reference.table).await? else { continue };
+        let mut own = lookups.iter().filter_map(|lookup| match lookup[..] {
+            [.., qualifier, _] if !reference.goes_by(qualifier) => None,
+            _ => table.column(lookup.last()?),
+        });
+        let column = own.find(|column| !table.has_index_on(&column.name));
+        let two = sql!("SELECT 1 FROM {table} LIMIT 2", table = field::quoted(connection, &table));
+        if let Some(column) = column.map(|column| column.name.clone())
+            && table.non_transactional.as_deref() != Some("view")
+            && connection.rows(&two).await?.len() != 1
+        {
+            return Ok(Some((table, column)));
+        }
+    }
+    Ok(None)
+}
+
+fn index(connection: &Connection, table: &Table, columns: &[&str], each: &str) -> MissingIndex {
+    let cost = format!("every {each} reads all of {}", table.name);
+    MissingIndex { cost, statement: create_index(connection, table, columns) }
+}
+
+fn create_index(connection: &Connection, table: &Table, columns: &[&str]) -> String {
+    let dialect = connection.dialect();
+    let is_postgres = connection.database().syntax() == Syntax::Postgres;
+    let name = format!("{}_by_{}", table.name.table, columns.first().unwrap_or(&""));
+    let quoted: Vec<_> = columns.iter().map(|column| dialect.quote(column)).collect();
+    format!(
+        "CREATE INDEX {}{} ON {} ({});",
+        if is_postgres { "CONCURRENTLY " } else { "" },
+        dialect.quote(&name.chars().take(63).collect::<String>()),
+        table.name.quoted(dialect),
+        quoted.join(", ")
+    )
+}
+
+/// A query that cannot be planned scans nothing; the probe reports why.
+async fn scanned_tables(connection: &mut Connection, query: &Sql) -> Result<Vec<String>> {
+    let dialect = connection.dialect();
+    let (settings, explain) = dialect.explain();
+    if !settings.is_empty() {
+        connection.begin(Manner::Owner).await?;
+        connection.script(settings).await?;
+    }
+    let plan = connection.rows(&sql!("{explain} {query}", explain, query)).await;
+    connection.rollback().await;
+    match plan {
+        Err(error) if error.is_transient() => Err(error),
+        plan => {
+            Ok(plan.into_iter().flatten().filter_map(|step| dialect.scanned_table(step)).collect())
+        }
+    }
+}

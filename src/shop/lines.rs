@@ -1,0 +1,252 @@
+//! The orders' lines, matched to their orders and their stock rows.
+//!
+//! Where both sides are integers, equal values have equal text. Any other pair is matched by the
+//! database, as only it knows that `a1 ` is the row `A1`.
+
+use std::collections::{HashMap, HashSet};
+
+use super::field::{self, Field};
+use super::mapping::{self, ItemSource};
+use super::orders::{DueOrder, Orders};
+use super::stock::Stock;
+use super::{Moment, Shop};
+use crate::db::catalog::{ColumnType, Kind, Table};
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Error, Fragment, Result, Syntax};
+
+/// What one line says about one stock table.
+#[derive(Debug)]
+pub(crate) struct Line {
+    /// Its order's place among those asked for.
+    pub order: usize,
+    /// Its place in [`Shop::stock`].
+    pub stock: usize,
+    /// The stock row's key; or the line's own value, if it is known to match no row.
+    pub row: Result<String, String>,
+    pub quantity: Option<String>,
+}
+
+/// The lines of some orders.
+#[derive(Default)]
+pub(crate) struct FoundLines {
+    pub lines: Vec<Line>,
+    /// The places of the orders that have none, although the mapping has lines.
+    pub without_lines: HashSet<usize>,
+}
+
+pub(super) struct Lines {
+    pub table: Option<Table>,
+    pub source: ItemSource,
+    pub order: Field,
+    pub quantity: Field,
+    /// One for each stock table.
+    pub items: Vec<Field>,
+    pub filter: Option<Fragment>,
+    /// SQLite lets any column hold anything.
+    trusts_types: bool,
+}
+
+impl Lines {
+    pub async fn resolve(
+        connection: &mut Connection,
+        mapping: &mapping::Items,
+        orders: &Orders,
+        stock: &[Stock],
+    ) -> Result<Self> {
+        let moment = orders.moment(connection.now().await?);
+        let (table, source) = match &mapping.source {
+            ItemSource::Table(name) => {
+                let table = field::table(connection, "shop.items.table", name).await?;
+                (Some(table.clone()), ItemSource::Table(table.name))
+            }
+            query @ ItemSource::Query(_) => (None, query.clone()),
+        };
+        let from = from_item(connection, &source, &moment);
+        if let ItemSource::Query(query) = &source {
+            let compiled = connection.describe(&sql!("SELECT 1 FROM {from}", from)).await;
+            compiled.map_err(|error| error.blaming(&query.key, "correct the SQL"))?;
+        }
+        let mut column = async |key: &str, name: &str| match &table {
+            Some(table) => field::column(connection, key, table, name).await,
+            None => derived_column(connection, key, &from, name).await,
+        };
+        let order = column("shop.items.order", &mapping.order).await?;
+        let quantity = column("shop.items.quantity", &mapping.quantity).await?;
+        // Bytes travel as hex, which would pass for another number, or match no line.
+        if quantity.of.kind == Kind::Binary {
+            let problem = format!(
+                "{} holds bytes; name a number, or CAST it in shop.items.query",
+                quantity.name
+            );
+            return Err(Error::mismatch("shop.items.quantity", problem));
+        }
+        let reference = &orders.reference;
+        if (order.of.kind == Kind::Binary) != (reference.of.kind == Kind::Binary) {
+            let problem = format!(
+                "{} is a {}, but the order's {} is a {}; convert it in shop.items.query",
+                order.name, order.of.name, reference.name, reference.of.name
+            );
+            return Err(Error::mismatch("shop.items.order", problem));
+        }
+        let mut items = Vec::new();
+        for stock in stock {
+            items.push(column(&format!("{}.item", stock.mapping.path), &stock.mapping.item).await?);
+        }
+        let trusts_types = connection.database().syntax() != Syntax::Sqlite;
+        let filter = mapping.filter.clone();
+        Ok(Self { table, source, order, quantity, items, filter, trusts_types })
+    }
+
+    fn is_plain_match(&self, one: &Field, other: &Field) -> bool {
+        self.trusts_types && one.of.kind.is_integer() && other.of.kind.is_integer()
+    }
+
+    /// Each row: the order's reference, the quantity, and for each stock table the line's value,
+    /// followed by the stock row's key unless the match is plain.
+    pub fn query(&self, connection: &Connection, shop: &Shop, to: &[&str], moment: &Moment) -> Sql {
+        let dialect = connection.dialect();
+        let mut inner = Vec::new();
+        // The filter sees the table alone and by its own name, so the joins go around it.
+        let mut expose = |field: &Field| {
+            let name = format!("lapsed_{}", inner.len());
+            inner.push(sql!(
+                "{column} AS {name}",
+                column = field.sql,
+                name = Sql::raw(name.clone())
+            ));
+            Field::new(dialect, &sql!("lapsed_lines"), &name, field.of.clone())
+        };
+        let (order, mut joins) = (expose(&self.order), Vec::new());
+        let mut join = |table: &Sql, key: &Field, value: &Field| {
+            let alias = Sql::raw(format!("lapsed_joined_{}", joins.len()));
+            let key = key.under(&alias);
+            joins.push(sql!(
+                "LEFT JOIN {table} {alias} ON {on}",
+                table,
+                alias,
+                on = key.equals(value)
+            ));
+            key.text()
+        };
+        let reference = &shop.orders.reference;
+        let owner = match self.is_plain_match(&order, reference) {
+            true => order.text(),
+            false => join(&shop.orders.quoted, reference, &order),
+        };
+        let mut columns = vec![owner, expose(&self.quantity).text()];
+        for (item, stock) in self.items.iter().zip(&shop.stock) {
+            let item = expose(item);
+            columns.push(item.text());
+            if !self.is_plain_match(&item, &stock.key) {
+                columns.push(join(&stock.quoted, &stock.key, &item));
+            }
+        }
+        sql!(
+            "SELECT {columns} FROM (SELECT {inner} FROM {from} WHERE {chosen} AND {filter}) \
+             lapsed_lines {joins}",
+            columns = Sql::join(columns, ", "),
+            inner = Sql::join(inner, ", "),
+            from = from_item(connection, &self.source, moment),
+            chosen = self.order.is_in(to),
+            filter = moment.condition(self.filter.as_ref()),
+            joins = Sql::join(joins, " "),
+        )
+    }
+}
+
+pub(super) fn from_item(connection: &Connection, source: &ItemSource, moment: &Moment) -> Sql {
+    match source {
+        ItemSource::Table(name) => Sql::raw(name.quoted(connection.dialect())),
+        ItemSource::Query(query) => sql!("({query}) lapsed_items", query = moment.fill(query)),
+    }
+}
+
+async fn derived_column(
+    connection: &mut Connection,
+    key: &str,
+    from: &Sql,
+    name: &str,
+) -> Result<Field> {
+    let dialect = connection.dialect();
+    let mut field = Field::new(dialect, &sql!("lapsed_items"), name, ColumnType::text());
+    let query = sql!("SELECT {column} FROM {from}", column = field.sql, from);
+    let types = connection.describe(&query).await;
+    let types = types.map_err(|error| error.blaming(key, "name a column of shop.items.query"))?;
+    field.of = dialect.column_type(types.first().map_or("", String::as_str));
+    match (connection.database().syntax(), field.of.kind) {
+        // An expression has no declared type, whatever the driver infers.
+        (Syntax::Sqlite, _) => {
+            field.of.kind = Kind::Dynamic;
+            field::settle_type(connection, from, &mut field).await?;
+        }
+        // The driver takes text in a `_bin` collation, which JSON functions give, for bytes.
+        (Syntax::MySql, Kind::Binary) => {
+            let charset = sql!(
+                "SELECT CHARSET(MAX({column})) FROM {from} WHERE 1 = 0",
+                column = field.sql,
+                from
+            );
+            if connection.one(&charset).await?.text() != "binary" {
+                field.of = ColumnType::text();
+            }
+        }
+        _ => {}
+    }
+    Ok(field)
+}
+
+fn references(orders: &[DueOrder]) -> Vec<&str> {
+    orders.iter().filter_map(|due| due.reference.as_deref()).collect()
+}
+
+impl Shop {
+    pub async fn lines(
+        &self,
+        connection: &mut Connection,
+        orders: &[DueOrder],
+        moment: &Moment,
+    ) -> Result<FoundLines> {
+        let Some(lines) = &self.lines else { return Ok(FoundLines::default()) };
+        let places = orders.iter().enumerate();
+        let places: HashMap<_, _> =
+            places.filter_map(|(place, due)| Some((due.reference.as_deref()?, place))).collect();
+        let query = lines.query(connection, self, &references(orders), moment);
+        let (mut found, mut without_lines) = (Vec::new(), HashSet::from_iter(0..orders.len()));
+        for mut row in connection.rows(&query).await.map_err(|e| e.within("shop.items"))? {
+            let Some(&order) = places.get(row.text().as_str()) else { continue };
+            without_lines.remove(&order);
+            let quantity = row.optional();
+            for (stock, (item, table)) in lines.items.iter().zip(&self.stock).enumerate() {
+                let value = row.optional();
+                let row = match lines.is_plain_match(item, &table.key) {
+                    true => value.map(Ok),
+                    false => row.optional().map(Ok).or(value.map(Err)),
+                };
+                found.extend(row.map(|row| Line { order, stock, row, quantity: quantity.clone() }));
+            }
+        }
+        Ok(FoundLines { lines: found, without_lines })
+    }
+
+    /// The keys of those orders whose lines cannot be told from another order's.
+    pub async fn sharing_lines(
+        &self,
+        connection: &mut Connection,
+        orders: &[DueOrder],
+    ) -> Result<HashSet<String>> {
+        let Orders { table, quoted, key, reference, .. } = &self.orders;
+        if self.lines.is_none() || table.unique_index(&reference.name).is_some() {
+            return Ok(HashSet::new());
+        }
+        let query = sql!(
+            "SELECT lapsed_key FROM (SELECT {key} AS lapsed_key, \
+             COUNT(*) OVER (PARTITION BY {reference}) AS lapsed_count FROM {quoted} WHERE {chosen}) \
+             lapsed_counts WHERE lapsed_count > 1",
+            key = key.text(),
+            reference = reference.sql,
+            quoted,
+            chosen = reference.is_in(&references(orders)),
+        );
+        connection.texts(&query).await
+    }
+}

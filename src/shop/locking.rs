@@ -1,0 +1,156 @@
+//! Locks a table's rows by key.
+//!
+//! MariaDB's `SKIP LOCKED` joins a busy row's queue, and leaves it an instant later. A checkout
+//! that begins to wait for the batch in that instant finds a cycle, and is killed. `NOWAIT` joins
+//! no queue, so there the keys are split until each busy row stands alone.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::field::Field;
+use crate::db::dialect::IfBusy;
+use crate::db::row::Row;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, ErrorKind, Result};
+
+/// Well under MySQL's limit on placeholders.
+pub(super) const MOST_KEYS: usize = 10_000;
+/// Each is a round trip while rows are held. Past this many, `SKIP LOCKED` does less harm.
+const MOST_TRIES: usize = 100;
+
+pub(crate) struct Rows<'a> {
+    pub(super) table: &'a Sql,
+    pub(super) key: &'a Field,
+    /// Rows that fail it are left out.
+    pub(super) filter: Sql,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Queued {
+    Locked,
+    StillBusy,
+}
+
+enum Attempt {
+    Locked(Vec<String>),
+    Busy { rows_sent: usize },
+}
+
+impl Rows<'_> {
+    /// Passes over busy rows, and gives the keys that it locked.
+    pub async fn lock(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<HashSet<String>> {
+        let mut locked = HashSet::with_capacity(keys.len());
+        for keys in keys.chunks(MOST_KEYS) {
+            if connection.dialect().skips_by_trying()
+                && let Some(around_busy) = self.lock_around_busy(connection, keys).await?
+            {
+                locked.extend(around_busy);
+                continue;
+            }
+            let lock = connection.dialect().for_update(IfBusy::Skip);
+            let query = sql!("SELECT {rows} {lock}", rows = self.select(keys), lock);
+            locked.extend(connection.texts::<Vec<_>>(&query).await?);
+        }
+        Ok(locked)
+    }
+
+    /// Waits in line for one row, for `limit` at most.
+    pub async fn queue(
+        &self,
+        connection: &mut Connection,
+        key: &str,
+        limit: Duration,
+    ) -> Result<Queued> {
+        let dialect = connection.dialect();
+        let lock = dialect.for_update(IfBusy::Wait);
+        let rest = sql!("{rows} {lock}", rows = self.select(&[key]), lock);
+        let (setting, query) = dialect.select_within(limit, &rest);
+        connection.script(setting).await?;
+        match connection.execute(&query).await {
+            Ok(_) => Ok(Queued::Locked),
+            Err(error) if matches!(error.kind, ErrorKind::Contended | ErrorKind::TimedOut) => {
+                Ok(Queued::StillBusy)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether waiting in line for this row would stop others who could go on without that. Under
+    /// a share lock, such as a foreign key takes, InnoDB makes new sharers wait behind a writer.
+    /// It must be asked outside a transaction.
+    pub async fn would_hold_up_sharers(
+        &self,
+        connection: &mut Connection,
+        key: &str,
+    ) -> Result<bool> {
+        let Some(lock) = connection.dialect().for_share_at_once() else { return Ok(false) };
+        let query = sql!("SELECT {rows} {lock}", rows = self.select(&[key]), lock);
+        match connection.execute(&query).await {
+            Err(error) if error.kind == ErrorKind::Contended => Ok(false),
+            shared => shared.map(|_| true),
+        }
+    }
+
+    /// Gives nothing if too many are busy.
+    async fn lock_around_busy(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<Option<Vec<String>>> {
+        if let Attempt::Locked(locked) = self.attempt(connection, keys).await? {
+            return Ok(Some(locked));
+        }
+        // In the server's order, the row after the last that was sent is the likely busy one. But
+        // a plan may sort or read ahead, so a row counts as busy only once it has failed alone.
+        let rows: Vec<_> = connection.texts(&self.select_in_order(keys)).await?;
+        let mut parts = vec![Vec::from_iter(rows.iter().map(String::as_str))];
+        let mut locked = Vec::new();
+        for _ in 0..MOST_TRIES {
+            let Some(mut part) = parts.pop() else { return Ok(Some(locked)) };
+            match self.attempt(connection, &part).await? {
+                Attempt::Locked(rows) => locked.extend(rows),
+                Attempt::Busy { .. } if part.len() <= 1 => {}
+                Attempt::Busy { rows_sent } => {
+                    let suspect = vec![part.remove(rows_sent.min(part.len() - 1))];
+                    let half = part.split_off(part.len() / 2);
+                    parts.extend([half, part, suspect].into_iter().filter(|part| !part.is_empty()));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn attempt(&self, connection: &mut Connection, keys: &[&str]) -> Result<Attempt> {
+        let lock = connection.dialect().for_update(IfBusy::Fail);
+        let query = sql!("{rows} {lock}", rows = self.select_in_order(keys), lock);
+        let mut locked = Vec::new();
+        let mut keep = |mut row: Row| {
+            locked.push(row.text());
+            Ok(())
+        };
+        match connection.stream(&query, &mut keep).await {
+            Ok(_) => Ok(Attempt::Locked(locked)),
+            Err(error) if error.is_lock_timeout => Ok(Attempt::Busy { rows_sent: locked.len() }),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// What follows the word SELECT.
+    fn select(&self, keys: &[&str]) -> Sql {
+        sql!(
+            "{key} FROM {table} WHERE {chosen} AND {filter}",
+            key = self.key.text(),
+            table = self.table,
+            chosen = self.key.is_in(keys),
+            filter = self.filter,
+        )
+    }
+
+    fn select_in_order(&self, keys: &[&str]) -> Sql {
+        sql!("SELECT {rows} ORDER BY {key}", rows = self.select(keys), key = self.key.sql)
+    }
+}

@@ -1,0 +1,306 @@
+//! The orders table: which orders are due, and closing them.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::Moment;
+use super::field::{self, Field};
+use super::locking::Rows;
+use super::mapping::{self, Limit, Limits, Mapping};
+use super::placed::Placed;
+use crate::db::catalog::{Server, Table};
+use crate::db::error::expect_rows;
+use crate::db::row::Row;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Error, ErrorKind, Now, Result, driver};
+use crate::zone::Zone;
+
+/// 1980. An earlier time is a zero date, a zero epoch or seconds taken for milliseconds: no date.
+pub(super) const EARLIEST: DateTime<Utc> = DateTime::from_timestamp_nanos(315_532_800_000_000_000);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub key: String,
+    pub number: String,
+}
+
+impl Order {
+    pub(crate) fn read(row: &mut Row) -> Self {
+        let key = row.text();
+        Self { number: row.optional().unwrap_or_else(|| key.clone()), key }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct DueOrder {
+    pub order: Order,
+    /// What its lines point at.
+    pub(super) reference: Option<String>,
+}
+
+pub(crate) struct Orders {
+    pub(super) table: Table,
+    pub(super) quoted: Sql,
+    by_key: Sql,
+    pub(super) key: Field,
+    pub(super) number: Field,
+    pub(super) reference: Field,
+    pub(super) placed: Placed,
+    pub(super) mapping: mapping::Orders,
+    pub(super) limits: Limits,
+    /// Older orders are never touched.
+    pub floor: DateTime<Utc>,
+}
+
+impl Orders {
+    pub(super) async fn resolve(
+        connection: &mut Connection,
+        shop: &Mapping,
+        server: &Server,
+    ) -> Result<Self> {
+        let mapping = shop.orders.clone();
+        let table = field::written_table(connection, "shop.orders.table", &mapping.table).await?;
+        let quoted = field::quoted(connection, &table);
+        let (key, by_key) = field::key(connection, "shop.orders.key", &table, &mapping.key).await?;
+        let number = mapping.number.as_ref().unwrap_or(&mapping.key);
+        let number = field::column(connection, "shop.orders.number", &table, number).await?;
+        let reference = shop.items.as_ref().and_then(|items| items.references.as_ref());
+        let reference = reference.unwrap_or(&mapping.key);
+        let reference =
+            field::column(connection, "shop.items.references", &table, reference).await?;
+        field::require_exact("shop.items.references", &reference)?;
+        let placed =
+            field::column(connection, "shop.orders.placed_at", &table, &mapping.placed_at).await?;
+        let placed = Placed::resolve(connection, &quoted, placed, &mapping, server).await?;
+
+        let now = connection.now().await?;
+        let zone = connection.database().zone.unwrap_or(Zone::Fixed(*now.offset()));
+        let limits = shop.limits.clone();
+        let floor = limits.ignore_before.and_then(|time| time.instant(zone));
+        let floor = floor.map_or(EARLIEST, |floor| floor.max(EARLIEST));
+        Ok(Self { table, quoted, by_key, key, number, reference, placed, mapping, limits, floor })
+    }
+
+    /// Whether `order` may be the one that the journal has as `closed`, and not a new one that
+    /// reuses its key. A number tells nothing if it is only the key, or if the close rewrites it.
+    pub fn may_be_same(&self, order: &Order, closed: &Order) -> bool {
+        order.key == closed.key
+            && (order.number == closed.number
+                || order.number == order.key
+                || closed.number == closed.key
+                || self.close_changes_number())
+    }
+
+    fn close_changes_number(&self) -> bool {
+        let (close, number) = (&self.mapping.close, &self.number.name);
+        close.assignments().map_or_else(
+            || close.mentions(number),
+            |changes| changes.iter().any(|(column, _)| column.eq_ignore_ascii_case(number)),
+        )
+    }
+
+    pub(super) fn moment(&self, now: Now) -> Moment {
+        Moment { now, written: self.placed.written(now) }
+    }
+
+    pub(super) fn is_unpaid(&self, moment: &Moment) -> Sql {
+        moment.condition(Some(&self.mapping.unpaid))
+    }
+
+    fn is_older_than(&self, limit: Limit, now: Now) -> Sql {
+        match limit {
+            Some(limit) => self.placed.is_before(now.to_utc() - limit, now),
+            None => sql!("1 = 0"),
+        }
+    }
+
+    /// The part of being due that has none of the operator's SQL in it.
+    fn is_old_enough(&self, now: Now) -> Sql {
+        sql!(
+            "{is_old} AND NOT ({is_ignored})",
+            is_old = self.is_older_than(self.limits.shortest(), now),
+            is_ignored = self.placed.is_before(self.floor, now),
+        )
+    }
+
+    pub(super) fn is_due(&self, moment: &Moment) -> Sql {
+        let now = moment.now;
+        let mut tests = vec![self.is_unpaid(moment), self.is_old_enough(now)];
+        if !self.limits.rules.is_empty() {
+            tests.push(self.by_rule(moment, |_, limit| self.is_older_than(limit, now)));
+        }
+        Sql::join(tests, " AND ")
+    }
+
+    /// The value for the first rule that matches, or for none.
+    pub(super) fn by_rule(
+        &self,
+        moment: &Moment,
+        value: impl Fn(Option<usize>, Limit) -> Sql,
+    ) -> Sql {
+        let otherwise = value(None, self.limits.after);
+        if self.limits.rules.is_empty() {
+            return otherwise;
+        }
+        let cases = self.limits.rules.iter().enumerate().map(|(index, rule)| {
+            let (when, then) = (moment.condition(Some(&rule.when)), value(Some(index), rule.after));
+            sql!("WHEN {when} THEN {then}", when, then)
+        });
+        sql!("CASE {cases} ELSE {otherwise} END", cases = Sql::join(cases, " "), otherwise)
+    }
+
+    /// The columns that [`Order::read`] takes.
+    pub(super) fn names(&self) -> Sql {
+        sql!("{key}, {number}", key = self.key.text(), number = self.number.text())
+    }
+
+    /// `FROM … WHERE …` for these orders. Any further condition goes inside [`flag`]: bare, it
+    /// would tempt the planner to walk the whole backlog by another index.
+    pub(super) fn among(&self, keys: &[&str]) -> Sql {
+        sql!("FROM {table} WHERE {chosen}", table = self.by_key, chosen = self.key.is_in(keys))
+    }
+
+    /// Hands over every due order, oldest first. Locks nothing.
+    pub async fn scan(
+        &self,
+        connection: &mut Connection,
+        moment: &Moment,
+        sink: &mut (dyn FnMut(Order) + Send),
+    ) -> Result<()> {
+        self.scan_where(connection, &self.is_due(moment), sink).await
+    }
+
+    /// As [`Self::scan`], for when the conditions raise an error on some row. It hands over more
+    /// than the due orders, since it leaves out the rules and the parts of `unpaid` that fail.
+    pub async fn scan_loosely(
+        &self,
+        connection: &mut Connection,
+        moment: &Moment,
+        sink: &mut (dyn FnMut(Order) + Send),
+    ) -> Result<()> {
+        let mut known = self.is_old_enough(moment.now);
+        for part in self.mapping.unpaid.conjuncts() {
+            let both = sql!("{known} AND {part}", known, part = moment.condition(Some(&part)));
+            let count =
+                sql!("SELECT COUNT(*) FROM {table} WHERE {both}", table = self.quoted, both);
+            match connection.execute(&count).await {
+                Ok(_) => known = both,
+                Err(error) if error.may_depend_on_rows => {}
+                Err(error) => return Err(error),
+            }
+        }
+        self.scan_where(connection, &known, sink).await
+    }
+
+    async fn scan_where(
+        &self,
+        connection: &mut Connection,
+        condition: &Sql,
+        sink: &mut (dyn FnMut(Order) + Send),
+    ) -> Result<()> {
+        let query = sql!(
+            "SELECT {names} FROM {table} \
+             WHERE {condition} AND {key} IS NOT NULL ORDER BY {placed}, {key}",
+            names = self.names(),
+            table = self.quoted,
+            condition,
+            placed = self.placed.field.sql,
+            key = self.key.sql,
+        );
+        let mut each = |mut row: Row| {
+            sink(Order::read(&mut row));
+            Ok(())
+        };
+        connection.run(&query, driver::Rows::ReadableValues(&mut each)).await.map(drop)
+    }
+
+    /// The instant that the text of a `placed_at` means.
+    pub(super) fn placed_at(&self, text: &str, moment: &Moment) -> Option<DateTime<Utc>> {
+        self.placed.read(text, moment.now).filter(|placed| *placed >= EARLIEST)
+    }
+
+    /// Its rows, for locking.
+    pub fn rows(&self) -> Rows<'_> {
+        Rows { table: &self.by_key, key: &self.key, filter: sql!("1 = 1") }
+    }
+
+    pub async fn due_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<Vec<DueOrder>> {
+        // In the WHERE, the conditions might be tested on other rows first, and fail on one of those.
+        let query = sql!(
+            "SELECT {is_due}, {names}, {reference} {among}",
+            names = self.names(),
+            reference = self.reference.text(),
+            among = self.among(keys),
+            is_due = flag(&self.is_due(moment)),
+        );
+        let due = |row: &mut Row| {
+            row.flag().then(|| DueOrder { order: Order::read(row), reference: row.optional() })
+        };
+        let mut rows = connection.rows(&query).await.map_err(blame_conditions)?;
+        Ok(rows.iter_mut().filter_map(due).collect())
+    }
+
+    pub async fn unpaid_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<HashSet<String>> {
+        let query = sql!(
+            "SELECT {key} {among} AND {is_unpaid} = 1",
+            key = self.key.text(),
+            among = self.among(keys),
+            is_unpaid = flag(&self.is_unpaid(moment)),
+        );
+        connection.texts(&query).await
+    }
+
+    pub(super) fn close_statement(&self, keys: &[&str], moment: &Moment) -> Sql {
+        sql!(
+            "UPDATE {table} SET {close} WHERE {chosen}",
+            table = self.by_key,
+            close = moment.fill(&self.mapping.close),
+            chosen = self.key.is_in(keys),
+        )
+    }
+
+    /// Closes orders that are locked and due. Fails if that leaves one unpaid.
+    pub async fn close(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<()> {
+        let key = &self.mapping.close.key;
+        let matched =
+            connection.write(&self.close_statement(keys, moment), &self.mapping.close).await?;
+        expect_rows(matched, keys.len(), &self.table.name).map_err(|error| error.within(key))?;
+        if self.unpaid_among(connection, keys, moment).await?.is_empty() {
+            return Ok(());
+        }
+        let problem = "leaves the order matching `unpaid`, so its stock would return at every \
+                       tick; make `close` change what `unpaid` tests";
+        Err(Error::new(ErrorKind::BadData, problem).within(key))
+    }
+}
+
+pub(super) fn blame_conditions(error: Error) -> Error {
+    match error.may_depend_on_rows {
+        true => error.within(
+            "shop.orders.unpaid, a rule in [close] or reading its number fails on this order",
+        ),
+        false => error,
+    }
+}
+
+/// 1 where the condition holds; 0 where it does not, or is NULL.
+pub(super) fn flag(condition: &Sql) -> Sql {
+    sql!("CASE WHEN {condition} THEN 1 ELSE 0 END", condition)
+}

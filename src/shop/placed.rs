@@ -1,0 +1,222 @@
+//! The `placed_at` column: how its times are compared, read and written.
+//!
+//! The column is compared with a constant in its own encoding, so that an index serves, and so
+//! that the server needs no table of time zones.
+
+use chrono::{DateTime, NaiveDateTime, SubsecRound, TimeDelta, Utc};
+
+use super::field::Field;
+use super::mapping::{self, EpochUnit};
+use crate::db::catalog::{Kind, Server};
+use crate::db::sql::{Param, Sql, sql};
+use crate::db::{Connection, Error, Now, Result, Syntax};
+use crate::zone::{WrittenTime, Zone};
+
+const UNIT_KEY: &str = "shop.orders.placed_at_unit";
+
+enum Encoding {
+    Wall {
+        zone: Zone,
+        has_fraction: bool,
+    },
+    Instant {
+        has_fraction: bool,
+    },
+    Epoch(EpochUnit),
+    /// SQLite's ISO 8601 text. Each value has an offset, or is in the shop's zone.
+    Text {
+        zone: Option<Zone>,
+        format: String,
+    },
+}
+
+pub(super) struct Placed {
+    pub field: Field,
+    encoding: Encoding,
+}
+
+impl Placed {
+    pub async fn resolve(
+        connection: &mut Connection,
+        table: &Sql,
+        field: Field,
+        mapping: &mapping::Orders,
+        server: &Server,
+    ) -> Result<Self> {
+        let (zone, name, of) = (connection.database().zone, &field.name, &field.of.name);
+        let needs_zone = || {
+            let problem = format!(
+                "is needed, as {name} holds times without a zone, and a guess could close orders \
+                 hours early; set it to the zone in which the shop writes them (the database \
+                 server's own is {:?})",
+                server.zone
+            );
+            Error::mismatch("shop.timezone", problem)
+        };
+        let is_number = field.of.kind.is_number();
+        let is_sqlite = connection.database().syntax() == Syntax::Sqlite;
+        let is_wall_time = mapping.placed_at_is_wall_time == Some(true);
+        let encoding = match (field.of.kind, mapping.placed_at_unit) {
+            _ if is_number && is_wall_time => {
+                let problem = format!("is for a time column, but {name} is a {of}; remove it");
+                return Err(Error::mismatch("shop.orders.placed_at_is_wall_time", problem));
+            }
+            (_, Some(unit)) if is_number => Encoding::Epoch(unit),
+            (_, Some(_)) => {
+                let problem = format!("is for epoch numbers, but {name} is a {of}; remove it");
+                return Err(Error::mismatch(UNIT_KEY, problem));
+            }
+            _ if is_number => {
+                let fix = "write \"seconds\" or \"milliseconds\"";
+                return Err(Error::mismatch(
+                    UNIT_KEY,
+                    format!("is needed, as {name} is a number; {fix}"),
+                ));
+            }
+            (Kind::WallTime { has_fraction }, _) => {
+                Encoding::Wall { zone: zone.ok_or_else(needs_zone)?, has_fraction }
+            }
+            (Kind::Instant { has_fraction }, _) if is_wall_time => {
+                Encoding::Wall { zone: zone.ok_or_else(needs_zone)?, has_fraction }
+            }
+            (Kind::Instant { has_fraction }, _) => Encoding::Instant { has_fraction },
+            (Kind::Text, _) if is_sqlite => {
+                let sample = sample(connection, table, &field).await?;
+                let has_offset =
+                    matches!(WrittenTime::parse(&sample), Some(WrittenTime::Instant(_)));
+                if !has_offset && zone.is_none() {
+                    return Err(needs_zone());
+                }
+                Encoding::Text { zone, format: format_like(&sample, has_offset) }
+            }
+            _ => {
+                let problem = format!(
+                    "{name} is a {of}, which cannot tell an order's age; name a column with a \
+                     date and a time, or an epoch number"
+                );
+                return Err(Error::mismatch("shop.orders.placed_at", problem));
+            }
+        };
+        Ok(Self { field, encoding })
+    }
+
+    /// True only where the order was surely placed before `instant`.
+    pub fn is_before(&self, instant: DateTime<Utc>, now: Now) -> Sql {
+        let column = &self.field.sql;
+        let bound = match &self.encoding {
+            Encoding::Wall { zone, .. } => Param::Wall(zone.wall_cutoff(instant)),
+            Encoding::Instant { .. } => {
+                let bound = self.field.dialect.instant(instant.with_timezone(now.offset()));
+                return sql!("{column} < {bound}", column, bound);
+            }
+            Encoding::Epoch(unit) => epoch(instant, *unit),
+            Encoding::Text { zone, .. } => return text_is_before(column, instant, *zone),
+        };
+        sql!("{column} < {bound}", column, bound)
+    }
+
+    /// Whether the server converts the column's times, so that `shop.timezone` does not move them.
+    pub fn is_instant(&self) -> bool {
+        matches!(self.encoding, Encoding::Instant { .. })
+    }
+
+    /// False for text that is no time.
+    pub fn is_readable(&self) -> Sql {
+        match self.encoding {
+            Encoding::Text { .. } => {
+                sql!("{time} IS NOT NULL", time = text_millis(&self.field.sql))
+            }
+            _ => sql!("1 = 1"),
+        }
+    }
+
+    pub fn written(&self, now: Now) -> Sql {
+        // A column without a fraction would round it up, into the future.
+        let cut = |has_fraction| if has_fraction { now } else { now.trunc_subsecs(0) };
+        let value = match &self.encoding {
+            Encoding::Wall { has_fraction, .. } => Param::Wall(cut(*has_fraction).naive_local()),
+            Encoding::Instant { has_fraction } => Param::Instant(cut(*has_fraction)),
+            Encoding::Epoch(unit) => epoch(now.to_utc(), *unit),
+            Encoding::Text { format, .. } => {
+                let now = if format.ends_with('Z') { now.to_utc().fixed_offset() } else { now };
+                Param::Text(Some(now.format(format).to_string()))
+            }
+        };
+        sql!("{value}", value)
+    }
+
+    /// The instant that the column's text means.
+    pub fn read(&self, text: &str, now: Now) -> Option<DateTime<Utc>> {
+        let zone = match &self.encoding {
+            Encoding::Epoch(unit) => {
+                let whole = text.split('.').next()?.parse().ok()?;
+                return match unit {
+                    EpochUnit::Seconds => DateTime::from_timestamp(whole, 0),
+                    EpochUnit::Milliseconds => DateTime::from_timestamp_millis(whole),
+                };
+            }
+            // PostgreSQL adds the session's offset to a `timestamptz`, which means nothing here.
+            Encoding::Wall { zone, .. } => {
+                let (wall, _) = NaiveDateTime::parse_and_remainder(text, "%F %T%.f").ok()?;
+                return zone.latest_instant(wall);
+            }
+            Encoding::Instant { .. } => Some(Zone::Fixed(*now.offset())),
+            Encoding::Text { zone, .. } => *zone,
+        };
+        match WrittenTime::parse(text)? {
+            WrittenTime::Instant(instant) => Some(instant),
+            wall @ WrittenTime::Wall(_) => wall.instant(zone?),
+        }
+    }
+}
+
+fn epoch(instant: DateTime<Utc>, unit: EpochUnit) -> Param {
+    Param::Int(Some(match unit {
+        EpochUnit::Seconds => instant.timestamp(),
+        EpochUnit::Milliseconds => instant.timestamp_millis(),
+    }))
+}
+
+async fn sample(connection: &mut Connection, table: &Sql, field: &Field) -> Result<String> {
+    let query = sql!(
+        "SELECT {column} FROM {table} WHERE {column} GLOB '[12]???-*' LIMIT 1",
+        column = field.sql,
+        table,
+    );
+    Ok(connection.optional(&query).await?.map(|mut row| row.text()).unwrap_or_default())
+}
+
+fn format_like(sample: &str, has_offset: bool) -> String {
+    let separator = if sample.contains('T') { "T" } else { " " };
+    let fraction = if sample.contains('.') { "%.3f" } else { "" };
+    let offset = match (has_offset, sample.ends_with('Z')) {
+        (false, _) => "",
+        (true, true) => "Z",
+        (true, false) => "%:z",
+    };
+    format!("%F{separator}%T{fraction}{offset}")
+}
+
+/// SQLite would take a number for a Julian day, and a date alone for its midnight: the pattern
+/// leaves those without a time.
+fn text_millis(column: &Sql) -> Sql {
+    sql!(
+        "CASE WHEN {column} GLOB '[0-9][0-9][0-9][0-9]-??-??[ T]??:*' \
+         THEN round(unixepoch({column}, 'subsec') * 1000) END",
+        column
+    )
+}
+
+/// Text does not sort by time where its forms are mixed, so it only narrows the search to a day.
+fn text_is_before(column: &Sql, instant: DateTime<Utc>, zone: Option<Zone>) -> Sql {
+    sql!(
+        "({column} < {later_day} AND {millis} < \
+         CASE WHEN {column} GLOB '*[Zz]' OR {column} GLOB '*:*[+-]??:??' \
+         THEN {instant} ELSE {wall} END)",
+        column,
+        later_day = (instant + TimeDelta::days(2)).format("%F").to_string(),
+        millis = text_millis(column),
+        instant,
+        wall = zone.map(|zone| zone.wall_cutoff(instant).and_utc()),
+    )
+}

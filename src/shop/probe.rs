@@ -1,0 +1,146 @@
+//! Has the server compile the operator's SQL, and check the user's rights, without running it.
+
+use super::lines::from_item;
+use super::orders::flag;
+use super::{Moment, Shop, field};
+use crate::db::catalog::Table;
+use crate::db::dialect::IfBusy;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Error, ErrorKind, Fragment, Placeholder, Result};
+
+const FIX: &str = "correct the SQL";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    /// Needs a session that is not read-only, though it writes nothing.
+    Write,
+}
+
+/// A statement, with the config key that it comes from.
+type Probe = (String, Sql);
+
+impl Shop {
+    /// Gives one fault for each key: a `Denied` for a missing right, a `Mismatch` for the rest.
+    pub async fn probe(&self, connection: &mut Connection, access: Access) -> Result<Vec<Error>> {
+        let moment = self.moment(connection).await?;
+        let mut faults = Vec::new();
+        let mut probes = self.reads(connection, &moment);
+        let assigned = self.stock.iter().map(|stock| (&stock.mapping.restore, &stock.table));
+        for (changes, table) in assigned.chain([(&self.orders.mapping.close, &self.orders.table)]) {
+            match new_values(connection, changes, table, &moment) {
+                Ok(query) => probes.push((changes.key.clone(), query)),
+                Err(fault) => faults.push((changes.key.clone(), fault)),
+            }
+        }
+        if access == Access::Write {
+            probes.extend(self.writes(connection, &moment));
+        }
+        for (key, statement) in probes {
+            if faults.iter().any(|(known, _)| known.starts_with(&key)) {
+                continue;
+            }
+            match connection.rehearse(&statement).await {
+                Ok(()) => {}
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => faults.push((key.clone(), error.blaming(key, FIX))),
+            }
+        }
+        Ok(faults.into_iter().map(|(_, fault)| fault).collect())
+    }
+
+    /// The faults in what `on_close` reads, for a user who may not write: MySQL refuses such a
+    /// user's statement before it looks at the names in it.
+    pub async fn probe_refund_reads(&self, connection: &mut Connection) -> Result<Vec<Error>> {
+        let moment = self.moment(connection).await?;
+        let mut faults = Vec::new();
+        for query in self.on_close.iter().filter_map(Fragment::as_select) {
+            let statement = self.about_orders(connection, &query, &[], &moment);
+            let fault = connection.rehearse(&statement).await.err();
+            let fault = fault.filter(|fault| fault.kind == ErrorKind::Mismatch);
+            faults.extend(fault.map(|fault| fault.blaming(&query.key, FIX)));
+        }
+        Ok(faults)
+    }
+
+    /// Each with the table that it sees.
+    pub(super) fn conditions(
+        &self,
+        connection: &Connection,
+        moment: &Moment,
+    ) -> Vec<(&Fragment, Sql)> {
+        let orders = &self.orders;
+        let rules = orders.limits.rules.iter().map(|rule| &rule.when);
+        let on_orders =
+            [&orders.mapping.unpaid].into_iter().chain(&orders.mapping.closed).chain(rules);
+        let mut conditions: Vec<_> = on_orders.map(|test| (test, orders.quoted.clone())).collect();
+        for stock in &self.stock {
+            conditions.extend(stock.mapping.filter.iter().map(|test| (test, stock.quoted.clone())));
+        }
+        if let Some(lines) = &self.lines {
+            let source = from_item(connection, &lines.source, moment);
+            conditions.extend(lines.filter.iter().map(|test| (test, source.clone())));
+        }
+        conditions
+    }
+
+    fn reads(&self, connection: &Connection, moment: &Moment) -> Vec<Probe> {
+        let read = |(test, source): (&Fragment, Sql)| {
+            let value = flag(&moment.condition(Some(test)));
+            (test.key.clone(), sql!("SELECT {value} FROM {source}", value, source))
+        };
+        let mut reads: Vec<_> = self.conditions(connection, moment).into_iter().map(read).collect();
+        if let Some(lines) = &self.lines {
+            reads.push(("shop.items".into(), lines.query(connection, self, &[], moment)));
+        }
+        for query in &self.on_close_locks {
+            reads.push((query.key.clone(), self.about_orders(connection, query, &[], moment)));
+        }
+        reads
+    }
+
+    fn writes(&self, connection: &Connection, moment: &Moment) -> Vec<Probe> {
+        let close = self.orders.close_statement(&[], moment);
+        let mut writes = vec![(self.orders.mapping.close.key.clone(), close)];
+        for stock in &self.stock {
+            let statements = stock.restore_statements(connection, &[], moment);
+            writes
+                .extend(statements.into_iter().map(|sql| (stock.mapping.restore.key.clone(), sql)));
+        }
+        let lock = connection.dialect().for_update(IfBusy::Fail);
+        for fragment in &self.on_close_locks {
+            let query = self.about_orders(connection, fragment, &[], moment);
+            writes.push((fragment.key.clone(), sql!("{query} {lock}", query, lock)));
+        }
+        for fragment in &self.on_close {
+            writes
+                .push((fragment.key.clone(), self.about_orders(connection, fragment, &[], moment)));
+        }
+        writes
+    }
+}
+
+/// A SELECT of what `changes` assigns, which a user who may not write can compile.
+fn new_values(
+    connection: &Connection,
+    changes: &Fragment,
+    table: &Table,
+    moment: &Moment,
+) -> Result<Sql> {
+    let malformed = || Error::mismatch(&changes.key, "must read `column = value, column = value`");
+    let mut values = vec![sql!("1")];
+    for (column, value) in changes.assignments().ok_or_else(malformed)? {
+        if table.column(&column).is_none() {
+            return Err(field::missing_column(&changes.key, table, &column));
+        }
+        if !value.starts_with("DEFAULT") {
+            let value = value.fill(|placeholder| match placeholder {
+                Placeholder::Quantity => sql!("1"),
+                _ => moment.written.clone(),
+            });
+            values.push(sql!("({value})", value));
+        }
+    }
+    let (values, table) = (Sql::join(values, ", "), field::quoted(connection, table));
+    Ok(sql!("SELECT {values} FROM {table}", values, table))
+}

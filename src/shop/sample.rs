@@ -1,0 +1,167 @@
+//! The sample shop's statements, for the checkout and the demo.
+
+use std::time::Duration;
+
+use crate::db::dialect::IfBusy;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Result, Syntax};
+
+/// The database's time less `age`, as the sample shop writes it.
+fn time(connection: &Connection, age: Duration) -> Sql {
+    let seconds = age.as_secs();
+    match connection.database().syntax() {
+        Syntax::MySql => sql!("UTC_TIMESTAMP(3) - INTERVAL {seconds} SECOND", seconds),
+        Syntax::Postgres => sql!("clock_timestamp() - make_interval(secs => {seconds})", seconds),
+        Syntax::Sqlite => sql!("datetime('now', -{seconds} || ' seconds', 'subsec')", seconds),
+    }
+}
+
+pub(crate) async fn add_product(
+    connection: &mut Connection,
+    id: i64,
+    name: &str,
+    stock: i64,
+) -> Result<()> {
+    let insert = sql!(
+        "INSERT INTO {prefix}sample_products (id, name, stock) VALUES ({id}, {name}, {stock})",
+        id,
+        name,
+        stock,
+    );
+    connection.execute(&insert).await.map(drop)
+}
+
+/// `None` if there is no such product.
+pub(crate) async fn stock(connection: &mut Connection, product: i64) -> Result<Option<i64>> {
+    let query = sql!("SELECT stock FROM {prefix}sample_products WHERE id = {product}", product);
+    connection.optional(&query).await?.map(|mut row| row.parse()).transpose()
+}
+
+pub(crate) async fn lock_product(connection: &mut Connection, product: i64) -> Result<()> {
+    let lock = connection.dialect().for_update(IfBusy::Wait);
+    let query =
+        sql!("SELECT id FROM {prefix}sample_products WHERE id = {product} {lock}", product, lock);
+    connection.execute(&query).await.map(drop)
+}
+
+/// Gives whether there was enough.
+pub(crate) async fn take_stock(
+    connection: &mut Connection,
+    product: i64,
+    quantity: i64,
+) -> Result<bool> {
+    let update = sql!(
+        "UPDATE {prefix}sample_products SET stock = stock - {quantity} \
+         WHERE id = {product} AND stock >= {quantity}",
+        quantity,
+        product,
+    );
+    Ok(connection.execute(&update).await? == 1)
+}
+
+/// Gives the new order's id. Each line is a product and a quantity.
+pub(crate) async fn insert_order(
+    connection: &mut Connection,
+    buyer: i64,
+    lines: &[(i64, i64)],
+) -> Result<i64> {
+    let insert = sql!(
+        "INSERT INTO {prefix}sample_orders (buyer_id, status, placed_at) VALUES ({buyer}, 'unpaid', {now})",
+        buyer,
+        now = time(connection, Duration::ZERO),
+    );
+    let id_query = if connection.database().syntax() == Syntax::MySql {
+        connection.execute(&insert).await?;
+        sql!("SELECT LAST_INSERT_ID()")
+    } else {
+        sql!("{insert} RETURNING id", insert)
+    };
+    let order: i64 = connection.one(&id_query).await?.parse()?;
+    let rows = lines.iter().map(|(product, quantity)| {
+        sql!("({order}, {product}, {quantity})", order, product, quantity)
+    });
+    let insert = sql!(
+        "INSERT INTO {prefix}sample_order_items (order_id, product_id, quantity) VALUES {rows}",
+        rows = Sql::join(rows, ", "),
+    );
+    connection.execute(&insert).await?;
+    Ok(order)
+}
+
+/// Gives whether the order was unpaid, and so now has `status`.
+pub(crate) async fn end_unpaid(
+    connection: &mut Connection,
+    order: i64,
+    status: &str,
+) -> Result<bool> {
+    let update = sql!(
+        "UPDATE {prefix}sample_orders SET status = {status}, ended_at = {now} \
+         WHERE id = {order} AND status = 'unpaid'",
+        status,
+        now = time(connection, Duration::ZERO),
+        order,
+    );
+    Ok(connection.execute(&update).await? == 1)
+}
+
+pub(crate) async fn status(connection: &mut Connection, order: i64) -> Result<Option<String>> {
+    let query = sql!("SELECT status FROM {prefix}sample_orders WHERE id = {order}", order);
+    Ok(connection.optional(&query).await?.map(|mut row| row.text()))
+}
+
+pub(crate) async fn return_stock(connection: &mut Connection, order: i64) -> Result<()> {
+    let lines = sql!(
+        "SELECT product_id, quantity FROM {prefix}sample_order_items \
+         WHERE order_id = {order} ORDER BY product_id",
+        order,
+    );
+    for mut line in connection.rows(&lines).await? {
+        let (product, quantity): (i64, i64) = (line.parse()?, line.parse()?);
+        let update = sql!(
+            "UPDATE {prefix}sample_products SET stock = stock + {quantity} WHERE id = {product}",
+            quantity,
+            product,
+        );
+        connection.execute(&update).await?;
+    }
+    Ok(())
+}
+
+/// The buyer's unpaid or paid order of this product.
+pub(crate) async fn live_order(
+    connection: &mut Connection,
+    buyer: i64,
+    product: i64,
+) -> Result<Option<i64>> {
+    let query = sql!(
+        "SELECT id FROM {prefix}sample_orders JOIN {prefix}sample_order_items ON order_id = id \
+         WHERE buyer_id = {buyer} AND product_id = {product} AND status IN ('unpaid', 'paid') LIMIT 1",
+        buyer,
+        product,
+    );
+    connection.optional(&query).await?.map(|mut row| row.parse()).transpose()
+}
+
+/// Makes every order so far `age` old.
+pub(crate) async fn backdate(connection: &mut Connection, age: Duration) -> Result<()> {
+    let update =
+        sql!("UPDATE {prefix}sample_orders SET placed_at = {then}", then = time(connection, age));
+    connection.execute(&update).await.map(drop)
+}
+
+pub(crate) async fn count(connection: &mut Connection, status: &str) -> Result<u64> {
+    let query = sql!("SELECT COUNT(*) FROM {prefix}sample_orders WHERE status = {status}", status);
+    connection.one(&query).await?.parse()
+}
+
+/// The products whose stock, plus their units in unpaid and paid orders, is not `total`.
+pub(crate) async fn unbalanced(connection: &mut Connection, total: i64) -> Result<Vec<String>> {
+    let query = sql!(
+        "SELECT name FROM {prefix}sample_products p WHERE {total} <> stock + \
+         (SELECT COALESCE(SUM(quantity), 0) FROM {prefix}sample_order_items \
+         JOIN {prefix}sample_orders o ON o.id = order_id \
+         WHERE product_id = p.id AND status IN ('unpaid', 'paid'))",
+        total,
+    );
+    connection.texts(&query).await
+}

@@ -1,0 +1,152 @@
+//! A stock table: locking its rows, and putting stock back.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rust_decimal::Decimal;
+
+use super::field::{self, Field};
+use super::locking::{MOST_KEYS, Rows};
+use super::orders::flag;
+use super::{Moment, mapping};
+use crate::db::catalog::{ColumnType, Kind, Table};
+use crate::db::error::expect_rows;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Placeholder, Result, Syntax};
+
+pub(crate) struct Stock {
+    pub name: String,
+    pub(super) table: Table,
+    pub(super) quoted: Sql,
+    by_key: Sql,
+    pub(super) key: Field,
+    pub(super) mapping: mapping::Stock,
+    /// The column of `restore` that keeps the fewest decimal places, and how many.
+    pub(super) coarsest: Option<(u32, String)>,
+    /// MySQL assigns left to right, but only in an UPDATE of one table.
+    assigns_in_order: bool,
+}
+
+impl Stock {
+    pub(super) async fn resolve(
+        connection: &mut Connection,
+        mapping: &mapping::Stock,
+    ) -> Result<Self> {
+        let path = &mapping.path;
+        let table =
+            field::written_table(connection, &format!("{path}.table"), &mapping.table).await?;
+        let (key, by_key) =
+            field::key(connection, &format!("{path}.key"), &table, &mapping.key).await?;
+        let adjusted = mapping.restore.plainly_adjusted_columns().into_iter();
+        Ok(Self {
+            coarsest: adjusted.filter_map(|name| Some((table.column(&name)?.scale?, name))).min(),
+            name: table.name.to_string(),
+            quoted: field::quoted(connection, &table),
+            table,
+            by_key,
+            key,
+            assigns_in_order: connection.database().syntax() == Syntax::MySql
+                && mapping.restore.reads_own_writes(),
+            mapping: mapping.clone(),
+        })
+    }
+
+    /// Says why, if the server would round this quantity as it stores it.
+    pub fn would_round(&self, quantity: Decimal) -> Option<String> {
+        let (scale, column) = self.coarsest.as_ref()?;
+        (quantity.scale() > *scale && quantity.normalize().scale() > *scale).then(|| {
+            format!(
+                "{}: {column} keeps {scale} decimal places, and would round the quantity \
+                 {quantity}; return it to a column that keeps more, or round it in `restore`",
+                self.mapping.restore.key
+            )
+        })
+    }
+
+    /// Its rows that track stock, for locking.
+    pub fn rows(&self, moment: &Moment) -> Rows<'_> {
+        let filter = moment.condition(self.mapping.filter.as_ref());
+        Rows { table: &self.by_key, key: &self.key, filter }
+    }
+
+    /// For each row that exists, whether it tracks stock. A plain read, which sees busy rows too.
+    pub async fn look_up(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<HashMap<String, bool>> {
+        let mut found = HashMap::new();
+        for keys in keys.chunks(MOST_KEYS) {
+            let query = sql!(
+                "SELECT {key}, {tracks} FROM {table} WHERE {chosen}",
+                key = self.key.text(),
+                tracks = flag(&moment.condition(self.mapping.filter.as_ref())),
+                table = self.by_key,
+                chosen = self.key.is_in(keys),
+            );
+            found.extend(
+                connection.rows(&query).await?.iter_mut().map(|row| (row.text(), row.flag())),
+            );
+        }
+        Ok(found)
+    }
+
+    /// Adds each quantity to its row, which is locked.
+    pub async fn restore(
+        &self,
+        connection: &mut Connection,
+        sums: &[(String, Decimal)],
+        moment: &Moment,
+    ) -> Result<()> {
+        let key = &self.mapping.restore.key;
+        for sums in sums.chunks(MOST_KEYS) {
+            let mut matched = 0;
+            for statement in self.restore_statements(connection, sums, moment) {
+                matched += connection.write(&statement, &self.mapping.restore).await?;
+            }
+            expect_rows(matched, sums.len(), &self.name).map_err(|error| error.within(key))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn restore_statements(
+        &self,
+        connection: &Connection,
+        sums: &[(String, Decimal)],
+        moment: &Moment,
+    ) -> Vec<Sql> {
+        let dialect = connection.dialect();
+        let is_whole = |sum: Decimal| sum.is_integer() && sum <= Decimal::from(i64::MAX);
+        let of = match sums.iter().all(|(_, sum)| is_whole(*sum)) {
+            true => ColumnType::integer(),
+            false => ColumnType::new(Kind::Decimal, "numeric"),
+        };
+        let changes = |quantity: &Sql| {
+            self.mapping.restore.fill(|placeholder| match placeholder {
+                Placeholder::Quantity => quantity.clone(),
+                _ => moment.written.clone(),
+            })
+        };
+        let quantities: Vec<_> = sums.iter().map(|(_, sum)| sum.normalize().to_string()).collect();
+        let keys = sums.iter().map(|(key, _)| key.as_str());
+        if self.assigns_in_order && !sums.is_empty() {
+            let mut by_quantity = BTreeMap::<_, Vec<_>>::new();
+            for (key, quantity) in keys.zip(&quantities) {
+                by_quantity.entry(quantity).or_default().push(key);
+            }
+            let statement = |(quantity, keys): (&String, Vec<&str>)| {
+                sql!(
+                    "UPDATE {table} SET {changes} WHERE {chosen}",
+                    table = self.by_key,
+                    changes = changes(&dialect.list(&of, &[quantity])),
+                    chosen = self.key.is_in(&keys),
+                )
+            };
+            return by_quantity.into_iter().map(statement).collect();
+        }
+        let quantities = quantities.iter().map(String::as_str).collect();
+        let (source, values) = dialect.values(&[(&self.key.of, keys.collect()), (&of, quantities)]);
+        let on = sql!("{key} = {value}", key = self.key.sql, value = values[0]);
+        vec![dialect.update_from(&self.by_key, &changes(&values[1]), &source, &on)]
+    }
+}

@@ -1,0 +1,294 @@
+//! Questions that people ask about the orders. All are plain reads.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::Serialize;
+
+use super::Moment;
+use super::field::Field;
+use super::mapping::Limit;
+use super::orders::{DueOrder, EARLIEST, Order, Orders, blame_conditions, flag};
+use crate::db::catalog::Kind;
+use crate::db::row::Row;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Error, Result};
+
+/// What decides one order's fate.
+pub(crate) struct Facts {
+    pub order: Order,
+    pub is_due: bool,
+    pub is_unpaid: bool,
+    pub is_ignored: bool,
+    pub placed_at: Option<DateTime<Utc>>,
+    /// The config key that sets its limit.
+    pub rule: String,
+    pub limit: Limit,
+}
+
+impl Facts {
+    pub fn due_at(&self) -> Option<DateTime<Utc>> {
+        self.placed_at?.checked_add_signed(TimeDelta::from_std(self.limit?).ok()?)
+    }
+}
+
+/// What has become of an order that is no longer closed.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    /// Unpaid again.
+    Reopened,
+    /// Neither closed nor unpaid: paid late, as a rule.
+    Revived,
+}
+
+#[derive(Serialize)]
+pub(crate) struct UnpaidTest {
+    /// The order's own columns that `unpaid` names.
+    pub values: BTreeMap<String, Option<String>>,
+    /// Those of its conditions, as joined by AND, that do not hold.
+    pub false_parts: Vec<String>,
+}
+
+pub(crate) struct Oddities {
+    /// Unpaid orders that have no date.
+    pub undated: u64,
+    /// Orders of any status that are dated in the future.
+    pub future: u64,
+    pub newest: Option<DateTime<Utc>>,
+}
+
+impl Orders {
+    pub fn number_column(&self) -> &str {
+        &self.number.name
+    }
+
+    /// Whether `shop.timezone` has no bearing on an order's age.
+    pub fn is_placed_at_an_instant(&self) -> bool {
+        self.placed.is_instant()
+    }
+
+    /// Whether the mapping can tell a closed order from a paid one.
+    pub fn knows_closed(&self) -> bool {
+        self.mapping.closed.is_some()
+    }
+
+    fn facts_query(&self, condition: &Sql, moment: &Moment) -> Sql {
+        let rule = self.by_rule(moment, |index, _| match index {
+            Some(index) => Sql::raw(index.to_string()),
+            None => sql!("-1"),
+        });
+        sql!(
+            "SELECT {names}, {is_due}, {is_unpaid}, {is_ignored}, {placed}, {rule} \
+             FROM {table} WHERE {condition}",
+            names = self.names(),
+            is_due = flag(&self.is_due(moment)),
+            is_unpaid = flag(&self.is_unpaid(moment)),
+            is_ignored = flag(&self.placed.is_before(self.floor, moment.now)),
+            placed = self.placed.field.text(),
+            rule,
+            table = self.quoted,
+            condition,
+        )
+    }
+
+    fn read_facts(&self, mut row: Row, moment: &Moment) -> Facts {
+        let order = Order::read(&mut row);
+        let (is_due, is_unpaid, is_ignored) = (row.flag(), row.flag(), row.flag());
+        let placed_at = self.placed_at(&row.text(), moment);
+        let rule = row.parse().ok().and_then(|index: usize| self.limits.rules.get(index));
+        let (rule, limit) = match rule {
+            Some(rule) => (rule.when.key.trim_end_matches(".when").into(), rule.after),
+            None => ("close.after".into(), self.limits.after),
+        };
+        Facts { order, is_due, is_unpaid, is_ignored, placed_at, rule, limit }
+    }
+
+    /// The orders that go by this number: usually one.
+    pub async fn find(
+        &self,
+        connection: &mut Connection,
+        number: &str,
+        moment: &Moment,
+    ) -> Result<Vec<Facts>> {
+        let is_possible = match self.number.of.kind {
+            Kind::Uuid => number.parse::<uuid::Uuid>().is_ok(),
+            Kind::Decimal => number.parse::<rust_decimal::Decimal>().is_ok(),
+            _ => true,
+        };
+        if !is_possible {
+            return Ok(Vec::new());
+        }
+        self.facts_where(connection, &self.number.is_in(&[number]), moment).await
+    }
+
+    pub async fn facts_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<Vec<Facts>> {
+        self.facts_where(connection, &self.key.is_in(keys), moment).await
+    }
+
+    async fn facts_where(
+        &self,
+        connection: &mut Connection,
+        condition: &Sql,
+        moment: &Moment,
+    ) -> Result<Vec<Facts>> {
+        let query = self.facts_query(condition, moment);
+        let rows = connection.rows(&query).await.map_err(blame_conditions)?;
+        Ok(rows.into_iter().map(|row| self.read_facts(row, moment)).collect())
+    }
+
+    /// Why the order with this key does not match `unpaid`.
+    pub async fn test_unpaid(
+        &self,
+        connection: &mut Connection,
+        key: &str,
+        moment: &Moment,
+    ) -> Result<UnpaidTest> {
+        let (unpaid, dialect) = (&self.mapping.unpaid, connection.dialect());
+        let columns = Vec::from_iter(
+            self.table.columns.iter().filter(|column| unpaid.mentions(&column.name)),
+        );
+        let values = columns.iter().map(|column| {
+            Field::new(dialect, &self.quoted, &column.name, column.of.clone()).text()
+        });
+        let query = sql!(
+            "SELECT {values} {among}",
+            values = Sql::join(values.chain([sql!("1")]), ", "),
+            among = self.among(&[key]),
+        );
+        let cells = connection.one(&query).await?.rest();
+        let values = columns.iter().map(|column| column.name.clone()).zip(cells).collect();
+        let mut false_parts = Vec::new();
+        for part in unpaid.conjuncts() {
+            let holds = flag(&moment.condition(Some(&part)));
+            let query = sql!("SELECT {holds} {among}", holds, among = self.among(&[key]));
+            match connection.one(&query).await.map(|mut row| row.flag()) {
+                Ok(false) => {
+                    false_parts.push(Vec::from_iter(part.text().split_whitespace()).join(" "))
+                }
+                // An earlier part may be there to keep this one from such a row.
+                Err(error) if !error.may_depend_on_rows => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(UnpaidTest { values, false_parts })
+    }
+
+    /// When each of these orders was placed, by its key.
+    pub async fn placed_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<HashMap<String, DateTime<Utc>>> {
+        let (key, placed) = (self.key.text(), self.placed.field.text());
+        let query = sql!("SELECT {key}, {placed} {among}", key, placed, among = self.among(keys));
+        let dated = |row: &mut Row| Some((row.text(), self.placed_at(&row.text(), moment)?));
+        Ok(connection.rows(&query).await?.iter_mut().filter_map(dated).collect())
+    }
+
+    /// Hands over every due order, in no order.
+    pub async fn each_due(
+        &self,
+        connection: &mut Connection,
+        moment: &Moment,
+        sink: &mut (dyn FnMut(Facts) + Send),
+    ) -> Result<()> {
+        let mut each = |row| {
+            sink(self.read_facts(row, moment));
+            Ok(())
+        };
+        connection
+            .stream(&self.facts_query(&self.is_due(moment), moment), &mut each)
+            .await
+            .map(drop)
+    }
+
+    pub async fn has_orders_but_none_unpaid(&self, connection: &mut Connection) -> Result<bool> {
+        let is_unpaid = self.is_unpaid(&self.moment(connection.now().await?));
+        let any =
+            |test| sql!("SELECT 1 FROM {table} WHERE {test} LIMIT 1", table = self.quoted, test);
+        match connection.optional(&any(is_unpaid)).await {
+            Ok(None) => Ok(connection.optional(&any(sql!("1 = 1"))).await?.is_some()),
+            Err(error) if !error.may_depend_on_rows => Err(error),
+            _ => Ok(false),
+        }
+    }
+
+    /// The orders with the highest keys, whatever their state.
+    pub(super) async fn latest(
+        &self,
+        connection: &mut Connection,
+        count: u64,
+    ) -> Result<Vec<DueOrder>> {
+        let query = sql!(
+            "SELECT {key}, {reference} FROM {table} ORDER BY {column} DESC LIMIT {count}",
+            key = self.key.text(),
+            reference = self.reference.text(),
+            table = self.quoted,
+            column = self.key.sql,
+            count,
+        );
+        let read = |row: &mut Row| DueOrder {
+            order: Order { key: row.text(), number: String::new() },
+            reference: row.optional(),
+        };
+        Ok(connection.rows(&query).await?.iter_mut().map(read).collect())
+    }
+
+    pub async fn oddities(&self, connection: &mut Connection, moment: &Moment) -> Result<Oddities> {
+        let (now, placed) = (moment.now, &self.placed);
+        // A shop's servers may be a little ahead of its database.
+        let soon = now.to_utc() + TimeDelta::minutes(5);
+        let is_dated = sql!(
+            "{is_readable} AND NOT ({is_ancient})",
+            is_readable = placed.is_readable(),
+            is_ancient = placed.is_before(EARLIEST, now),
+        );
+        let newest = sql!("MAX({column})", column = placed.field.sql);
+        let query = sql!(
+            "SELECT COUNT(CASE WHEN {is_dated} = 0 AND {is_unpaid} THEN 1 END), \
+             COUNT(CASE WHEN {is_dated} = 1 AND NOT ({is_past}) THEN 1 END), {newest} FROM {table}",
+            is_dated = flag(&is_dated),
+            is_unpaid = self.is_unpaid(moment),
+            is_past = placed.is_before(soon, now),
+            newest = connection.dialect().text(&newest, &placed.field.of),
+            table = self.quoted,
+        );
+        let mut row = connection.one(&query).await?;
+        let (undated, future) = (row.parse()?, row.parse()?);
+        Ok(Oddities { undated, future, newest: self.placed_at(&row.text(), moment) })
+    }
+
+    /// Those of the orders with these keys that are not closed, by key.
+    pub async fn not_closed_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<HashMap<String, (Order, Standing)>> {
+        let Some(closed) = &self.mapping.closed else {
+            let problem = "is needed to tell a closed order from a paid one; set it to a \
+                           condition such as \"status = 0\"";
+            return Err(Error::mismatch("shop.orders.closed", problem));
+        };
+        let query = sql!(
+            "SELECT {names}, {is_unpaid} {among} AND {is_closed} = 0",
+            names = self.names(),
+            is_unpaid = flag(&self.is_unpaid(moment)),
+            among = self.among(keys),
+            is_closed = flag(&moment.condition(Some(closed))),
+        );
+        let standing = |row: &mut Row| {
+            let order = Order::read(row);
+            let standing = if row.flag() { Standing::Reopened } else { Standing::Revived };
+            (order.key.clone(), (order, standing))
+        };
+        Ok(connection.rows(&query).await?.iter_mut().map(standing).collect())
+    }
+}

@@ -1,0 +1,306 @@
+//! `lapsed_closures`: each order that was closed, and what it returned. A row is written in the
+//! transaction that closes its order.
+
+use std::collections::{HashMap, HashSet};
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use crate::db::catalog::ColumnType;
+use crate::db::error::expect_rows;
+use crate::db::row::{Row, unreadable};
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Result};
+use crate::shop::{Order, Orders};
+
+/// In bytes. MySQL may cut a longer one short without an error.
+pub(crate) const LONGEST_KEY: usize = 1020;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Returned {
+    pub table: String,
+    pub key: String,
+    /// With its exact digits.
+    pub quantity: serde_json::Number,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Closure {
+    #[serde(flatten)]
+    pub order: Order,
+    pub closed_at: DateTime<Utc>,
+    pub replica: String,
+    pub stock: Vec<Returned>,
+}
+
+impl Closure {
+    pub fn position(&self) -> Position {
+        (self.closed_at, self.order.key.clone())
+    }
+}
+
+/// A place in the journal, which is ordered by time and then by key.
+pub(crate) type Position = (DateTime<Utc>, String);
+
+/// What the closures of one batch have in common.
+pub(crate) struct Stamp<'a> {
+    pub closed_at: DateTime<Utc>,
+    pub replica: &'a str,
+    pub is_pending: bool,
+}
+
+/// An order, with its stock as `[[table, key, quantity], …]`.
+pub(crate) type Entry<'a> = (&'a Order, String);
+
+/// The journal of one orders table.
+#[derive(Clone, Copy)]
+pub(crate) struct Journal<'a>(pub &'a str);
+
+impl Journal<'_> {
+    pub async fn write(
+        self,
+        connection: &mut Connection,
+        stamp: &Stamp<'_>,
+        entries: &[Entry<'_>],
+    ) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let text = ColumnType::text();
+        let (source, values) = connection.dialect().values(&[
+            (&text, entries.iter().map(|(order, _)| order.key.as_str()).collect()),
+            (&text, entries.iter().map(|(order, _)| order.number.as_str()).collect()),
+            (&text, entries.iter().map(|(_, stock)| stock.as_str()).collect()),
+        ]);
+        let insert = sql!(
+            "INSERT INTO {prefix}lapsed_closures \
+             (orders_table, closed_at, pending, replica, order_key, order_number, stock) \
+             SELECT {table}, {closed_at}, {pending}, {replica}, {values} FROM {source}",
+            table = self.0,
+            closed_at = stamp.closed_at,
+            pending = stamp.is_pending,
+            replica = stamp.replica,
+            values = Sql::join(values, ", "),
+            source,
+        );
+        expect_rows(connection.execute(&insert).await?, entries.len(), "the journal")
+    }
+
+    /// The keys of those of these orders that were ever closed.
+    pub async fn known_among<'a>(
+        self,
+        connection: &mut Connection,
+        table: &Orders,
+        orders: impl Iterator<Item = &'a Order>,
+    ) -> Result<HashSet<String>> {
+        let orders: HashMap<_, _> = orders.map(|order| (order.key.as_str(), order)).collect();
+        if orders.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let among = self.among(connection, &Vec::from_iter(orders.keys().copied()));
+        let query = sql!("SELECT order_key, order_number FROM {among}", among);
+        let mut rows = connection.rows(&query).await?;
+        let is_same = |closed: &Order| {
+            orders.get(&*closed.key).is_some_and(|now| table.may_be_same(now, closed))
+        };
+        Ok(rows.iter_mut().map(Order::read).filter(is_same).map(|closed| closed.key).collect())
+    }
+
+    /// Newest first.
+    pub async fn of_orders(
+        self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<Vec<Closure>> {
+        let among = self.among(connection, keys);
+        read(connection, &sql!("{among} ORDER BY closed_at DESC", among)).await
+    }
+
+    /// For an order that the shop has deleted. Reads the whole journal.
+    pub async fn of_number(
+        self,
+        connection: &mut Connection,
+        number: &str,
+    ) -> Result<Vec<Closure>> {
+        let rest = sql!(
+            "{prefix}lapsed_closures WHERE orders_table = {table} AND order_number = {number} \
+             ORDER BY closed_at DESC",
+            table = self.0,
+            number,
+        );
+        read(connection, &rest).await
+    }
+
+    /// The next closures after `position`, oldest first, among the pending or among the others.
+    pub async fn page(
+        self,
+        connection: &mut Connection,
+        is_pending: bool,
+        (time, key): &Position,
+        limit: usize,
+    ) -> Result<Vec<Closure>> {
+        let rest = sql!(
+            "{all} AND closed_at >= {time} \
+             AND (closed_at > {time} OR closed_at = {time} AND order_key > {key}) \
+             ORDER BY closed_at, order_key LIMIT {limit}",
+            all = self.all(connection, is_pending),
+            time,
+            key,
+            limit = limit as u64,
+        );
+        read(connection, &rest).await
+    }
+
+    /// The newest closures in a span of time, newest first.
+    pub async fn newest(
+        self,
+        connection: &mut Connection,
+        (since, until): (DateTime<Utc>, DateTime<Utc>),
+        limit: usize,
+    ) -> Result<Vec<Closure>> {
+        let mut found = Vec::new();
+        for is_pending in [false, true] {
+            let rest = sql!(
+                "{all} AND closed_at >= {since} AND closed_at < {until} \
+                 ORDER BY closed_at DESC, order_key DESC LIMIT {limit}",
+                all = self.all(connection, is_pending),
+                since,
+                until,
+                limit = limit as u64,
+            );
+            found.extend(read(connection, &rest).await?);
+        }
+        found.sort_by_cached_key(|closure| std::cmp::Reverse(closure.position()));
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    pub async fn count(
+        self,
+        connection: &mut Connection,
+        (since, until): (DateTime<Utc>, DateTime<Utc>),
+    ) -> Result<u64> {
+        let query = sql!(
+            "SELECT COUNT(*) FROM {prefix}lapsed_closures WHERE orders_table = {table} \
+             AND pending IN (0, 1) AND closed_at >= {since} AND closed_at < {until}",
+            table = self.0,
+            since,
+            until,
+        );
+        connection.one(&query).await?.parse()
+    }
+
+    /// How many closures await the webhook, and since when.
+    pub async fn backlog(
+        self,
+        connection: &mut Connection,
+    ) -> Result<(u64, Option<DateTime<Utc>>)> {
+        let query =
+            sql!("SELECT COUNT(*), MIN(closed_at) FROM {all}", all = self.all(connection, true));
+        let mut row = connection.one(&query).await?;
+        Ok((row.parse()?, row.optional_instant()?))
+    }
+
+    pub async fn mark_delivered(
+        self,
+        connection: &mut Connection,
+        closures: &[Closure],
+    ) -> Result<()> {
+        for (closed_at, keys) in by_time(closures) {
+            let update = sql!(
+                "UPDATE {closures} SET pending = 0 WHERE {chosen} AND {batch}",
+                closures = by_key(connection),
+                chosen = has_key(connection, &keys),
+                batch = self.batch(closed_at),
+            );
+            connection.execute(&update).await?;
+        }
+        Ok(())
+    }
+
+    /// Another replica may have forgotten some of them already.
+    pub async fn forget(self, connection: &mut Connection, closures: &[Closure]) -> Result<()> {
+        for (closed_at, keys) in by_time(closures) {
+            self.delete(connection, closed_at, &keys).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes back closures that this transaction has written.
+    pub async fn erase(
+        self,
+        connection: &mut Connection,
+        closed_at: DateTime<Utc>,
+        keys: &[&str],
+    ) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        expect_rows(self.delete(connection, closed_at, keys).await?, keys.len(), "the journal")
+    }
+
+    async fn delete(
+        self,
+        connection: &mut Connection,
+        closed_at: DateTime<Utc>,
+        keys: &[&str],
+    ) -> Result<u64> {
+        let (table, batch) = (sql!("{prefix}lapsed_closures"), self.batch(closed_at));
+        let delete = connection.dialect().delete_by_key(&table, &sql!("order_key"), keys, &batch);
+        connection.execute(&delete).await
+    }
+
+    /// Left alone, MariaDB uses only the index's first column, and so reads every earlier closure
+    /// for each page.
+    fn all(self, connection: &Connection, pending: bool) -> Sql {
+        let by_age = format!("{}lapsed_closures_by_age", connection.database().table_prefix);
+        sql!(
+            "{closures} WHERE orders_table = {table} AND pending = {pending}",
+            closures =
+                connection.dialect().through_index(&sql!("{prefix}lapsed_closures"), &by_age),
+            table = self.0,
+            pending,
+        )
+    }
+
+    fn among(self, connection: &Connection, keys: &[&str]) -> Sql {
+        sql!(
+            "{closures} WHERE orders_table = {table} AND {chosen}",
+            closures = by_key(connection),
+            table = self.0,
+            chosen = has_key(connection, keys),
+        )
+    }
+
+    fn batch(self, closed_at: DateTime<Utc>) -> Sql {
+        sql!("orders_table = {table} AND closed_at = {closed_at}", table = self.0, closed_at)
+    }
+}
+
+fn by_key(connection: &Connection) -> Sql {
+    connection.dialect().through_index(&sql!("{prefix}lapsed_closures"), "PRIMARY")
+}
+
+fn has_key(connection: &Connection, keys: &[&str]) -> Sql {
+    connection.dialect().is_in(&sql!("order_key"), &ColumnType::text(), keys)
+}
+
+fn by_time(closures: &[Closure]) -> Vec<(DateTime<Utc>, Vec<&str>)> {
+    let batches = closures.chunk_by(|a, b| a.closed_at == b.closed_at);
+    batches
+        .map(|batch| (batch[0].closed_at, batch.iter().map(|c| c.order.key.as_str()).collect()))
+        .collect()
+}
+
+async fn read(connection: &mut Connection, rest: &Sql) -> Result<Vec<Closure>> {
+    let query = sql!("SELECT order_key, order_number, closed_at, replica, stock FROM {rest}", rest);
+    let closure = |mut row: Row| {
+        let (order, closed_at, replica) = (Order::read(&mut row), row.instant()?, row.text());
+        let text = row.text();
+        let stock: Vec<_> = serde_json::from_str(&text).map_err(|_| unreadable(&text))?;
+        let stock =
+            stock.into_iter().map(|(table, key, quantity)| Returned { table, key, quantity });
+        Ok(Closure { order, closed_at, replica, stock: stock.collect() })
+    };
+    connection.rows(&query).await?.into_iter().map(closure).collect()
+}

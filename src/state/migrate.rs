@@ -1,0 +1,251 @@
+//! Creates and upgrades the `lapsed_*` tables, and the sample shop.
+//!
+//! Each script records its own version, so one that an administrator ran by hand counts too.
+//! sqlx's migrator cannot do that, and its lock does nothing on MariaDB. Versions that this
+//! binary does not know are left alone, so that it keeps working during a rolling upgrade.
+
+use crate::db::catalog::{self, TableName};
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Database, Error, ErrorKind, Manner, Result, Syntax};
+
+macro_rules! scripts {
+    ($dialect:literal) => {
+        Scripts {
+            versions: &[include_str!(concat!(
+                "../../migrations/lapsed/",
+                $dialect,
+                "/0001_tables.sql"
+            ))],
+            sample_shop: include_str!(concat!("../../migrations/sample-shop/", $dialect, ".sql")),
+        }
+    };
+}
+
+/// In the order in which the scripts create them, each with one of its columns.
+const TABLES: [(&str, &str); 6] = [
+    ("runs", "job"),
+    (JOURNAL, "replica"),
+    ("holds", "detail"),
+    ("pauses", "reason"),
+    ("replicas", "name"),
+    ("locks", "token"),
+];
+const JOURNAL: &str = "closures";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Journal {
+    MustExist,
+    MayBeNew,
+}
+
+struct Scripts {
+    /// Version 1 first.
+    versions: &'static [&'static str],
+    sample_shop: &'static str,
+}
+
+fn scripts(database: &Database) -> Scripts {
+    match database.syntax() {
+        Syntax::MySql => scripts!("mysql"),
+        Syntax::Postgres => scripts!("postgres"),
+        Syntax::Sqlite => scripts!("sqlite"),
+    }
+}
+
+fn with_prefix(database: &Database, script: &str) -> String {
+    let prefix = &database.table_prefix;
+    let script = script.replace(" lapsed_", &format!(" {prefix}lapsed_"));
+    script.replace(" sample_", &format!(" {prefix}sample_"))
+}
+
+/// All the SQL, for an administrator to run. It needs no connection.
+pub(crate) fn printable(database: &Database, sample_shop: bool) -> String {
+    let scripts = scripts(database);
+    let all = scripts.versions.iter().chain(sample_shop.then_some(&scripts.sample_shop));
+    all.map(|script| with_prefix(database, script)).collect::<Vec<_>>().join("\n")
+}
+
+/// The newest version applied; 0 if there are no `lapsed_*` tables, and `Denied` if the user
+/// cannot tell.
+pub(crate) async fn version(connection: &mut Connection) -> Result<usize> {
+    if !exists(connection, "migrations").await? {
+        return Ok(0);
+    }
+    let newest = sql!("SELECT COALESCE(MAX(version), 0) FROM {prefix}lapsed_migrations");
+    connection.one(&newest).await.map_err(with_grant_advice)?.parse()
+}
+
+async fn exists(connection: &mut Connection, table: &'static str) -> Result<bool> {
+    let name = format!("{}lapsed_{table}", connection.database().table_prefix);
+    let is_listed = catalog::exists(connection, &TableName::parse(&name)).await?;
+    // MySQL does not list a table on which the user has no right, so only reading it tells.
+    if is_listed || connection.database().syntax() != Syntax::MySql {
+        return Ok(is_listed);
+    }
+    let read = sql!("SELECT 1 FROM {prefix}lapsed_{table} LIMIT 0", table = Sql::raw(table));
+    match connection.execute(&read).await {
+        Err(error) if error.kind == ErrorKind::Mismatch => Ok(false),
+        read => read.map(|_| true).map_err(with_grant_advice),
+    }
+}
+
+fn with_grant_advice(error: Error) -> Error {
+    if error.kind != ErrorKind::Denied {
+        return error;
+    }
+    let problem = format!(
+        "database.url: {error}; once an administrator has run the output of \
+         `lapsed migrate --print`, GRANT this user's rights on the lapsed_* tables"
+    );
+    Error::new(error.kind, problem)
+}
+
+/// The tables that were created and are gone. Without a version, that shows only by a table that
+/// the script creates later, which is why they are looked at from the last to the first.
+async fn dropped_tables(connection: &mut Connection) -> Result<Vec<&'static str>> {
+    let (mut was_created, mut dropped) = (has_tables(connection).await?, Vec::new());
+    for (table, _) in TABLES.into_iter().rev() {
+        match exists(connection, table).await {
+            Ok(false) if was_created => dropped.push(table),
+            Ok(exists) => was_created |= exists,
+            Err(error) if error.kind == ErrorKind::Denied => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(dropped)
+}
+
+/// Fails, with the way to mend it, if a `lapsed_*` table has been dropped.
+pub(crate) async fn require_none_dropped(connection: &mut Connection) -> Result<()> {
+    let dropped = dropped_tables(connection).await?;
+    let prefix = &connection.database().table_prefix;
+    let problem = match dropped.first() {
+        None => return Ok(()),
+        Some(_) if dropped.contains(&JOURNAL) => format!(
+            "the journal, {prefix}lapsed_{JOURNAL}, is gone, and without it a reopened order \
+             returns its stock twice; restore it from a backup, or start an empty one with \
+             `lapsed migrate --new-journal`"
+        ),
+        Some(table) => {
+            format!("{prefix}lapsed_{table} is gone; `lapsed migrate` creates it again, empty")
+        }
+    };
+    Err(Error::mismatch("database.url", problem))
+}
+
+/// Creates again, empty, the tables that were dropped, and gives their names.
+pub(crate) async fn recreate_dropped(
+    connection: &mut Connection,
+    journal: Journal,
+) -> Result<Vec<String>> {
+    let dropped = dropped_tables(connection).await?;
+    if dropped.is_empty() || (dropped.contains(&JOURNAL) && journal == Journal::MustExist) {
+        return require_none_dropped(connection).await.map(|()| Vec::new());
+    }
+    apply(connection, Some(0)).await?;
+    let prefix = &connection.database().table_prefix;
+    Ok(dropped.iter().map(|table| format!("{prefix}lapsed_{table}")).collect())
+}
+
+pub(crate) async fn has_tables(connection: &mut Connection) -> Result<bool> {
+    Ok(version(connection).await? > 0)
+}
+
+/// For a look around by a user with rights on the shop's tables alone, who gets `None`.
+pub(crate) async fn has_tables_if_known(connection: &mut Connection) -> Result<Option<bool>> {
+    match has_tables(connection).await {
+        Err(error) if error.kind == ErrorKind::Denied => Ok(None),
+        known => known.map(Some),
+    }
+}
+
+pub(crate) async fn is_current(connection: &mut Connection) -> Result<bool> {
+    Ok(version(connection).await? >= scripts(connection.database()).versions.len())
+}
+
+/// Gives the number of versions applied. With none pending, it needs no right to create.
+pub(crate) async fn upgrade(connection: &mut Connection) -> Result<usize> {
+    if is_current(connection).await? {
+        return Ok(0);
+    }
+    require_none_dropped(connection).await?;
+    apply(connection, None).await
+}
+
+/// Runs the scripts after version `done`, or after the newest that the database has.
+async fn apply(connection: &mut Connection, done: Option<usize>) -> Result<usize> {
+    lock(connection).await?;
+    let applied = apply_after(connection, done).await;
+    connection.conclude(applied).await.map_err(|error| match error.kind {
+        ErrorKind::Denied => Error::mismatch(
+            "database.url",
+            format!(
+                "this user may not create the lapsed_* tables ({error}); run `lapsed migrate` as \
+                 one who may, or have them run the output of `lapsed migrate --print`"
+            ),
+        ),
+        _ => error,
+    })
+}
+
+/// What keeps the user from writing the `lapsed_*` tables, which have been created.
+pub(crate) async fn missing_rights(connection: &mut Connection) -> Result<Vec<Error>> {
+    let mut missing = Vec::new();
+    for (table, column) in TABLES {
+        let (table, column) = (sql!("{prefix}lapsed_{t}", t = Sql::raw(table)), Sql::raw(column));
+        for statement in [
+            sql!("INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0", table),
+            sql!("UPDATE {table} SET {column} = {column} WHERE 1 = 0", table, column),
+            sql!("DELETE FROM {table} WHERE 1 = 0", table),
+        ] {
+            if let Err(error) = connection.rehearse(&statement).await {
+                if let Err(dropped) = require_none_dropped(connection).await {
+                    return Ok(vec![dropped]);
+                }
+                missing.push(error.blaming("database.url", "restore the table as it was created"));
+                break;
+            }
+        }
+    }
+    Ok(missing)
+}
+
+pub(crate) async fn create_sample_shop(connection: &mut Connection) -> Result<()> {
+    let script = with_prefix(connection.database(), scripts(connection.database()).sample_shop);
+    lock(connection).await?;
+    let created = connection.script(script).await;
+    connection.conclude(created).await
+}
+
+/// Drops what the scripts create under this database's table prefix.
+pub(crate) async fn drop_all(connection: &mut Connection) -> Result<()> {
+    for line in printable(connection.database(), true).lines() {
+        if let Some(table) = line.strip_prefix("CREATE TABLE IF NOT EXISTS ") {
+            let table = table.trim_end_matches([' ', '(']);
+            connection.script(format!("DROP TABLE IF EXISTS {table}")).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn apply_after(connection: &mut Connection, done: Option<usize>) -> Result<usize> {
+    let done = match done {
+        Some(done) => done,
+        None => version(connection).await?,
+    };
+    let pending = scripts(connection.database()).versions.get(done..).unwrap_or_default();
+    for script in pending {
+        connection.script(with_prefix(connection.database(), script)).await?;
+    }
+    Ok(pending.len())
+}
+
+/// Begins the transaction in which tables are created.
+async fn lock(connection: &mut Connection) -> Result<()> {
+    connection.begin(Manner::Owner).await?;
+    let locked = connection.script(connection.dialect().migration_lock()).await;
+    if locked.is_err() {
+        connection.rollback().await;
+    }
+    locked
+}

@@ -1,0 +1,9 @@
+//! The `lapsed_*` tables, each with its format, and their migrations.
+
+pub(crate) mod holds;
+pub(crate) mod journal;
+pub(crate) mod lease;
+pub(crate) mod migrate;
+pub(crate) mod pauses;
+pub(crate) mod replicas;
+pub(crate) mod runs;

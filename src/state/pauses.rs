@@ -1,0 +1,61 @@
+//! `lapsed_pauses`: at most one row for an orders table, which every batch looks at first.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use crate::db::sql::sql;
+use crate::db::{Connection, Result};
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Pause {
+    pub reason: Option<String>,
+    pub since: DateTime<Utc>,
+    pub until: Option<DateTime<Utc>>,
+}
+
+/// The pause in force.
+pub(crate) async fn current(
+    connection: &mut Connection,
+    table: &str,
+    now: DateTime<Utc>,
+) -> Result<Option<Pause>> {
+    let query = sql!(
+        "SELECT reason, paused_at, ends_at FROM {prefix}lapsed_pauses \
+         WHERE orders_table = {table} AND (ends_at IS NULL OR ends_at > {now})",
+        table,
+        now,
+    );
+    let Some(mut row) = connection.optional(&query).await? else { return Ok(None) };
+    Ok(Some(Pause {
+        reason: row.optional(),
+        since: row.instant()?,
+        until: row.optional_instant()?,
+    }))
+}
+
+/// Replaces any earlier pause, with no gap between the two.
+pub(crate) async fn begin(connection: &mut Connection, table: &str, pause: &Pause) -> Result<()> {
+    let Pause { reason, since, until } = pause;
+    let row = sql!(
+        "{prefix}lapsed_pauses (orders_table, reason, paused_at, ends_at) \
+         VALUES ({table}, {reason}, {since}, {until})",
+        table,
+        reason,
+        since,
+        until,
+    );
+    let update = sql!(
+        "UPDATE {prefix}lapsed_pauses SET reason = {reason}, paused_at = {since}, ends_at = {until} \
+         WHERE orders_table = {table}",
+        reason,
+        since,
+        until,
+        table,
+    );
+    connection.upsert(&update, &row).await
+}
+
+pub(crate) async fn end(connection: &mut Connection, table: &str) -> Result<()> {
+    let delete = sql!("DELETE FROM {prefix}lapsed_pauses WHERE orders_table = {table}", table);
+    connection.execute(&delete).await.map(drop)
+}
