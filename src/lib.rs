@@ -6,22 +6,20 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-mod check;
 pub mod checkout;
 #[doc(hidden)]
 pub mod cli;
+mod commands;
 mod config;
 mod daemon;
 mod db;
-mod demo;
+mod duration;
 mod escape;
 mod failure;
-mod init;
 mod job;
 pub mod lock;
 mod logging;
 mod notify;
-mod report;
 mod schedule;
 mod secret;
 mod shop;

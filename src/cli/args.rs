@@ -7,8 +7,8 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use clap::{Args, Parser, Subcommand};
 
-use crate::config::duration;
 use crate::db::Now;
+use crate::duration;
 use crate::zone::{WrittenTime, Zone};
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 1 failed, in whole or for some orders; 2 usage; \

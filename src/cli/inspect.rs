@@ -7,10 +7,10 @@ use chrono::{DateTime, Utc};
 use super::args::{Command, When};
 use super::output::Output;
 use super::{Ended, sweep};
+use crate::commands::report::{Page, audit, dry_run, explain, history, status};
 use crate::config::{Config, read_secret};
 use crate::db::{Connection, Database, Location};
 use crate::failure::{Exit, Failure};
-use crate::report::{Page, audit, dry_run, explain, history, status};
 use crate::shop::{Access, Shop};
 use crate::state::runs::Runs;
 use crate::sweep::preview::preview;
@@ -23,7 +23,7 @@ pub(super) async fn init(url: &str, password_file: Option<&Path>, output: &Outpu
         set.map_err(|problem| Failure::config("--password-file", problem))?;
     }
     let mut connection = Connection::new(&Database::at(&location)?.read_only());
-    let draft = crate::init::draft(&mut connection, &location, password_file).await;
+    let draft = crate::commands::init::draft(&mut connection, &location, password_file).await;
     connection.close().await;
     let draft = draft?;
     output.result(&draft, &draft.config).map(|()| Exit::Done)
@@ -35,7 +35,7 @@ pub(super) fn show_config(config: &Config, output: &Output) -> Ended {
 }
 
 pub(super) async fn check(config: &Config, output: &Output) -> Ended {
-    let findings = crate::check::run(config).await;
+    let findings = crate::commands::check::run(config).await;
     output.report(&findings, Page::default())?;
     Ok(if findings.errors == 0 { Exit::Done } else { Exit::Config })
 }

@@ -5,8 +5,8 @@ use std::io::{ErrorKind, Write};
 
 use serde::Serialize;
 
+use crate::commands::report::{Page, Report};
 use crate::failure::Failure;
-use crate::report::{Page, Report};
 
 pub(super) struct Output {
     pub is_json: bool,

@@ -1,9 +1,10 @@
 //! `[lock]`.
 
+use super::Result;
 use super::secrets::Files;
 use super::section::{Section, boolean, filled, one_of};
-use super::{Result, duration};
 use crate::db::Database;
+use crate::duration;
 use crate::lock::job::JobLock;
 use crate::lock::{KeyFormat, LONGEST_TTL, Lock, Mode, Redis, SHORTEST_TTL};
 

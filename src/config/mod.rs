@@ -1,6 +1,5 @@
 //! The config: read, layered, and checked as far as it can be without a server.
 
-pub(crate) mod duration;
 mod layers;
 mod limits;
 mod lock;
@@ -20,6 +19,7 @@ use self::secrets::Files;
 pub(crate) use self::secrets::{CONFIG_DIRECTORY, read_secret};
 use self::section::Section;
 use crate::db::{Database, Location};
+use crate::duration;
 use crate::failure::Failure;
 use crate::lock::job::JobLock;
 use crate::logging::Format;

@@ -1,10 +1,11 @@
 //! `[shop]`, and the time limits of `[close]`.
 
+use super::Result;
 use super::section::{Parsed, Section, boolean, filled, one_of};
-use super::{Result, duration};
 use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
 use crate::db::catalog::{TableName, unquote};
 use crate::db::{Database, Fragment, Syntax};
+use crate::duration;
 use crate::failure::Failure;
 use crate::shop::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
 use crate::zone::WrittenTime;

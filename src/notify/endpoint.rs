@@ -12,7 +12,7 @@ use reqwest::{Client, Response, redirect};
 use sha2::Sha256;
 use url::Url;
 
-use crate::config::duration;
+use crate::duration;
 
 const LARGEST_REPLY: usize = 1_000_000;
 

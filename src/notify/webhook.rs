@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 use tracing::{info, warn};
 
 use super::endpoint::{Endpoint, Refusal};
-use crate::config::duration;
 use crate::db::{Connection, Database};
+use crate::duration;
 use crate::lock::Lock;
 use crate::state::journal::{Closure, Journal, Position};
 use crate::state::lease;

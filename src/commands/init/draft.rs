@@ -3,10 +3,10 @@
 
 use super::guess::{self, Described, Guess, Items};
 use super::{quoted, timezone};
+use crate::commands::report::count;
 use crate::db::catalog::{self, Kind, Server, Table};
 use crate::db::{Connection, Result};
 use crate::escape::plain;
-use crate::report::count;
 
 const NO_ORDERS: &str = "\
 # DECIDE: no table here looks like one of orders. Is this the shop's database?

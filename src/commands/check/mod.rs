@@ -9,10 +9,10 @@ mod zones;
 use chrono::{TimeDelta, Utc};
 use serde::Serialize;
 
+use super::report::{Page, Report, count, rough};
 use crate::config::Config;
 use crate::db::{Connection, Error, Result, catalog};
 use crate::lock::{Holder, Mode};
-use crate::report::{Page, Report, count, rough};
 use crate::shop::Shop;
 use crate::state::{migrate, replicas};
 

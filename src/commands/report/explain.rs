@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::Report;
 use super::text::{self, Page};
-use crate::config::duration;
 use crate::db::{Connection, Result};
+use crate::duration;
 use crate::failure::Failure;
 use crate::shop::{Facts, Moment, Order, Shop, UnpaidTest};
 use crate::state::holds::{Hold, Holds, Reason};

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use chrono::{DateTime, TimeDelta, Utc};
 use unicode_width::UnicodeWidthStr;
 
-use crate::config::duration;
 use crate::db::Now;
+use crate::duration;
 use crate::escape::plain;
 use crate::state::journal::Returned;
 use crate::state::pauses::Pause;

@@ -6,9 +6,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::Findings;
 use super::zones::WALL_TIME_FIX;
-use crate::config::{Config, duration};
+use crate::commands::report::{Page, count};
+use crate::config::Config;
 use crate::db::{Connection, Result};
-use crate::report::{Page, count};
+use crate::duration;
 use crate::shop::{Facts, Moment, Shop};
 use crate::sweep::preview::preview;
 use crate::sweep::{Scope, tally};

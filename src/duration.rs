@@ -8,7 +8,7 @@ pub(crate) fn parse(text: &str) -> Result<Duration, String> {
     between(Duration::from_millis(1), LONGEST)(text)
 }
 
-pub(super) fn between(
+pub(crate) fn between(
     shortest: Duration,
     longest: Duration,
 ) -> impl Fn(&str) -> Result<Duration, String> {
