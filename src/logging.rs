@@ -38,7 +38,7 @@ pub(crate) fn start(format: Format, level: Level, replica: &str) {
     IS_JSON.store(is_json, Ordering::Relaxed);
     let (lines, queue) = mpsc::channel();
     std::thread::spawn(move || write_all(&queue));
-    let layer = Lines { lines, is_json, replica: replica.into() };
+    let layer = LogWriter { lines, is_json, replica: replica.into() };
     // The libraries' own events have no `event`, and may quote a statement or a URL.
     let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let _ = tracing::subscriber::set_global_default(
@@ -94,17 +94,17 @@ fn write_all(queue: &mpsc::Receiver<String>) {
     }
 }
 
-struct Lines {
+struct LogWriter {
     lines: mpsc::Sender<String>,
     is_json: bool,
     replica: String,
 }
 
-impl<S: Subscriber> Layer<S> for Lines {
+impl<S: Subscriber> Layer<S> for LogWriter {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         let level = event.metadata().level();
-        let mut line = Line { text: String::with_capacity(160), is_json: self.is_json };
+        let mut line = LogLine { text: String::with_capacity(160), is_json: self.is_json };
         let _ = match self.is_json {
             true => write!(line.text, r#"{{"timestamp":"{time}","level":"{level}""#),
             false => write!(line.text, "{time} {level:5}"),
@@ -117,12 +117,12 @@ impl<S: Subscriber> Layer<S> for Lines {
     }
 }
 
-struct Line {
+struct LogLine {
     text: String,
     is_json: bool,
 }
 
-impl Line {
+impl LogLine {
     fn bare(&mut self, name: &str, value: impl fmt::Display) {
         let _ = match self.is_json {
             true => write!(self.text, r#","{name}":{value}"#),
@@ -140,7 +140,7 @@ impl Line {
     }
 }
 
-impl Visit for Line {
+impl Visit for LogLine {
     fn record_str(&mut self, field: &Field, value: &str) {
         self.quoted(field.name(), value);
     }

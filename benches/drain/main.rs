@@ -2,8 +2,8 @@
 //! every sweep. Words after `cargo bench --` choose databases and sections: `postgres drain`.
 
 mod chart;
+mod checkouts;
 mod client;
-mod company;
 mod drain;
 mod recovery;
 mod rest;
@@ -17,8 +17,8 @@ use support::database::{Engine, Server, Setup};
 type Section = (&'static str, fn(&Server));
 
 const SECTIONS: [Section; 8] = [
-    ("checkout", company::beside_a_checkout),
-    ("hot", company::in_a_flash_sale),
+    ("checkout", checkouts::beside_a_checkout),
+    ("hot", checkouts::in_a_flash_sale),
     ("scale", drain::ten_times_the_backlog),
     ("rate", drain::at_a_set_rate),
     ("empty", rest::empty_ticks),

@@ -35,7 +35,7 @@ pub use self::outcome::{Cancellation, Payment, Placement, Sale};
 use self::pool::Pool;
 use crate::Database;
 use crate::DatabaseError;
-use crate::db::{Connection, Manner};
+use crate::db::{Connection, TransactionKind};
 use crate::lock::Lock;
 use crate::shop::sample;
 use crate::state::migrate;
@@ -99,9 +99,9 @@ impl Checkout {
             }
         }
         let connection = &mut *self.pool.lend().await;
-        connection.begin(Manner::Owner).await?;
+        connection.begin(TransactionKind::Ordinary).await?;
         match place(connection, buyer, &Vec::from_iter(cart)).await {
-            placed @ Ok(Placement::Placed { .. }) => connection.conclude(placed).await,
+            placed @ Ok(Placement::Placed { .. }) => connection.commit_or_rollback(placed).await,
             refused => {
                 connection.rollback().await;
                 refused
@@ -126,9 +126,9 @@ impl Checkout {
     /// Cancels an order and returns its stock, if it is still unpaid.
     pub async fn cancel(&self, order: i64) -> Result<Cancellation> {
         let connection = &mut *self.pool.lend().await;
-        connection.begin(Manner::Owner).await?;
+        connection.begin(TransactionKind::Ordinary).await?;
         let cancelled = cancel(connection, order).await;
-        connection.conclude(cancelled).await
+        connection.commit_or_rollback(cancelled).await
     }
 
     /// Sells one unit to a buyer who has no unpaid or paid order of the product.
@@ -157,9 +157,9 @@ impl Checkout {
             return Ok(refusal.unwrap_or(Sale::Busy));
         }
         let connection = &mut *self.pool.lend().await;
-        connection.begin(Manner::Owner).await?;
+        connection.begin(TransactionKind::Ordinary).await?;
         let sale = sell(connection, buyer, product).await;
-        connection.conclude(sale).await
+        connection.commit_or_rollback(sale).await
     }
 }
 

@@ -13,7 +13,7 @@ use crate::db::Connection;
 use crate::escape::plain;
 use crate::failure::Exit;
 use crate::shop::Shop;
-use crate::state::migrate::{self, Journal};
+use crate::state::migrate::{self, LostJournal};
 use crate::state::pauses::{self, Pause};
 
 pub(super) fn print_migrations(config: &Config, sample_shop: bool, output: &Output) -> Ended {
@@ -28,7 +28,7 @@ pub(super) async fn migrate(
     output: &Output,
 ) -> Ended {
     let mut connection = Connection::new(&config.database.clone().creating_file());
-    let journal = if new_journal { Journal::MayBeNew } else { Journal::MustExist };
+    let journal = if new_journal { LostJournal::StartEmpty } else { LostJournal::Refuse };
     let recreated = migrate::recreate_dropped(&mut connection, journal).await?;
     let applied = migrate::upgrade(&mut connection).await?;
     let version = migrate::version(&mut connection).await?;

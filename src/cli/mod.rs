@@ -51,7 +51,7 @@ pub fn main() -> ExitCode {
         });
     let exit = ended.unwrap_or_else(|failure| {
         output.failure(&failure);
-        complain(&failure);
+        report_failure(&failure);
         failure.exit
     });
     // A daemon has five seconds to stop; a manual sweep's log may be going to a slow reader.
@@ -60,7 +60,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn complain(Failure { exit, message }: &Failure) {
+fn report_failure(Failure { exit, message }: &Failure) {
     if logging::is_json() {
         tracing::error!(event = "fatal", error = message, exit_code = *exit as u64);
     } else {

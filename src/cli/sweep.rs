@@ -19,7 +19,7 @@ use crate::failure::{Exit, Failure};
 use crate::job::{self, Attempt};
 use crate::lock::job::{JobGuard, Reported};
 use crate::logging;
-use crate::notify::Courier;
+use crate::notify::WebhookSender;
 use crate::shop::Shop;
 use crate::state::pauses;
 use crate::state::runs::{Counts, Outcome, Runs};
@@ -102,8 +102,8 @@ pub(super) async fn run(
     });
     guard.release().await;
 
-    for doubt in &report.doubts {
-        run.counts.closed += doubt.settle(connection, &shop.name).await.unwrap_or(0);
+    for commit in &report.unconfirmed_commits {
+        run.counts.closed += commit.resolve(connection, &shop.name).await.unwrap_or(0);
     }
     run.outcome = Outcome::Manual;
     let recorded =
@@ -127,13 +127,13 @@ pub(super) async fn run(
     }
     if let Some(endpoint) = &config.webhook {
         // What this leaves pending, a replica or the next sweep sends.
-        let mut courier = Courier::new(endpoint, &config.database, &shop.name);
+        let mut sender = WebhookSender::new(endpoint, &config.database, &shop.name);
         let signal = stop_signal()?;
         tokio::select! {
-            _ = courier.deliver() => {}
+            _ = sender.deliver() => {}
             _ = signal => {}
         }
-        courier.connection.close().await;
+        sender.connection.close().await;
     }
     Ok(Exit::failed_unless(run.counts.failed == 0))
 }
@@ -150,11 +150,11 @@ pub(super) async fn scope(
         let order =
             match explain::gather(connection, shop, &config.sweep, number).await?.orders.as_slice()
             {
-                [story] if story.state == State::Due => story.order.clone(),
-                [story] => {
+                [explained] if explained.state == State::Due => explained.order.clone(),
+                [explained] => {
                     return Err(Failure::failed(format!(
                         "order {number:?} {}; nothing was closed",
-                        story.state.meaning()
+                        explained.state.meaning()
                     )));
                 }
                 several => {
@@ -216,11 +216,11 @@ impl<'a> Watch<'a> {
 }
 
 impl Supervisor for Watch<'_> {
-    fn may_go_on(&self) -> bool {
+    fn may_continue(&self) -> bool {
         self.guard.is_held() && !self.is_stopping.get()
     }
 
-    fn advanced(&self, progress @ Progress { counts, candidates }: Progress) {
+    fn on_progress(&self, progress @ Progress { counts, candidates }: Progress) {
         self.progress.set(progress);
         self.bar.set_length(candidates.min(self.limit));
         self.bar.set_position(counts.closed + counts.failed + counts.deferred);

@@ -72,9 +72,9 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn orders(&self, section: &Section<'_>) -> Result<mapping::Orders> {
+    fn orders(&self, section: &Section<'_>) -> Result<mapping::OrdersMapping> {
         let units = [("seconds", EpochUnit::Seconds), ("milliseconds", EpochUnit::Milliseconds)];
-        Ok(mapping::Orders {
+        Ok(mapping::OrdersMapping {
             table: section.required("table", |text| self.table(text))?,
             key: section.required("key", column)?,
             number: section.parsed("number", column)?,
@@ -88,7 +88,7 @@ impl Reader<'_> {
         })
     }
 
-    fn items(&self, section: &Section<'_>) -> Result<mapping::Items> {
+    fn items(&self, section: &Section<'_>) -> Result<mapping::ItemsMapping> {
         let query =
             section.parsed("query", |text| self.sql(&section.key("query"), text, &[Now]))?;
         let source = match (section.parsed("table", |text| self.table(text))?, query) {
@@ -102,7 +102,7 @@ impl Reader<'_> {
                     .fault("table", "is missing; name the table of order lines, or give a query"));
             }
         };
-        Ok(mapping::Items {
+        Ok(mapping::ItemsMapping {
             source,
             order: section.required("order", column)?,
             references: section.parsed("references", column)?,
@@ -111,7 +111,7 @@ impl Reader<'_> {
         })
     }
 
-    fn stock(&self, section: &Section<'_>) -> Result<mapping::Stock> {
+    fn stock(&self, section: &Section<'_>) -> Result<mapping::StockMapping> {
         let restore = |text: &str| {
             match self.changes(&section.key("restore"), text, &[Quantity, Now])? {
                 restore if restore.uses(Quantity) && restore.adjusts_a_column_by(Quantity) => Ok(restore),
@@ -120,7 +120,7 @@ impl Reader<'_> {
                 }
             }
         };
-        Ok(mapping::Stock {
+        Ok(mapping::StockMapping {
             path: section.path.clone(),
             table: section.required("table", |text| self.table(text))?,
             key: section.required("key", column)?,

@@ -16,7 +16,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
-use super::pulse::Pulse;
+use super::liveness::Liveness;
 use crate::state::runs::{Outcome, Run};
 
 const BIND_RETRY: Duration = Duration::from_secs(30);
@@ -118,9 +118,13 @@ impl Metrics {
 }
 
 /// A port that is taken is no reason to stop closing orders.
-pub(super) async fn serve(address: Option<SocketAddr>, metrics: Arc<Metrics>, pulse: Arc<Pulse>) {
+pub(super) async fn serve(
+    address: Option<SocketAddr>,
+    metrics: Arc<Metrics>,
+    liveness: Arc<Liveness>,
+) {
     let Some(address) = address else { return };
-    let health = async move || match pulse.is_alive() {
+    let health = async move || match liveness.is_alive() {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "the worker hangs\n"),
     };

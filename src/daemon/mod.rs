@@ -2,8 +2,8 @@
 //!
 //! Only a config that is wrong at start ends the daemon. Every later fault is logged and retried.
 
+mod liveness;
 mod metrics;
-mod pulse;
 mod retention;
 mod systemd;
 mod worker;
@@ -19,13 +19,13 @@ use tokio_cron_scheduler::{Job, JobScheduler};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
+use self::liveness::Liveness;
 use self::metrics::Metrics;
-use self::pulse::Pulse;
 use self::worker::Worker;
 use crate::config::Config;
 use crate::db::abandoned;
 use crate::failure::Failure;
-use crate::notify::Courier;
+use crate::notify::WebhookSender;
 use crate::schedule::Schedule;
 
 /// From a signal to the exit, which leaves time for the last log lines within five seconds.
@@ -38,7 +38,7 @@ struct Daemon<'a> {
     config: &'a Config,
     replica: &'a str,
     stop: CancellationToken,
-    pulse: Arc<Pulse>,
+    liveness: Arc<Liveness>,
     metrics: Arc<Metrics>,
     /// The orders table's name, once the database has been reached.
     table: RefCell<Option<String>>,
@@ -57,7 +57,7 @@ pub(crate) async fn run(
         config,
         replica,
         stop: CancellationToken::new(),
-        pulse: Pulse::new(longest_call * 2 + gate_timeout + Duration::from_secs(4)).into(),
+        liveness: Liveness::new(longest_call * 2 + gate_timeout + Duration::from_secs(4)).into(),
         metrics: Arc::default(),
         table: RefCell::default(),
         has_closed_orders: Notify::new(),
@@ -70,8 +70,9 @@ pub(crate) async fn run(
 
     let mut work = std::pin::pin!(Worker::new(&daemon).run(&alarm));
     let services = async {
-        let metrics = metrics::serve(config.metrics, daemon.metrics.clone(), daemon.pulse.clone());
-        tokio::join!(systemd::feed_watchdog(&daemon.pulse), metrics, daemon.send_webhooks());
+        let metrics =
+            metrics::serve(config.metrics, daemon.metrics.clone(), daemon.liveness.clone());
+        tokio::join!(systemd::feed_watchdog(&daemon.liveness), metrics, daemon.send_webhooks());
         pending().await
     };
     let reason = tokio::select! {
@@ -106,14 +107,14 @@ impl Daemon<'_> {
             }
             sleep(Duration::from_millis(100)).await;
         };
-        let mut courier = Courier::new(endpoint, &self.config.database, &table);
+        let mut sender = WebhookSender::new(endpoint, &self.config.database, &table);
         let mut is_behind = false;
         loop {
-            if !courier.deliver().await {
+            if !sender.deliver().await {
                 self.metrics.webhook_failures.inc();
                 is_behind = true;
             }
-            if is_behind && let Some(pending) = courier.backlog().await {
+            if is_behind && let Some(pending) = sender.backlog().await {
                 self.metrics.webhook_pending.set(pending.try_into().unwrap_or(i64::MAX));
                 is_behind = pending > 0;
             }

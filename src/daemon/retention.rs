@@ -16,7 +16,7 @@ const EVERY: Duration = Duration::from_mins(1);
 /// What is left after this long is done after the next tick.
 const BUDGET: Duration = Duration::from_millis(500);
 /// For runs that did nothing, and for replicas and leases that are gone.
-const KEEP_TRIVIA: Duration = Duration::from_hours(24);
+const KEEP_IDLE: Duration = Duration::from_hours(24);
 const START: Position = (DateTime::UNIX_EPOCH, String::new());
 
 pub(super) struct Retention {
@@ -31,7 +31,7 @@ impl Retention {
         Self { keep, done_at: None, position: START }
     }
 
-    pub async fn tidy(
+    pub async fn run(
         &mut self,
         connection: &mut Connection,
         shop: &Shop,
@@ -58,12 +58,11 @@ impl Retention {
         tick: DateTime<Utc>,
     ) -> Result<bool> {
         let deadline = Instant::now() + BUDGET;
-        replicas::forget(connection, tick - KEEP_TRIVIA).await?;
-        lease::forget(connection, tick - KEEP_TRIVIA).await?;
+        replicas::forget(connection, tick - KEEP_IDLE).await?;
+        lease::forget(connection, tick - KEEP_IDLE).await?;
         let runs = Runs { table: &shop.name, job };
         loop {
-            let idle =
-                runs.forget(connection, true, tick - KEEP_TRIVIA.min(self.keep), PAGE).await?;
+            let idle = runs.forget(connection, true, tick - KEEP_IDLE.min(self.keep), PAGE).await?;
             let busy = runs.forget(connection, false, tick - self.keep, PAGE).await?;
             let has_more =
                 self.forget_closures(connection, shop, tick - self.keep).await? || idle + busy > 0;

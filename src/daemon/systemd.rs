@@ -2,7 +2,7 @@
 
 use sd_notify::NotifyState;
 
-use super::pulse::Pulse;
+use super::liveness::Liveness;
 
 pub(super) fn ready() {
     let _ = sd_notify::notify(&[NotifyState::Ready]);
@@ -12,10 +12,10 @@ pub(super) fn stopping() {
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
 }
 
-pub(super) async fn feed_watchdog(pulse: &Pulse) {
+pub(super) async fn feed_watchdog(liveness: &Liveness) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return };
     loop {
-        if pulse.is_alive() {
+        if liveness.is_alive() {
             let _ = sd_notify::notify(&[NotifyState::Watchdog]);
         }
         tokio::time::sleep(limit / 3).await;

@@ -21,7 +21,7 @@ use crate::state::holds::Holds;
 use crate::state::lease;
 use crate::state::replicas::{self, Replica};
 use crate::state::runs::{Outcome, Run, Runs};
-use crate::sweep::{self, Doubt, Progress, Scope, Supervisor};
+use crate::sweep::{self, Progress, Scope, Supervisor, UnconfirmedCommit};
 
 /// A replica shows itself this often, even if ticks are rarer.
 const HEARTBEAT: Duration = Duration::from_mins(1);
@@ -38,7 +38,7 @@ pub(super) struct Worker<'a> {
     announced_at: Option<Instant>,
     /// A run whose record could not be written. It is written before anything else.
     unrecorded: Option<Run>,
-    doubts: Vec<Doubt>,
+    unconfirmed_commits: Vec<UnconfirmedCommit>,
     retention: Retention,
 }
 
@@ -52,13 +52,13 @@ impl<'a> Worker<'a> {
             failures: 0,
             announced_at: None,
             unrecorded: None,
-            doubts: Vec::new(),
+            unconfirmed_commits: Vec::new(),
             retention: Retention::new(daemon.config.keep),
         }
     }
 
     pub async fn run(mut self, alarm: &Notify) -> Result<(), Failure> {
-        let Daemon { stop, pulse, .. } = self.daemon;
+        let Daemon { stop, liveness, .. } = self.daemon;
         let Some(first) = stop.run_until_cancelled(self.attach()).await else { return Ok(()) };
         let mut attached = match first {
             Err(error) if error.is_misconfiguration() => return Err(error.into()),
@@ -71,7 +71,7 @@ impl<'a> Worker<'a> {
                 Err(error) => Err(error.clone()),
             };
             let rest = turn.as_ref().map_or_else(|error| self.back_off(error), |rest| *rest);
-            pulse.beat_after(rest);
+            liveness.beat_after(rest);
             let rested = async {
                 let _ = timeout(rest, alarm.notified()).await;
                 logging::caught_up().await;
@@ -79,7 +79,7 @@ impl<'a> Worker<'a> {
             if stop.run_until_cancelled(rested).await.is_none() {
                 break;
             }
-            pulse.beat();
+            liveness.beat();
             if turn.is_err() || attached.as_ref().is_ok_and(|(_, at)| at.elapsed() > REATTACH_AFTER)
             {
                 let Some(again) = stop.run_until_cancelled(self.attach()).await else { break };
@@ -105,8 +105,8 @@ impl<'a> Worker<'a> {
 
     /// Gives how long to rest.
     async fn take_turn(&mut self, shop: &Shop) -> db::Result<Duration> {
-        let Daemon { config, stop, pulse, metrics, .. } = self.daemon;
-        pulse.beat();
+        let Daemon { config, stop, liveness, metrics, .. } = self.daemon;
+        liveness.beat();
         let Some(looked) = stop.run_until_cancelled(self.look(shop)).await else {
             return Ok(Duration::ZERO);
         };
@@ -118,7 +118,7 @@ impl<'a> Worker<'a> {
             return Ok(until_next());
         };
 
-        pulse.beat();
+        liveness.beat();
         let was_unreachable = self.reported.unreachable;
         let tried = config.lock.try_acquire(&mut self.reported).await;
         metrics.lock_unreachable.inc_by((self.reported.unreachable && !was_unreachable).into());
@@ -135,8 +135,8 @@ impl<'a> Worker<'a> {
         };
         guard.release().await;
         if swept? {
-            pulse.beat();
-            stop.run_until_cancelled(self.retention.tidy(
+            liveness.beat();
+            stop.run_until_cancelled(self.retention.run(
                 &mut self.connection,
                 shop,
                 config.lock.key(),
@@ -196,7 +196,7 @@ impl<'a> Worker<'a> {
         guard: &JobGuard<'_>,
         next_at: Instant,
     ) -> db::Result<bool> {
-        let Daemon { config, replica, pulse, .. } = self.daemon;
+        let Daemon { config, replica, liveness, .. } = self.daemon;
         if self.runs(shop).finisher(&mut self.connection, tick).await?.is_some() {
             return Ok(false);
         }
@@ -215,9 +215,9 @@ impl<'a> Worker<'a> {
             supervisor: &supervisor,
         };
         let (run, report) = attempt.run(&mut self.connection).await;
-        pulse.beat();
+        liveness.beat();
         self.daemon.metrics.count(&run, report.gate_failures);
-        self.doubts.extend(report.doubts);
+        self.unconfirmed_commits.extend(report.unconfirmed_commits);
 
         if let Some(sweep::Halt::Failed(error)) = report.halt {
             self.unrecorded = Some(run);
@@ -232,11 +232,11 @@ impl<'a> Worker<'a> {
     /// Settles commits that were in doubt, and records the last run. Gives whether that finished
     /// its tick.
     async fn catch_up(&mut self, shop: &Shop) -> db::Result<bool> {
-        while let Some(doubt) = self.doubts.last() {
-            let closed = doubt.settle(&mut self.connection, &shop.name).await?;
+        while let Some(commit) = self.unconfirmed_commits.last() {
+            let closed = commit.resolve(&mut self.connection, &shop.name).await?;
             self.daemon.metrics.orders_closed.inc_by(closed);
             self.unrecorded.iter_mut().for_each(|run| run.counts.closed += closed);
-            self.doubts.pop();
+            self.unconfirmed_commits.pop();
         }
         let runs = self.runs(shop);
         let Some(run) = &self.unrecorded else { return Ok(false) };
@@ -265,8 +265,8 @@ impl<'a> Worker<'a> {
             }
             // One of this name is most likely its own forerunner, which was killed. If it is alive
             // after all, it is back at its next tick.
-            for forerunner in all.iter().filter(|replica| own.may_succeed(replica)) {
-                replicas::withdraw(&mut self.connection, &shop.name, &forerunner.instance).await?;
+            for predecessor in all.iter().filter(|replica| own.may_replace(replica)) {
+                replicas::withdraw(&mut self.connection, &shop.name, &predecessor.instance).await?;
             }
         }
         replicas::announce(&mut self.connection, &shop.name, &own).await?;
@@ -319,12 +319,12 @@ struct Watch<'a> {
 }
 
 impl Supervisor for Watch<'_> {
-    fn may_go_on(&self) -> bool {
+    fn may_continue(&self) -> bool {
         self.guard.is_held() && !self.daemon.stop.is_cancelled()
     }
 
-    fn advanced(&self, progress: Progress) {
-        self.daemon.pulse.beat();
+    fn on_progress(&self, progress: Progress) {
+        self.daemon.liveness.beat();
         if progress.counts.closed > 0 {
             self.daemon.has_closed_orders.notify_one();
         }

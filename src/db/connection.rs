@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::abandoned::{InFlight, SessionId};
 use super::database::{Database, Opened};
-use super::dialect::{Dialect, Manner};
+use super::dialect::{Dialect, TransactionKind};
 use super::driver::{Driver, RowSink, Rows};
 use super::error::{Error, ErrorKind, Result, Warning};
 use super::fragment::Fragment;
@@ -27,9 +27,9 @@ pub(crate) type Now = DateTime<FixedOffset>;
 /// A session that rested this long may have been closed by the server, so it is pinged first.
 const STALE_AFTER: Duration = Duration::from_secs(2);
 /// For the calls that do no work: connecting, pinging and rolling back.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The server's own deadline comes this much earlier, as its error keeps the session.
-const SERVERS_LEAD: Duration = Duration::from_millis(200);
+const CLIENT_MARGIN: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rollback {
@@ -44,14 +44,14 @@ struct Session {
     is_strict: bool,
     offset: Option<FixedOffset>,
     used_at: Instant,
-    has_been_sealed: bool,
+    has_run_xa: bool,
 }
 
 pub(crate) struct Connection {
     database: Database,
     dialect: &'static dyn Dialect,
     session: Option<Session>,
-    transaction: Option<Manner>,
+    transaction: Option<TransactionKind>,
 }
 
 impl Connection {
@@ -101,18 +101,18 @@ impl Connection {
         Ok(instant.with_timezone(&offset))
     }
 
-    pub async fn begin(&mut self, manner: Manner) -> Result<()> {
+    pub async fn begin(&mut self, kind: TransactionKind) -> Result<()> {
         self.ensure_open().await?;
-        if let (Manner::Sealed(_), Some(session)) = (manner, &mut self.session)
-            && !std::mem::replace(&mut session.has_been_sealed, true)
+        if let (TransactionKind::Xa(_), Some(session)) = (kind, &mut self.session)
+            && !std::mem::replace(&mut session.has_run_xa, true)
         {
             // A refusal matters only to a procedure with such a table, whose error names the fix.
-            let allowed = self.script(self.dialect.allow_sealed_temporary_tables()).await;
+            let allowed = self.script(self.dialect.allow_temporary_tables_in_xa()).await;
             allowed.or_else(|error| if error.is_transient() { Err(error) } else { Ok(()) })?;
         }
         // Set first: if this is cancelled, the connection must not pass for a clean one.
-        self.transaction = Some(manner);
-        let begun = self.script(self.dialect.begin(manner)).await;
+        self.transaction = Some(kind);
+        let begun = self.script(self.dialect.begin(kind)).await;
         if begun.is_err() {
             self.rollback().await;
         }
@@ -140,8 +140,8 @@ impl Connection {
 
     /// After an `Unavailable` error, the transaction may or may not have committed.
     pub async fn commit(&mut self) -> Result<()> {
-        let Some(manner) = self.transaction else { return Ok(()) };
-        let committed = self.script(self.dialect.commit(manner)).await;
+        let Some(kind) = self.transaction else { return Ok(()) };
+        let committed = self.script(self.dialect.commit(kind)).await;
         match committed {
             Ok(()) => self.transaction = None,
             Err(_) => _ = self.rollback().await,
@@ -151,9 +151,9 @@ impl Connection {
 
     /// Cannot fail: a session that does not confirm it is dropped, which rolls back too.
     pub async fn rollback(&mut self) -> Rollback {
-        let Some(manner) = self.transaction else { return Rollback::Whole };
-        let statement = self.dialect.rollback(manner);
-        let answer = timeout(self.greeting_timeout(), self.last_row(statement)).await;
+        let Some(kind) = self.transaction else { return Rollback::Whole };
+        let statement = self.dialect.rollback(kind);
+        let answer = timeout(self.connect_timeout(), self.last_row(statement)).await;
         self.transaction = None;
         let Ok(Ok(warning)) = answer else {
             self.session = None;
@@ -166,7 +166,10 @@ impl Connection {
     }
 
     /// Commits what succeeded, and rolls back what did not.
-    pub async fn conclude<T, E: From<Error>>(&mut self, result: Result<T, E>) -> Result<T, E> {
+    pub async fn commit_or_rollback<T, E: From<Error>>(
+        &mut self,
+        result: Result<T, E>,
+    ) -> Result<T, E> {
         match result {
             Ok(_) => self.commit().await?,
             Err(_) => _ = self.rollback().await,
@@ -281,7 +284,7 @@ impl Connection {
     }
 
     /// Fails as the statement would for its text or for want of a right, but does not run it.
-    pub(crate) async fn rehearse(&mut self, statement: &Sql) -> Result<()> {
+    pub(crate) async fn validate(&mut self, statement: &Sql) -> Result<()> {
         self.describe(statement).await?;
         if self.database.syntax() != Syntax::Postgres {
             return Ok(());
@@ -327,12 +330,12 @@ impl Connection {
         sql.render(&self.database.table_prefix, |text, n, param| dialect.mark(text, n, param))
     }
 
-    fn greeting_timeout(&self) -> Duration {
-        GREETING_TIMEOUT.min(self.database.timeout)
+    fn connect_timeout(&self) -> Duration {
+        CONNECT_TIMEOUT.min(self.database.timeout)
     }
 
     fn deadline(&self) -> Duration {
-        self.database.timeout + SERVERS_LEAD
+        self.database.timeout + CLIENT_MARGIN
     }
 
     async fn take_session(&mut self) -> Result<(Session, InFlight)> {
@@ -370,7 +373,7 @@ impl Connection {
         if self.is_in_transaction() {
             return Ok(());
         }
-        let deadline = self.greeting_timeout();
+        let deadline = self.connect_timeout();
         if let Some(mut session) = self.session.take()
             && (session.used_at.elapsed() < STALE_AFTER
                 || within(deadline, session.driver.ping()).await.is_ok())
@@ -385,7 +388,7 @@ impl Connection {
             id,
             is_strict,
             offset: None,
-            has_been_sealed: false,
+            has_run_xa: false,
             used_at: Instant::now(),
         });
         // No statement may run in the wrong zone. Boxed, as `now` comes back through here.

@@ -178,7 +178,7 @@ impl Database {
     }
 
     async fn open_host(&self, host: &Options, deadline: Duration) -> Result<Opened> {
-        within(deadline, self.greet(host)).await.map_err(|error| {
+        within(deadline, self.handshake(host)).await.map_err(|error| {
             let text = crate::tls::with_advice(&error);
             if text.contains("unsupported startup parameter") {
                 behind_pooler()
@@ -199,7 +199,7 @@ impl Database {
         })
     }
 
-    async fn greet(&self, host: &Options) -> Result<Opened> {
+    async fn handshake(&self, host: &Options) -> Result<Opened> {
         let mut driver = Driver::connect(host).await?;
         let mut dialect = self.presumed_dialect();
         match self.syntax() {

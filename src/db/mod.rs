@@ -17,7 +17,7 @@ mod syntax;
 
 pub(crate) use connection::{Connection, Now, Rollback};
 pub use database::Database;
-pub(crate) use dialect::Manner;
+pub(crate) use dialect::TransactionKind;
 pub use error::Error;
 pub(crate) use error::{ErrorKind, Result};
 pub(crate) use fragment::{Fragment, Placeholder};

@@ -44,15 +44,19 @@ impl Mode {
 
 pub(super) trait Backend: Send + Sync {
     /// Returns within a deadline of its own. Acquiring and extending are safe to repeat.
-    fn ask<'a>(&'a self, ask: Ask, claim: &'a Claim) -> BoxFuture<'a, Result<Answer, Error>>;
+    fn send<'a>(
+        &'a self,
+        request: Request,
+        claim: &'a Claim,
+    ) -> BoxFuture<'a, Result<Response, Error>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ask {
+pub(super) enum Request {
     Acquire,
     /// Renews the claim's own lock, and records how many guards share it.
     Extend {
-        holds: u32,
+        guards: u32,
     },
     Release,
     /// Never granted, so it tells who the holder is.
@@ -76,7 +80,7 @@ impl Claim {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Answer {
+pub(super) struct Response {
     pub is_granted: bool,
     /// The value of an expired holder that was replaced.
     pub recovered: Option<String>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::backend::{Ask, Backend, Claim, Error};
+use super::backend::{Backend, Claim, Error, Request};
 
 type Reply = oneshot::Sender<Result<bool, Error>>;
 
@@ -28,7 +28,7 @@ impl Guard {
     pub(super) fn keep(backend: Arc<dyn Backend>, claim: Claim, until: Instant) -> Self {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (trust, trusted_until) = watch::channel(until);
-        tokio::spawn(Keeper { backend, claim, trust, holds: 1 }.run(inbox));
+        tokio::spawn(Renewer { backend, claim, trust, guards: 1 }.run(inbox));
         Self { commands, trusted_until, has_left: false }
     }
 
@@ -86,18 +86,18 @@ impl Drop for Guard {
     }
 }
 
-struct Keeper {
+struct Renewer {
     backend: Arc<dyn Backend>,
     claim: Claim,
     trust: watch::Sender<Instant>,
-    holds: u32,
+    guards: u32,
 }
 
-impl Keeper {
+impl Renewer {
     async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Command>) {
         let ttl = self.claim.ttl;
         let mut retry_at = Instant::now();
-        while self.holds > 0 {
+        while self.guards > 0 {
             let renew_at = retry_at.max(*self.trust.borrow() - ttl * 2 / 3);
             tokio::select! {
                 command = inbox.recv() => match command {
@@ -114,12 +114,12 @@ impl Keeper {
     }
 
     async fn obey(&mut self, command: Command) {
-        let (reply, holds) = match command {
-            Command::Enter(reply) => (reply, self.holds + 1),
-            Command::Leave(reply) => (reply, self.holds - 1),
+        let (reply, guards) = match command {
+            Command::Enter(reply) => (reply, self.guards + 1),
+            Command::Leave(reply) => (reply, self.guards - 1),
         };
-        self.holds = holds;
-        let _ = reply.send(if holds > 0 { self.extend().await } else { self.release().await });
+        self.guards = guards;
+        let _ = reply.send(if guards > 0 { self.extend().await } else { self.release().await });
     }
 
     fn is_trusted(&self) -> bool {
@@ -131,7 +131,7 @@ impl Keeper {
             return Ok(false);
         }
         let (asked_at, until) = (Instant::now(), *self.trust.borrow());
-        let asked = self.backend.ask(Ask::Extend { holds: self.holds }, &self.claim);
+        let asked = self.backend.send(Request::Extend { guards: self.guards }, &self.claim);
         let Ok(answer) = timeout_at(until, asked).await else { return Ok(false) };
         let is_held = answer?.is_granted && self.is_trusted();
         self.trust.send_replace(if is_held { self.claim.trusted_from(asked_at) } else { asked_at });
@@ -140,6 +140,6 @@ impl Keeper {
 
     async fn release(&self) -> Result<bool, Error> {
         let was_trusted = self.is_trusted();
-        Ok(self.backend.ask(Ask::Release, &self.claim).await?.is_granted && was_trusted)
+        Ok(self.backend.send(Request::Release, &self.claim).await?.is_granted && was_trusted)
     }
 }

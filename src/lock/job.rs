@@ -4,7 +4,7 @@ use tracing::{info, warn};
 
 use super::backend::{Error, Holder, Mode};
 use super::guard::Guard;
-use super::{Attempt, Lock};
+use super::{Acquisition, Lock};
 
 pub(crate) struct JobLock {
     pub primary: Lock,
@@ -50,14 +50,14 @@ async fn try_one<'a>(
 ) -> Result<Option<JobGuard<'a>>, Error> {
     let (key, mode) = (lock.key.as_str(), lock.mode.name());
     match lock.attempt().await {
-        Ok(Attempt::Won(guard, recovered)) => {
+        Ok(Acquisition::Won(guard, recovered)) => {
             if let Some(value) = recovered {
                 warn!(event = "lock_recovered", key, mode, value);
             }
             info!(event = "lock_acquired", key, mode);
             Ok(Some(JobGuard { guard, lock }))
         }
-        Ok(Attempt::Busy(holder)) => {
+        Ok(Acquisition::Busy(holder)) => {
             match (std::mem::replace(&mut reported.busy, true), holder) {
                 (true, _) => {}
                 (_, Some(Holder { advice: Some(advice), .. })) => {

@@ -40,7 +40,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 pub use self::backend::Error;
-use self::backend::{Ask, Backend, Claim};
+use self::backend::{Backend, Claim, Request};
 pub(crate) use self::backend::{Holder, Mode};
 pub use self::guard::Guard;
 use self::modes::{Lease, Redlock, Scripted};
@@ -65,7 +65,7 @@ pub struct Lock {
 }
 
 /// How one try ended.
-enum Attempt {
+enum Acquisition {
     /// With the value of the expired holder that it replaced, if there was one.
     Won(Guard, Option<String>),
     Busy(Option<Holder>),
@@ -127,8 +127,8 @@ impl Lock {
     /// If the server gave no answer.
     pub async fn try_acquire(&self) -> Result<Option<Guard>, Error> {
         Ok(match self.attempt().await? {
-            Attempt::Won(guard, _) => Some(guard),
-            Attempt::Busy(_) => None,
+            Acquisition::Won(guard, _) => Some(guard),
+            Acquisition::Busy(_) => None,
         })
     }
 
@@ -157,13 +157,13 @@ impl Lock {
     }
 
     pub(crate) async fn holder(&self) -> Result<Option<Holder>, Error> {
-        Ok(self.backend.ask(Ask::Inspect, &self.claim()).await?.holder)
+        Ok(self.backend.send(Request::Inspect, &self.claim()).await?.holder)
     }
 
     /// The holder, and anything else that is amiss. It fails if the lock could not be taken.
     pub(crate) async fn probe(&self) -> Result<(Option<Holder>, Option<String>), Error> {
-        let answer = self.backend.ask(Ask::Probe, &self.claim()).await?;
-        Ok((answer.holder, answer.warning))
+        let response = self.backend.send(Request::Probe, &self.claim()).await?;
+        Ok((response.holder, response.warning))
     }
 
     fn claim(&self) -> Claim {
@@ -174,23 +174,25 @@ impl Lock {
     }
 
     /// In a task of its own: if the caller goes away, the guard is still made, and so dropped.
-    async fn attempt(&self) -> Result<Attempt, Error> {
+    async fn attempt(&self) -> Result<Acquisition, Error> {
         let (backend, claim) = (self.backend.clone(), self.claim());
         let task = tokio::spawn(async move {
             let trusted_until = claim.trusted_from(Instant::now());
-            let failure = match backend.ask(Ask::Acquire, &claim).await {
-                Ok(answer) if !answer.is_granted => return Ok(Attempt::Busy(answer.holder)),
-                Ok(answer) if Instant::now() < trusted_until => {
-                    return Ok(Attempt::Won(
+            let failure = match backend.send(Request::Acquire, &claim).await {
+                Ok(response) if !response.is_granted => {
+                    return Ok(Acquisition::Busy(response.holder));
+                }
+                Ok(response) if Instant::now() < trusted_until => {
+                    return Ok(Acquisition::Won(
                         Guard::keep(backend, claim, trusted_until),
-                        answer.recovered,
+                        response.recovered,
                     ));
                 }
                 Ok(_) => Error::new("the answer took longer than the lock's TTL"),
                 Err(error) => error,
             };
             // The request may have arrived although its answer did not.
-            tokio::spawn(async move { backend.ask(Ask::Release, &claim).await });
+            tokio::spawn(async move { backend.send(Request::Release, &claim).await });
             Err(failure)
         });
         task.await.map_err(Error::new)?

@@ -22,13 +22,13 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 /// Why a request got no usable answer.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
-pub(crate) struct Refusal {
+pub(crate) struct EndpointError {
     cause: String,
     /// How long the endpoint has asked to be left alone.
     pub retry_after: Option<Duration>,
 }
 
-impl From<String> for Refusal {
+impl From<String> for EndpointError {
     fn from(cause: String) -> Self {
         Self { cause, retry_after: None }
     }
@@ -83,7 +83,7 @@ impl Endpoint {
         id: &str,
         now: DateTime<Utc>,
         body: String,
-    ) -> Result<Response, Refusal> {
+    ) -> Result<Response, EndpointError> {
         let timestamp = now.timestamp();
         let signature =
             self.signer.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(&body);
@@ -106,7 +106,7 @@ impl Endpoint {
             status => format!("the reply has status {status}"),
         };
         let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-        Err(Refusal { cause, retry_after: header.and_then(|value| retry_after(value, now)) })
+        Err(EndpointError { cause, retry_after: header.and_then(|value| retry_after(value, now)) })
     }
 
     pub(super) async fn read(&self, mut response: Response) -> Result<Vec<u8>, String> {

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use tracing::warn;
 
-use super::endpoint::{Endpoint, Refusal};
+use super::endpoint::{Endpoint, EndpointError};
 use crate::shop::Order;
 
 pub(crate) struct Gate {
@@ -21,7 +21,7 @@ impl Gate {
         &self,
         orders: &[Order],
         now: DateTime<Utc>,
-    ) -> Result<HashSet<String>, Refusal> {
+    ) -> Result<HashSet<String>, EndpointError> {
         let id = format!("msg_{}", uuid::Uuid::new_v4().simple());
         let response =
             self.endpoint.post(&id, now, json!({ "orders": orders }).to_string()).await?;

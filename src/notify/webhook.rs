@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tracing::{info, warn};
 
-use super::endpoint::{Endpoint, Refusal};
+use super::endpoint::{Endpoint, EndpointError};
 use crate::db::{Connection, Database};
 use crate::duration;
 use crate::lock::Lock;
@@ -33,7 +33,7 @@ struct Round {
     not_before: Instant,
 }
 
-pub(crate) struct Courier<'a> {
+pub(crate) struct WebhookSender<'a> {
     endpoint: &'a Endpoint,
     table: String,
     pub connection: Connection,
@@ -42,7 +42,7 @@ pub(crate) struct Courier<'a> {
     rounds: [Round; 2],
 }
 
-impl<'a> Courier<'a> {
+impl<'a> WebhookSender<'a> {
     pub fn new(endpoint: &'a Endpoint, database: &Database, table: &str) -> Self {
         let round = |_| Round {
             position: START,
@@ -70,7 +70,8 @@ impl<'a> Courier<'a> {
                 continue;
             }
             let Err(error) = self.send_all(round).await else { continue };
-            let asked_for = error.downcast_ref().and_then(|refusal: &Refusal| refusal.retry_after);
+            let asked_for =
+                error.downcast_ref().and_then(|refusal: &EndpointError| refusal.retry_after);
             if let Some(rest) = asked_for {
                 // While this lease runs, no replica gets the lock, and so none sends.
                 let _ =

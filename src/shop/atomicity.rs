@@ -5,12 +5,16 @@ use super::reach::Objects;
 use super::{Shop, field};
 use crate::db::catalog::{self, Cluster};
 use crate::db::outline::Write;
-use crate::db::{Connection, Error, Fragment, Manner, Result};
+use crate::db::{Connection, Error, Fragment, Result, TransactionKind};
 
 impl Shop {
     /// How to begin a batch's transaction.
-    pub fn manner(&self) -> Manner {
-        if self.is_sealed { Manner::Sealed(uuid::Uuid::new_v4().as_u128()) } else { Manner::Guest }
+    pub fn transaction_kind(&self) -> TransactionKind {
+        if self.needs_xa {
+            TransactionKind::Xa(uuid::Uuid::new_v4().as_u128())
+        } else {
+            TransactionKind::ShortWait
+        }
     }
 
     /// The server warns of a rolled-back write to a temporary MEMORY table as it does of a lasting
@@ -45,7 +49,7 @@ fn committing_calls<'a>(
 }
 
 /// Whether batches run as XA transactions, which no procedure can end. Galera does not support them.
-pub(super) async fn is_sealed(
+pub(super) async fn needs_xa(
     connection: &mut Connection,
     mapping: &Mapping,
     objects: &Objects,

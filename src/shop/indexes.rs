@@ -6,7 +6,7 @@ use super::mapping::ItemSource;
 use crate::db::catalog::{self, Table};
 use crate::db::outline::Outline;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Fragment, Manner, Placeholder, Result, Syntax};
+use crate::db::{Connection, Fragment, Placeholder, Result, Syntax, TransactionKind};
 
 pub(crate) struct MissingIndex {
     pub cost: String,
@@ -139,7 +139,7 @@ async fn scanned_tables(connection: &mut Connection, query: &Sql) -> Result<Vec<
     let dialect = connection.dialect();
     let (settings, explain) = dialect.explain();
     if !settings.is_empty() {
-        connection.begin(Manner::Owner).await?;
+        connection.begin(TransactionKind::Ordinary).await?;
         connection.script(settings).await?;
     }
     let plan = connection.rows(&sql!("{explain} {query}", explain, query)).await;

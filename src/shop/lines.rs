@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use super::field::{self, Field};
 use super::mapping::{self, ItemSource};
 use super::orders::{DueOrder, Orders};
-use super::stock::Stock;
+use super::stock::StockTable;
 use super::{Moment, Shop};
 use crate::db::catalog::{ColumnType, Kind, Table};
 use crate::db::sql::{Sql, sql};
@@ -16,7 +16,7 @@ use crate::db::{Connection, Error, Fragment, Result, Syntax};
 
 /// What one line says about one stock table.
 #[derive(Debug)]
-pub(crate) struct Line {
+pub(crate) struct OrderLine {
     /// Its order's place among those asked for.
     pub order: usize,
     /// Its place in [`Shop::stock`].
@@ -29,7 +29,7 @@ pub(crate) struct Line {
 /// The lines of some orders.
 #[derive(Default)]
 pub(crate) struct FoundLines {
-    pub lines: Vec<Line>,
+    pub lines: Vec<OrderLine>,
     /// The places of the orders that have none, although the mapping has lines.
     pub without_lines: HashSet<usize>,
 }
@@ -49,9 +49,9 @@ pub(super) struct Lines {
 impl Lines {
     pub async fn resolve(
         connection: &mut Connection,
-        mapping: &mapping::Items,
+        mapping: &mapping::ItemsMapping,
         orders: &Orders,
-        stock: &[Stock],
+        stock: &[StockTable],
     ) -> Result<Self> {
         let moment = orders.moment(connection.now().await?);
         let (table, source) = match &mapping.source {
@@ -222,7 +222,12 @@ impl Shop {
                     true => value.map(Ok),
                     false => row.optional().map(Ok).or(value.map(Err)),
                 };
-                found.extend(row.map(|row| Line { order, stock, row, quantity: quantity.clone() }));
+                found.extend(row.map(|row| OrderLine {
+                    order,
+                    stock,
+                    row,
+                    quantity: quantity.clone(),
+                }));
             }
         }
         Ok(FoundLines { lines: found, without_lines })

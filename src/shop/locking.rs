@@ -18,7 +18,7 @@ pub(super) const MOST_KEYS: usize = 10_000;
 /// Each is a round trip while rows are held. Past this many, `SKIP LOCKED` does less harm.
 const MOST_TRIES: usize = 100;
 
-pub(crate) struct Rows<'a> {
+pub(crate) struct LockableRows<'a> {
     pub(super) table: &'a Sql,
     pub(super) key: &'a Field,
     /// Rows that fail it are left out.
@@ -31,12 +31,12 @@ pub(crate) enum Queued {
     StillBusy,
 }
 
-enum Attempt {
+enum LockResult {
     Locked(Vec<String>),
     Busy { rows_sent: usize },
 }
 
-impl Rows<'_> {
+impl LockableRows<'_> {
     /// Passes over busy rows, and gives the keys that it locked.
     pub async fn lock(
         &self,
@@ -101,7 +101,7 @@ impl Rows<'_> {
         connection: &mut Connection,
         keys: &[&str],
     ) -> Result<Option<Vec<String>>> {
-        if let Attempt::Locked(locked) = self.attempt(connection, keys).await? {
+        if let LockResult::Locked(locked) = self.try_lock(connection, keys).await? {
             return Ok(Some(locked));
         }
         // In the server's order, the row after the last that was sent is the likely busy one. But
@@ -111,10 +111,10 @@ impl Rows<'_> {
         let mut locked = Vec::new();
         for _ in 0..MOST_TRIES {
             let Some(mut part) = parts.pop() else { return Ok(Some(locked)) };
-            match self.attempt(connection, &part).await? {
-                Attempt::Locked(rows) => locked.extend(rows),
-                Attempt::Busy { .. } if part.len() <= 1 => {}
-                Attempt::Busy { rows_sent } => {
+            match self.try_lock(connection, &part).await? {
+                LockResult::Locked(rows) => locked.extend(rows),
+                LockResult::Busy { .. } if part.len() <= 1 => {}
+                LockResult::Busy { rows_sent } => {
                     let suspect = vec![part.remove(rows_sent.min(part.len() - 1))];
                     let half = part.split_off(part.len() / 2);
                     parts.extend([half, part, suspect].into_iter().filter(|part| !part.is_empty()));
@@ -124,7 +124,7 @@ impl Rows<'_> {
         Ok(None)
     }
 
-    async fn attempt(&self, connection: &mut Connection, keys: &[&str]) -> Result<Attempt> {
+    async fn try_lock(&self, connection: &mut Connection, keys: &[&str]) -> Result<LockResult> {
         let lock = connection.dialect().for_update(IfBusy::Fail);
         let query = sql!("{rows} {lock}", rows = self.select_in_order(keys), lock);
         let mut locked = Vec::new();
@@ -133,8 +133,8 @@ impl Rows<'_> {
             Ok(())
         };
         match connection.stream(&query, &mut keep).await {
-            Ok(_) => Ok(Attempt::Locked(locked)),
-            Err(error) if error.is_lock_timeout => Ok(Attempt::Busy { rows_sent: locked.len() }),
+            Ok(_) => Ok(LockResult::Locked(locked)),
+            Err(error) if error.is_lock_timeout => Ok(LockResult::Busy { rows_sent: locked.len() }),
             Err(error) => Err(error),
         }
     }

@@ -9,16 +9,16 @@ use crate::zone::WrittenTime;
 #[derive(Clone, Debug)]
 pub(crate) struct Mapping {
     pub is_sample: bool,
-    pub orders: Orders,
-    pub items: Option<Items>,
-    pub stock: Vec<Stock>,
+    pub orders: OrdersMapping,
+    pub items: Option<ItemsMapping>,
+    pub stock: Vec<StockMapping>,
     pub on_close: Vec<Fragment>,
     pub on_close_locks: Vec<Fragment>,
     pub limits: Limits,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Orders {
+pub(crate) struct OrdersMapping {
     pub table: TableName,
     pub key: String,
     pub number: Option<String>,
@@ -38,7 +38,7 @@ pub(crate) enum EpochUnit {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Items {
+pub(crate) struct ItemsMapping {
     pub source: ItemSource,
     pub order: String,
     pub references: Option<String>,
@@ -53,7 +53,7 @@ pub(crate) enum ItemSource {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Stock {
+pub(crate) struct StockMapping {
     /// Its place in the config, as `shop.stock[0]`.
     pub path: String,
     pub table: TableName,
@@ -63,7 +63,7 @@ pub(crate) struct Stock {
     pub filter: Option<Fragment>,
 }
 
-impl Stock {
+impl StockMapping {
     /// Whether both write the same column of the same rows.
     pub fn overlaps(&self, other: &Self) -> bool {
         let columns = |stock: &Self| {

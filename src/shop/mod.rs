@@ -21,14 +21,14 @@ mod survey;
 
 pub(crate) use self::dependencies::{Assumptions, Dependencies, RefundLocks};
 use self::lines::Lines;
-pub(crate) use self::lines::{FoundLines, Line};
-pub(crate) use self::locking::{Queued, Rows};
+pub(crate) use self::lines::{FoundLines, OrderLine};
+pub(crate) use self::locking::{LockableRows, Queued};
 use self::mapping::Mapping;
 pub(crate) use self::orders::{Order, Orders};
 pub(crate) use self::probe::Access;
 use self::reach::Objects;
-pub(crate) use self::stock::Stock;
-pub(crate) use self::survey::{Facts, Standing, UnpaidTest};
+pub(crate) use self::stock::StockTable;
+pub(crate) use self::survey::{ChangeSinceClose, OrderFacts, UnpaidTest};
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, Fragment, Now, Result, catalog};
 
@@ -36,14 +36,14 @@ pub(crate) struct Shop {
     /// The orders table as the database spells it. The `lapsed_*` rows belong to this name.
     pub name: String,
     pub orders: Orders,
-    pub stock: Vec<Stock>,
+    pub stock: Vec<StockTable>,
     pub dependencies: Dependencies,
     pub assumptions: Assumptions,
     lines: Option<Lines>,
     on_close: Vec<Fragment>,
     on_close_locks: Vec<Fragment>,
     objects: Objects,
-    is_sealed: bool,
+    needs_xa: bool,
     /// The mapped columns' types when they were resolved, for a shop that is to be written.
     types: Vec<String>,
 }
@@ -104,7 +104,7 @@ impl Shop {
         let orders = Orders::resolve(connection, mapping, &server).await?;
         let mut stock = Vec::new();
         for table in &mapping.stock {
-            stock.push(Stock::resolve(connection, table).await?);
+            stock.push(StockTable::resolve(connection, table).await?);
         }
         let lines = match &mapping.items {
             Some(items) => Some(Lines::resolve(connection, items, &orders, &stock).await?),
@@ -120,7 +120,7 @@ impl Shop {
             lines,
             on_close: mapping.on_close.clone(),
             on_close_locks: mapping.on_close_locks.clone(),
-            is_sealed: atomicity::is_sealed(connection, mapping, &objects).await?,
+            needs_xa: atomicity::needs_xa(connection, mapping, &objects).await?,
             dependencies,
             assumptions,
             objects,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Moment;
 use super::field::{self, Field};
-use super::locking::Rows;
+use super::locking::LockableRows;
 use super::mapping::{self, Limit, Limits, Mapping};
 use super::placed::Placed;
 use crate::db::catalog::{Server, Table};
@@ -48,7 +48,7 @@ pub(crate) struct Orders {
     pub(super) number: Field,
     pub(super) reference: Field,
     pub(super) placed: Placed,
-    pub(super) mapping: mapping::Orders,
+    pub(super) mapping: mapping::OrdersMapping,
     pub(super) limits: Limits,
     /// Older orders are never touched.
     pub floor: DateTime<Utc>,
@@ -222,8 +222,8 @@ impl Orders {
     }
 
     /// Its rows, for locking.
-    pub fn rows(&self) -> Rows<'_> {
-        Rows { table: &self.by_key, key: &self.key, filter: sql!("1 = 1") }
+    pub fn rows(&self) -> LockableRows<'_> {
+        LockableRows { table: &self.by_key, key: &self.key, filter: sql!("1 = 1") }
     }
 
     pub async fn due_among(

@@ -40,7 +40,7 @@ impl Placed {
         connection: &mut Connection,
         table: &Sql,
         field: Field,
-        mapping: &mapping::Orders,
+        mapping: &mapping::OrdersMapping,
         server: &Server,
     ) -> Result<Self> {
         let (zone, name, of) = (connection.database().zone, &field.name, &field.of.name);

@@ -40,7 +40,7 @@ impl Shop {
             if faults.iter().any(|(known, _)| known.starts_with(&key)) {
                 continue;
             }
-            match connection.rehearse(&statement).await {
+            match connection.validate(&statement).await {
                 Ok(()) => {}
                 Err(error) if error.is_transient() => return Err(error),
                 Err(error) => faults.push((key.clone(), error.blaming(key, FIX))),
@@ -56,7 +56,7 @@ impl Shop {
         let mut faults = Vec::new();
         for query in self.on_close.iter().filter_map(Fragment::as_select) {
             let statement = self.about_orders(connection, &query, &[], &moment);
-            let fault = connection.rehearse(&statement).await.err();
+            let fault = connection.validate(&statement).await.err();
             let fault = fault.filter(|fault| fault.kind == ErrorKind::Mismatch);
             faults.extend(fault.map(|fault| fault.blaming(&query.key, FIX)));
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use rust_decimal::Decimal;
 
 use super::field::{self, Field};
-use super::locking::{MOST_KEYS, Rows};
+use super::locking::{LockableRows, MOST_KEYS};
 use super::orders::flag;
 use super::{Moment, mapping};
 use crate::db::catalog::{ColumnType, Kind, Table};
@@ -13,23 +13,23 @@ use crate::db::error::expect_rows;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Placeholder, Result, Syntax};
 
-pub(crate) struct Stock {
+pub(crate) struct StockTable {
     pub name: String,
     pub(super) table: Table,
     pub(super) quoted: Sql,
     by_key: Sql,
     pub(super) key: Field,
-    pub(super) mapping: mapping::Stock,
+    pub(super) mapping: mapping::StockMapping,
     /// The column of `restore` that keeps the fewest decimal places, and how many.
     pub(super) coarsest: Option<(u32, String)>,
     /// MySQL assigns left to right, but only in an UPDATE of one table.
     assigns_in_order: bool,
 }
 
-impl Stock {
+impl StockTable {
     pub(super) async fn resolve(
         connection: &mut Connection,
-        mapping: &mapping::Stock,
+        mapping: &mapping::StockMapping,
     ) -> Result<Self> {
         let path = &mapping.path;
         let table =
@@ -63,9 +63,9 @@ impl Stock {
     }
 
     /// Its rows that track stock, for locking.
-    pub fn rows(&self, moment: &Moment) -> Rows<'_> {
+    pub fn rows(&self, moment: &Moment) -> LockableRows<'_> {
         let filter = moment.condition(self.mapping.filter.as_ref());
-        Rows { table: &self.by_key, key: &self.key, filter }
+        LockableRows { table: &self.by_key, key: &self.key, filter }
     }
 
     /// For each row that exists, whether it tracks stock. A plain read, which sees busy rows too.

@@ -15,7 +15,7 @@ use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, Result};
 
 /// What decides one order's fate.
-pub(crate) struct Facts {
+pub(crate) struct OrderFacts {
     pub order: Order,
     pub is_due: bool,
     pub is_unpaid: bool,
@@ -26,7 +26,7 @@ pub(crate) struct Facts {
     pub limit: Limit,
 }
 
-impl Facts {
+impl OrderFacts {
     pub fn due_at(&self) -> Option<DateTime<Utc>> {
         self.placed_at?.checked_add_signed(TimeDelta::from_std(self.limit?).ok()?)
     }
@@ -35,7 +35,7 @@ impl Facts {
 /// What has become of an order that is no longer closed.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Standing {
+pub(crate) enum ChangeSinceClose {
     /// Unpaid again.
     Reopened,
     /// Neither closed nor unpaid: paid late, as a rule.
@@ -50,7 +50,7 @@ pub(crate) struct UnpaidTest {
     pub false_parts: Vec<String>,
 }
 
-pub(crate) struct Oddities {
+pub(crate) struct DateAnomalies {
     /// Unpaid orders that have no date.
     pub undated: u64,
     /// Orders of any status that are dated in the future.
@@ -92,7 +92,7 @@ impl Orders {
         )
     }
 
-    fn read_facts(&self, mut row: Row, moment: &Moment) -> Facts {
+    fn read_facts(&self, mut row: Row, moment: &Moment) -> OrderFacts {
         let order = Order::read(&mut row);
         let (is_due, is_unpaid, is_ignored) = (row.flag(), row.flag(), row.flag());
         let placed_at = self.placed_at(&row.text(), moment);
@@ -101,7 +101,7 @@ impl Orders {
             Some(rule) => (rule.when.key.trim_end_matches(".when").into(), rule.after),
             None => ("close.after".into(), self.limits.after),
         };
-        Facts { order, is_due, is_unpaid, is_ignored, placed_at, rule, limit }
+        OrderFacts { order, is_due, is_unpaid, is_ignored, placed_at, rule, limit }
     }
 
     /// The orders that go by this number: usually one.
@@ -110,7 +110,7 @@ impl Orders {
         connection: &mut Connection,
         number: &str,
         moment: &Moment,
-    ) -> Result<Vec<Facts>> {
+    ) -> Result<Vec<OrderFacts>> {
         let is_possible = match self.number.of.kind {
             Kind::Uuid => number.parse::<uuid::Uuid>().is_ok(),
             Kind::Decimal => number.parse::<rust_decimal::Decimal>().is_ok(),
@@ -127,7 +127,7 @@ impl Orders {
         connection: &mut Connection,
         keys: &[&str],
         moment: &Moment,
-    ) -> Result<Vec<Facts>> {
+    ) -> Result<Vec<OrderFacts>> {
         self.facts_where(connection, &self.key.is_in(keys), moment).await
     }
 
@@ -136,7 +136,7 @@ impl Orders {
         connection: &mut Connection,
         condition: &Sql,
         moment: &Moment,
-    ) -> Result<Vec<Facts>> {
+    ) -> Result<Vec<OrderFacts>> {
         let query = self.facts_query(condition, moment);
         let rows = connection.rows(&query).await.map_err(blame_conditions)?;
         Ok(rows.into_iter().map(|row| self.read_facts(row, moment)).collect())
@@ -197,7 +197,7 @@ impl Orders {
         &self,
         connection: &mut Connection,
         moment: &Moment,
-        sink: &mut (dyn FnMut(Facts) + Send),
+        sink: &mut (dyn FnMut(OrderFacts) + Send),
     ) -> Result<()> {
         let mut each = |row| {
             sink(self.read_facts(row, moment));
@@ -241,7 +241,11 @@ impl Orders {
         Ok(connection.rows(&query).await?.iter_mut().map(read).collect())
     }
 
-    pub async fn oddities(&self, connection: &mut Connection, moment: &Moment) -> Result<Oddities> {
+    pub async fn date_anomalies(
+        &self,
+        connection: &mut Connection,
+        moment: &Moment,
+    ) -> Result<DateAnomalies> {
         let (now, placed) = (moment.now, &self.placed);
         // A shop's servers may be a little ahead of its database.
         let soon = now.to_utc() + TimeDelta::minutes(5);
@@ -262,7 +266,7 @@ impl Orders {
         );
         let mut row = connection.one(&query).await?;
         let (undated, future) = (row.parse()?, row.parse()?);
-        Ok(Oddities { undated, future, newest: self.placed_at(&row.text(), moment) })
+        Ok(DateAnomalies { undated, future, newest: self.placed_at(&row.text(), moment) })
     }
 
     /// Those of the orders with these keys that are not closed, by key.
@@ -271,7 +275,7 @@ impl Orders {
         connection: &mut Connection,
         keys: &[&str],
         moment: &Moment,
-    ) -> Result<HashMap<String, (Order, Standing)>> {
+    ) -> Result<HashMap<String, (Order, ChangeSinceClose)>> {
         let Some(closed) = &self.mapping.closed else {
             let problem = "is needed to tell a closed order from a paid one; set it to a \
                            condition such as \"status = 0\"";
@@ -284,11 +288,12 @@ impl Orders {
             among = self.among(keys),
             is_closed = flag(&moment.condition(Some(closed))),
         );
-        let standing = |row: &mut Row| {
+        let change = |row: &mut Row| {
             let order = Order::read(row);
-            let standing = if row.flag() { Standing::Reopened } else { Standing::Revived };
-            (order.key.clone(), (order, standing))
+            let change =
+                if row.flag() { ChangeSinceClose::Reopened } else { ChangeSinceClose::Revived };
+            (order.key.clone(), (order, change))
         };
-        Ok(connection.rows(&query).await?.iter_mut().map(standing).collect())
+        Ok(connection.rows(&query).await?.iter_mut().map(change).collect())
     }
 }

@@ -17,7 +17,7 @@ use crate::shop::{Order, Orders};
 pub(crate) const LONGEST_KEY: usize = 1020;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Returned {
+pub(crate) struct ReturnedStock {
     pub table: String,
     pub key: String,
     /// With its exact digits.
@@ -30,7 +30,7 @@ pub(crate) struct Closure {
     pub order: Order,
     pub closed_at: DateTime<Utc>,
     pub replica: String,
-    pub stock: Vec<Returned>,
+    pub stock: Vec<ReturnedStock>,
 }
 
 impl Closure {
@@ -43,7 +43,7 @@ impl Closure {
 pub(crate) type Position = (DateTime<Utc>, String);
 
 /// What the closures of one batch have in common.
-pub(crate) struct Stamp<'a> {
+pub(crate) struct BatchStamp<'a> {
     pub closed_at: DateTime<Utc>,
     pub replica: &'a str,
     pub is_pending: bool,
@@ -60,7 +60,7 @@ impl Journal<'_> {
     pub async fn write(
         self,
         connection: &mut Connection,
-        stamp: &Stamp<'_>,
+        stamp: &BatchStamp<'_>,
         entries: &[Entry<'_>],
     ) -> Result<()> {
         if entries.is_empty() {
@@ -299,7 +299,7 @@ async fn read(connection: &mut Connection, rest: &Sql) -> Result<Vec<Closure>> {
         let text = row.text();
         let stock: Vec<_> = serde_json::from_str(&text).map_err(|_| unreadable(&text))?;
         let stock =
-            stock.into_iter().map(|(table, key, quantity)| Returned { table, key, quantity });
+            stock.into_iter().map(|(table, key, quantity)| ReturnedStock { table, key, quantity });
         Ok(Closure { order, closed_at, replica, stock: stock.collect() })
     };
     connection.rows(&query).await?.into_iter().map(closure).collect()

@@ -6,7 +6,7 @@
 
 use crate::db::catalog::{self, TableName};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Database, Error, ErrorKind, Manner, Result, Syntax};
+use crate::db::{Connection, Database, Error, ErrorKind, Result, Syntax, TransactionKind};
 
 macro_rules! scripts {
     ($dialect:literal) => {
@@ -33,9 +33,9 @@ const TABLES: [(&str, &str); 6] = [
 const JOURNAL: &str = "closures";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Journal {
-    MustExist,
-    MayBeNew,
+pub(crate) enum LostJournal {
+    Refuse,
+    StartEmpty,
 }
 
 struct Scripts {
@@ -136,10 +136,10 @@ pub(crate) async fn require_none_dropped(connection: &mut Connection) -> Result<
 /// Creates again, empty, the tables that were dropped, and gives their names.
 pub(crate) async fn recreate_dropped(
     connection: &mut Connection,
-    journal: Journal,
+    journal: LostJournal,
 ) -> Result<Vec<String>> {
     let dropped = dropped_tables(connection).await?;
-    if dropped.is_empty() || (dropped.contains(&JOURNAL) && journal == Journal::MustExist) {
+    if dropped.is_empty() || (dropped.contains(&JOURNAL) && journal == LostJournal::Refuse) {
         return require_none_dropped(connection).await.map(|()| Vec::new());
     }
     apply(connection, Some(0)).await?;
@@ -176,7 +176,7 @@ pub(crate) async fn upgrade(connection: &mut Connection) -> Result<usize> {
 async fn apply(connection: &mut Connection, done: Option<usize>) -> Result<usize> {
     lock(connection).await?;
     let applied = apply_after(connection, done).await;
-    connection.conclude(applied).await.map_err(|error| match error.kind {
+    connection.commit_or_rollback(applied).await.map_err(|error| match error.kind {
         ErrorKind::Denied => Error::mismatch(
             "database.url",
             format!(
@@ -198,7 +198,7 @@ pub(crate) async fn missing_rights(connection: &mut Connection) -> Result<Vec<Er
             sql!("UPDATE {table} SET {column} = {column} WHERE 1 = 0", table, column),
             sql!("DELETE FROM {table} WHERE 1 = 0", table),
         ] {
-            if let Err(error) = connection.rehearse(&statement).await {
+            if let Err(error) = connection.validate(&statement).await {
                 if let Err(dropped) = require_none_dropped(connection).await {
                     return Ok(vec![dropped]);
                 }
@@ -214,7 +214,7 @@ pub(crate) async fn create_sample_shop(connection: &mut Connection) -> Result<()
     let script = with_prefix(connection.database(), scripts(connection.database()).sample_shop);
     lock(connection).await?;
     let created = connection.script(script).await;
-    connection.conclude(created).await
+    connection.commit_or_rollback(created).await
 }
 
 /// Drops what the scripts create under this database's table prefix.
@@ -242,7 +242,7 @@ async fn apply_after(connection: &mut Connection, done: Option<usize>) -> Result
 
 /// Begins the transaction in which tables are created.
 async fn lock(connection: &mut Connection) -> Result<()> {
-    connection.begin(Manner::Owner).await?;
+    connection.begin(TransactionKind::Ordinary).await?;
     let locked = connection.script(connection.dialect().migration_lock()).await;
     if locked.is_err() {
         connection.rollback().await;

@@ -26,7 +26,7 @@ pub(crate) struct Replica {
 
 impl Replica {
     /// One that runs with another `unpaid` stays until it is gone, so that the warning does.
-    pub fn may_succeed(&self, other: &Self) -> bool {
+    pub fn may_replace(&self, other: &Self) -> bool {
         self.name == other.name
             && (other.is_gone(self.seen_at)
                 || other.unpaid_digest.is_none()

@@ -14,7 +14,7 @@ use super::examine::keys;
 use super::postponed::Rank;
 use super::{Halt, Pass};
 use crate::db::Connection;
-use crate::notify::{Gate, Refusal};
+use crate::notify::{EndpointError, Gate};
 use crate::shop::Order;
 use crate::state::holds::Reason;
 
@@ -49,7 +49,7 @@ impl GateRecord {
 /// The orders of a request that failed.
 pub(super) struct Unanswered {
     pub orders: Vec<Order>,
-    error: Refusal,
+    error: EndpointError,
 }
 
 impl Unanswered {

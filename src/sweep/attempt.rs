@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Instant;
 
-use super::batch::{Batch, Blocker, Busy, Outcome, Setback};
+use super::batch::{Batch, BatchError, Blocker, Busy, Outcome};
 use super::isolation::Parts;
 use super::plan::{Conditions, Plan};
 use super::postponed::Rank;
@@ -60,7 +60,7 @@ impl Pass<'_> {
                     parts.grow();
                     self.enter(outcome, purpose, &mut attempted);
                 }
-                Err(Setback::Refused(error)) => {
+                Err(BatchError::Refused(error)) => {
                     self.allowance.borrow_mut().charge(orders.len(), started.elapsed());
                     if error.is_misconfiguration() && !attempted.has_verified_mapping {
                         self.sweep.verify_mapping(connection).await?;
@@ -68,18 +68,18 @@ impl Pass<'_> {
                     }
                     self.isolate(orders, &error, &mut parts);
                 }
-                Err(Setback::Busy(_)) if matches!(purpose, Purpose::Rehearse) => {
+                Err(BatchError::Busy(_)) if matches!(purpose, Purpose::Rehearse) => {
                     attempted.would_close.extend(orders);
                 }
-                Err(Setback::Busy(busy)) => {
+                Err(BatchError::Busy(busy)) => {
                     self.step_aside(orders, busy, &mut parts, &mut attempted)
                 }
-                Err(Setback::LeftWrites) => {
+                Err(BatchError::LeftWrites) => {
                     let now = self.ledger.borrow().now;
                     return Err(self.sweep.pause_for_left_writes(connection, now).await);
                 }
-                Err(Setback::Fatal(error, doubt)) => {
-                    self.ledger.borrow_mut().doubts.extend(doubt);
+                Err(BatchError::Fatal(error, commit)) => {
+                    self.ledger.borrow_mut().unconfirmed_commits.extend(commit);
                     return Err(error.into());
                 }
             }
@@ -93,7 +93,7 @@ impl Pass<'_> {
         connection: &mut Connection,
         orders: &[Order],
         purpose: Purpose<'_>,
-    ) -> Result<Result<Outcome, Setback>, Halt> {
+    ) -> Result<Result<Outcome, BatchError>, Halt> {
         let moment = self.checkpoint(connection).await?;
         let conditions = Conditions {
             writes_can_refuse_to_wait: connection.writes_can_refuse_to_wait(),
@@ -149,7 +149,7 @@ impl Pass<'_> {
     ) {
         let mut ledger = self.ledger.borrow_mut();
         match busy {
-            Busy::Lead => {
+            Busy::WaitedRow => {
                 orders.extend(parts.take_rest());
                 attempted.behind_lead = orders;
             }

@@ -10,7 +10,7 @@ use super::examine::keys;
 use super::isolation::read_around_failures;
 use super::spool::Spool;
 use crate::db::{Connection, Error, ErrorKind, Result};
-use crate::shop::{Access, Facts, Moment, Order, Shop};
+use crate::shop::{Access, Moment, Order, OrderFacts, Shop};
 
 const PAGE: usize = 1000;
 /// Once this many rows have failed, a page that fails becomes candidates as a whole.
@@ -133,7 +133,7 @@ pub(crate) async fn tally<T: Default + Send>(
     connection: &mut Connection,
     shop: &Shop,
     moment: &Moment,
-    add: impl Fn(&mut T, Facts) + Sync,
+    add: impl Fn(&mut T, OrderFacts) + Sync,
 ) -> Result<(T, Vec<(Order, Error)>)> {
     let mut total = T::default();
     match shop.orders.each_due(connection, moment, &mut |facts| add(&mut total, facts)).await {

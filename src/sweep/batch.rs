@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::basket::{StockRow, Sums, json_number, sums};
-use super::doubt::Doubt;
-use super::examine::{Absence, Closable, Examined, absences, examine, keys};
-use super::lead::Lead;
+use super::busy_row::BusyRow;
+use super::examine::{Closable, Examined, Unlocked, examine, keys, unlocked_rows};
 use super::plan::{Plan, Queue};
+use super::restock::{StockRow, Sums, json_number, sums};
+use super::unconfirmed::UnconfirmedCommit;
 use super::{Reopened, Sweep};
 use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
 use crate::shop::{Moment, Order, Queued, RefundLocks};
-use crate::state::journal::{Journal, Stamp};
+use crate::state::journal::{BatchStamp, Journal};
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);
@@ -62,24 +62,24 @@ impl Outcome {
     }
 
     fn sums(&self, tables: usize) -> Vec<Sums> {
-        sums(tables, self.closed.iter().map(|closable| &closable.basket))
+        sums(tables, self.closed.iter().map(|closable| &closable.restock))
     }
 }
 
 /// Why a whole batch was rolled back.
-pub(super) enum Setback {
+pub(super) enum BatchError {
     Busy(Busy),
     /// Some order among these may be the cause.
     Refused(Error),
     /// Its writes to a table without transactions stayed.
     LeftWrites,
     /// Nothing to do with these orders. With the commit, if its answer was lost.
-    Fatal(Error, Option<Doubt>),
+    Fatal(Error, Option<UnconfirmedCommit>),
 }
 
 pub(super) enum Busy {
     /// The row that it waited for stayed busy.
-    Lead,
+    WaitedRow,
     /// It had closed its orders, and then found that these need a busy stock row.
     Stock(Vec<(Order, Blocker)>),
     /// Some order among these met a lock.
@@ -114,13 +114,13 @@ impl<'a> Batch<'a> {
         connection: &mut Connection,
         orders: &[Order],
         lead: Option<&Blocker>,
-    ) -> Result<Outcome, Setback> {
+    ) -> Result<Outcome, BatchError> {
         let outcome = self.transact(connection, orders, lead).await;
         let rollback = connection.rollback().await;
         self.turn = None;
         match rollback {
             Rollback::Partial if !self.sweep.shop.uses_temporary_tables() => {
-                Err(Setback::LeftWrites)
+                Err(BatchError::LeftWrites)
             }
             _ => outcome,
         }
@@ -135,9 +135,9 @@ impl<'a> Batch<'a> {
         connection: &mut Connection,
         orders: &[Order],
         lead: Option<&Blocker>,
-    ) -> Result<Outcome, Setback> {
+    ) -> Result<Outcome, BatchError> {
         let (shop, moment) = (self.sweep.shop, self.moment);
-        let lead = Lead::look_at(connection, shop, lead, moment).await.map_err(while_reading)?;
+        let lead = BusyRow::look_at(connection, shop, lead, moment).await.map_err(while_reading)?;
         let lead = self.begin(connection, lead).await?;
         let mut outcome = self.claim_orders(connection, orders).await?;
         if self.plan.locks_stock_first && !outcome.closed.is_empty() {
@@ -158,14 +158,15 @@ impl<'a> Batch<'a> {
             self.claim_stock(connection, &mut outcome).await?;
             connection.refuse_to_wait().await.map_err(while_reading)?;
         }
-        self.give_back(connection, &outcome).await.map_err(while_writing)?;
+        self.restore_stock(connection, &outcome).await.map_err(while_writing)?;
         if self.plan.is_rehearsal {
             return connection.check_deferred().await.map(|()| outcome).map_err(while_writing);
         }
         connection.commit().await.map_err(|error| match error.kind {
-            ErrorKind::Unavailable | ErrorKind::TimedOut => {
-                Setback::Fatal(error, Some(Doubt::new(&self.stamp(), &outcome.keys())))
-            }
+            ErrorKind::Unavailable | ErrorKind::TimedOut => BatchError::Fatal(
+                error,
+                Some(UnconfirmedCommit::new(&self.stamp(), &outcome.keys())),
+            ),
             _ => while_writing(error),
         })?;
         Ok(outcome)
@@ -175,13 +176,16 @@ impl<'a> Batch<'a> {
     async fn begin<'l>(
         &mut self,
         connection: &mut Connection,
-        lead: Option<Lead<'l>>,
-    ) -> Result<Option<Lead<'l>>, Setback> {
+        lead: Option<BusyRow<'l>>,
+    ) -> Result<Option<BusyRow<'l>>, BatchError> {
         let (shop, queues_now) = (self.sweep.shop, self.plan.queue == Queue::AtStart);
         if let Some(lead) = lead.as_ref().filter(|_| !queues_now) {
             got(lead.await_turnover(connection).await)?;
         }
-        connection.begin(shop.manner()).await.map_err(|error| Setback::Fatal(error, None))?;
+        connection
+            .begin(shop.transaction_kind())
+            .await
+            .map_err(|error| BatchError::Fatal(error, None))?;
         shop.require_same_types(connection, self.moment).await.map_err(while_reading)?;
         let Some(first) = lead.as_ref().filter(|_| queues_now) else { return Ok(lead) };
         got(first.queue(connection).await)?;
@@ -194,7 +198,7 @@ impl<'a> Batch<'a> {
         &mut self,
         connection: &mut Connection,
         orders: &[Order],
-    ) -> Result<Outcome, Setback> {
+    ) -> Result<Outcome, BatchError> {
         let Sweep { shop, settings, .. } = self.sweep;
         let keys = keys(orders);
         let locked = shop.orders.rows().lock(connection, &keys).await.map_err(while_reading)?;
@@ -212,8 +216,8 @@ impl<'a> Batch<'a> {
         &mut self,
         connection: &mut Connection,
         keys: &[&str],
-        lead: Option<&Lead<'_>>,
-    ) -> Result<(), Setback> {
+        lead: Option<&BusyRow<'_>>,
+    ) -> Result<(), BatchError> {
         let (shop, started) = (self.sweep.shop, Instant::now());
         connection.refuse_to_wait().await.map_err(while_reading)?;
         shop.orders.close(connection, keys, self.moment).await.map_err(while_writing)?;
@@ -247,7 +251,7 @@ impl<'a> Batch<'a> {
         connection: &mut Connection,
         step: RefundLocks,
         keys: &[&str],
-    ) -> Result<(), Setback> {
+    ) -> Result<(), BatchError> {
         let shop = self.sweep.shop;
         if shop.dependencies.refund_locks != step {
             return Ok(());
@@ -261,34 +265,34 @@ impl<'a> Batch<'a> {
         &mut self,
         connection: &mut Connection,
         outcome: &mut Outcome,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), BatchError> {
         self.take_turn().await;
         let wanted = outcome.sums(self.sweep.shop.stock.len());
         let wanted = wanted.into_iter().enumerate().flat_map(|(table, rows)| {
             rows.into_iter().map(move |(key, _)| StockRow { table, key })
         });
-        let mut absent =
+        let mut unlocked =
             self.lock_stock(connection, wanted.collect()).await.map_err(while_reading)?;
         if self.plan.is_rehearsal {
-            absent.values_mut().for_each(|absence| *absence = Absence::Untracked);
+            unlocked.values_mut().for_each(|cause| *cause = Unlocked::Untracked);
         }
-        let is_busy = |_: &StockRow, absence: &mut Absence| *absence == Absence::Busy;
-        outcome.met_checkout = absent.values().any(|absence| *absence == Absence::Busy);
+        let is_busy = |_: &StockRow, cause: &mut Unlocked| *cause == Unlocked::Busy;
+        outcome.met_checkout = unlocked.values().any(|cause| *cause == Unlocked::Busy);
         let started = Instant::now();
-        while !self.plan.locks_stock_first && absent.values().any(|a| *a == Absence::Busy) {
+        while !self.plan.locks_stock_first && unlocked.values().any(|a| *a == Unlocked::Busy) {
             if started.elapsed() > POLLING {
                 let blocked = outcome.closed.iter().filter_map(|closable| {
-                    Some((closable.order.clone(), Blocker::Stock(closable.busy_row(&absent)?)))
+                    Some((closable.order.clone(), Blocker::Stock(closable.busy_row(&unlocked)?)))
                 });
-                return Err(Setback::Busy(Busy::Stock(blocked.collect())));
+                return Err(BatchError::Busy(Busy::Stock(blocked.collect())));
             }
-            let busy = absent.extract_if(is_busy).map(|(row, _)| row).collect();
-            absent.extend(self.lock_stock(connection, busy).await.map_err(while_reading)?);
+            let busy = unlocked.extract_if(is_busy).map(|(row, _)| row).collect();
+            unlocked.extend(self.lock_stock(connection, busy).await.map_err(while_reading)?);
         }
-        if absent.is_empty() {
+        if unlocked.is_empty() {
             return Ok(());
         }
-        self.set_aside(connection, outcome, &absent).await.map_err(while_reading)
+        self.set_aside(connection, outcome, &unlocked).await.map_err(while_reading)
     }
 
     /// Defers the orders that need a busy row, and takes rows that are gone out of the others.
@@ -296,16 +300,16 @@ impl<'a> Batch<'a> {
         &self,
         connection: &mut Connection,
         outcome: &mut Outcome,
-        absent: &HashMap<StockRow, Absence>,
+        unlocked: &HashMap<StockRow, Unlocked>,
     ) -> Result<()> {
         let (mut outdated, mut changed) = (Vec::new(), Vec::new());
         for mut closable in std::mem::take(&mut outcome.closed) {
-            if let Some(row) = closable.busy_row(absent) {
+            if let Some(row) = closable.busy_row(unlocked) {
                 outdated.push(closable.order.key.clone());
                 outcome.busy.push((closable.order, Blocker::Stock(row)));
                 continue;
             }
-            if closable.leave_out(absent) {
+            if closable.leave_out(unlocked) {
                 outdated.push(closable.order.key.clone());
                 changed.push(outcome.closed.len());
             }
@@ -325,21 +329,21 @@ impl<'a> Batch<'a> {
         &self,
         connection: &mut Connection,
         wanted: Vec<StockRow>,
-    ) -> Result<HashMap<StockRow, Absence>> {
+    ) -> Result<HashMap<StockRow, Unlocked>> {
         let shop = self.sweep.shop;
-        let mut absent = HashMap::new();
+        let mut unlocked = HashMap::new();
         for (table, stock) in shop.stock.iter().enumerate() {
             let own = wanted.iter().filter(|row| row.table == table);
             let mut keys: Vec<_> = own.map(|row| row.key.as_str()).collect();
             let locked = stock.rows(self.moment).lock(connection, &keys).await?;
             keys.retain(|key| !locked.contains(*key));
             // A busy row that was taken for a missing one would lose its stock for good.
-            absent.extend(absences(connection, shop, table, &keys, self.moment).await?);
+            unlocked.extend(unlocked_rows(connection, shop, table, &keys, self.moment).await?);
         }
-        Ok(absent)
+        Ok(unlocked)
     }
 
-    async fn give_back(&self, connection: &mut Connection, outcome: &Outcome) -> Result<()> {
+    async fn restore_stock(&self, connection: &mut Connection, outcome: &Outcome) -> Result<()> {
         let shop = self.sweep.shop;
         for (stock, sums) in shop.stock.iter().zip(outcome.sums(shop.stock.len())) {
             stock.restore(connection, &sums, self.moment).await?;
@@ -349,8 +353,8 @@ impl<'a> Batch<'a> {
 
     async fn journal(&self, connection: &mut Connection, orders: &[&Closable]) -> Result<()> {
         let shop = self.sweep.shop;
-        let entries = orders.iter().map(|Closable { order, basket, .. }| {
-            let returns = basket.returns.iter();
+        let entries = orders.iter().map(|Closable { order, restock, .. }| {
+            let returns = restock.returns.iter();
             let stock: Vec<_> = returns
                 .map(|(row, sum)| (&shop.stock[row.table].name, &row.key, json_number(*sum)))
                 .collect();
@@ -359,35 +363,39 @@ impl<'a> Batch<'a> {
         Journal(&shop.name).write(connection, &self.stamp(), &entries.collect::<Vec<_>>()).await
     }
 
-    fn stamp(&self) -> Stamp<'_> {
+    fn stamp(&self) -> BatchStamp<'_> {
         let Sweep { replica, settings, .. } = self.sweep;
-        Stamp { closed_at: self.moment.now.to_utc(), replica, is_pending: settings.has_webhook }
+        BatchStamp {
+            closed_at: self.moment.now.to_utc(),
+            replica,
+            is_pending: settings.has_webhook,
+        }
     }
 }
 
-fn got(lead: Result<Queued>) -> Result<(), Setback> {
+fn got(lead: Result<Queued>) -> Result<(), BatchError> {
     match lead.map_err(while_reading)? {
         Queued::Locked => Ok(()),
-        Queued::StillBusy => Err(Setback::Busy(Busy::Lead)),
+        Queued::StillBusy => Err(BatchError::Busy(Busy::WaitedRow)),
     }
 }
 
 /// These steps skip busy rows, so a lock that they give up on is on a whole table.
-fn while_reading(error: Error) -> Setback {
+fn while_reading(error: Error) -> BatchError {
     match error.kind {
-        ErrorKind::TimedOut => Setback::Refused(error),
-        _ if error.may_depend_on_rows => Setback::Refused(error),
-        ErrorKind::Contended if error.is_deadlock => Setback::Busy(Busy::Unknown(error)),
+        ErrorKind::TimedOut => BatchError::Refused(error),
+        _ if error.may_depend_on_rows => BatchError::Refused(error),
+        ErrorKind::Contended if error.is_deadlock => BatchError::Busy(Busy::Unknown(error)),
         ErrorKind::Contended => {
-            Setback::Fatal(error.within("a whole table is locked, as by a schema change"), None)
+            BatchError::Fatal(error.within("a whole table is locked, as by a schema change"), None)
         }
-        _ => Setback::Fatal(error, None),
+        _ => BatchError::Fatal(error, None),
     }
 }
 
-fn while_writing(error: Error) -> Setback {
+fn while_writing(error: Error) -> BatchError {
     match error.kind {
-        ErrorKind::Contended => Setback::Busy(Busy::Unknown(error)),
+        ErrorKind::Contended => BatchError::Busy(Busy::Unknown(error)),
         _ => while_reading(error),
     }
 }

@@ -19,7 +19,7 @@ impl Sweep<'_> {
     pub(super) async fn checkpoint(&self, connection: &mut Connection) -> Result<Moment, Halt> {
         let started = Instant::now();
         while logging::is_behind() {
-            self.go_on()?;
+            self.require_may_continue()?;
             if started.elapsed() > LONGEST_LOG_STALL {
                 return Err(Halt::LogUnread);
             }
@@ -29,7 +29,7 @@ impl Sweep<'_> {
         if pauses::current(connection, &self.shop.name, moment.now.to_utc()).await?.is_some() {
             return Err(Halt::Paused);
         }
-        self.go_on().map(|()| moment)
+        self.require_may_continue().map(|()| moment)
     }
 
     /// Each further try would write to that table again, so no replica may make one.
@@ -54,7 +54,7 @@ impl Sweep<'_> {
         faults.into_iter().next().map_or(Ok(()), |fault| Err(fault.into()))
     }
 
-    pub(super) fn go_on(&self) -> Result<(), Halt> {
-        if self.supervisor.may_go_on() { Ok(()) } else { Err(Halt::Stopped) }
+    pub(super) fn require_may_continue(&self) -> Result<(), Halt> {
+        if self.supervisor.may_continue() { Ok(()) } else { Err(Halt::Stopped) }
     }
 }

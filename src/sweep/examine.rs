@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::basket::{Basket, StockRow, baskets};
+use super::restock::{Restock, StockRow, restocks};
 use crate::db::{Connection, Result};
 use crate::shop::{FoundLines, Moment, Order, Shop};
 use crate::state::journal::{Journal, LONGEST_KEY};
@@ -13,7 +13,7 @@ const SHARED_LINES: &str = "another order has the same shop.items.references val
 
 pub(super) struct Closable {
     pub order: Order,
-    pub basket: Basket,
+    pub restock: Restock,
     pub lacks_lines: bool,
 }
 
@@ -27,7 +27,7 @@ pub(super) struct Examined {
 
 /// Why a stock row takes nothing back now.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Absence {
+pub(super) enum Unlocked {
     Busy,
     Untracked,
     Missing,
@@ -54,14 +54,14 @@ pub(super) async fn examine(
     };
     let sharing = shop.sharing_lines(connection, &due).await?;
     let FoundLines { lines, without_lines } = shop.lines(connection, &due, moment).await?;
-    for (place, (basket, due)) in baskets(due.len(), lines).into_iter().zip(due).enumerate() {
+    for (place, (restock, due)) in restocks(due.len(), lines).into_iter().zip(due).enumerate() {
         let order = due.order;
-        let basket = basket.and_then(|basket| {
-            let mut returns = basket.returns.iter();
+        let restock = restock.and_then(|restock| {
+            let mut returns = restock.returns.iter();
             let problem = returns.find_map(|(row, sum)| shop.stock[row.table].would_round(*sum));
-            problem.map_or(Ok(basket), Err)
+            problem.map_or(Ok(restock), Err)
         });
-        match basket {
+        match restock {
             _ if order.key.len() > LONGEST_KEY => {
                 let problem = format!(
                     "its key has over {LONGEST_KEY} bytes, which the journal cannot hold; name a \
@@ -71,9 +71,9 @@ pub(super) async fn examine(
             }
             _ if closed_before.contains(&order.key) => examined.reopened.push(order),
             _ if sharing.contains(&order.key) => examined.failed.push((order, SHARED_LINES.into())),
-            Ok(basket) => {
+            Ok(restock) => {
                 let lacks_lines = without_lines.contains(&place);
-                examined.closable.push(Closable { order, basket, lacks_lines });
+                examined.closable.push(Closable { order, restock, lacks_lines });
             }
             Err(problem) => examined.failed.push((order, problem)),
         }
@@ -83,40 +83,40 @@ pub(super) async fn examine(
 
 /// Which of these rows of one stock table do not exist or track no stock. The others map to
 /// `Busy`, which is what they are if a lock skipped them.
-pub(super) async fn absences(
+pub(super) async fn unlocked_rows(
     connection: &mut Connection,
     shop: &Shop,
     table: usize,
     keys: &[&str],
     moment: &Moment,
-) -> Result<HashMap<StockRow, Absence>> {
+) -> Result<HashMap<StockRow, Unlocked>> {
     let tracks = shop.stock[table].look_up(connection, keys, moment).await?;
-    let absence = |key: &&str| {
-        let absence = match tracks.get(*key) {
-            Some(true) => Absence::Busy,
-            Some(false) => Absence::Untracked,
-            None => Absence::Missing,
+    let cause = |key: &&str| {
+        let cause = match tracks.get(*key) {
+            Some(true) => Unlocked::Busy,
+            Some(false) => Unlocked::Untracked,
+            None => Unlocked::Missing,
         };
-        (StockRow { table, key: (*key).into() }, absence)
+        (StockRow { table, key: (*key).into() }, cause)
     };
-    Ok(keys.iter().map(absence).collect())
+    Ok(keys.iter().map(cause).collect())
 }
 
 impl Closable {
-    pub fn busy_row(&self, absent: &HashMap<StockRow, Absence>) -> Option<StockRow> {
-        let mut rows = self.basket.returns.iter().map(|(row, _)| row);
-        rows.find(|row| absent.get(row) == Some(&Absence::Busy)).cloned()
+    pub fn busy_row(&self, unlocked: &HashMap<StockRow, Unlocked>) -> Option<StockRow> {
+        let mut rows = self.restock.returns.iter().map(|(row, _)| row);
+        rows.find(|row| unlocked.get(row) == Some(&Unlocked::Busy)).cloned()
     }
 
     /// Takes out the rows that are untracked or missing. Gives whether there were any.
-    pub fn leave_out(&mut self, absent: &HashMap<StockRow, Absence>) -> bool {
-        let Basket { returns, missing } = &mut self.basket;
+    pub fn leave_out(&mut self, unlocked: &HashMap<StockRow, Unlocked>) -> bool {
+        let Restock { returns, missing } = &mut self.restock;
         let before = returns.len();
         returns.retain(|(row, _)| {
-            if absent.get(row) == Some(&Absence::Missing) {
+            if unlocked.get(row) == Some(&Unlocked::Missing) {
                 missing.push(row.clone());
             }
-            matches!(absent.get(row), None | Some(Absence::Busy))
+            matches!(unlocked.get(row), None | Some(Unlocked::Busy))
         });
         returns.len() < before
     }

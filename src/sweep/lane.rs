@@ -40,7 +40,7 @@ impl Pass<'_> {
                 }
                 // Passing over held orders does no I/O, and would starve the lock's renewal.
                 tokio::task::yield_now().await;
-                self.sweep.go_on()?;
+                self.sweep.require_may_continue()?;
                 self.close_untried(connection, candidates).await?;
                 self.store_new_holds(connection).await?;
             }
@@ -65,7 +65,7 @@ impl Pass<'_> {
         while let Some(left) =
             duration.checked_sub(started.elapsed()).filter(|left| !left.is_zero())
         {
-            self.sweep.go_on()?;
+            self.sweep.require_may_continue()?;
             tokio::time::sleep(left.min(NAP)).await;
         }
         Ok(())
@@ -73,6 +73,6 @@ impl Pass<'_> {
 
     pub(super) fn report_progress(&self) {
         let (counts, candidates) = (self.ledger.borrow().counts, self.backlog.borrow().total());
-        self.sweep.supervisor.advanced(Progress { counts, candidates });
+        self.sweep.supervisor.on_progress(Progress { counts, candidates });
     }
 }

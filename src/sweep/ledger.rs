@@ -9,9 +9,9 @@ use serde::Serialize;
 use tracing::{error, info, warn};
 
 use super::batch::{Blocker, Outcome};
-use super::doubt::Doubt;
 use super::examine::Closable;
 use super::postponed::{Postponed, Rank};
+use super::unconfirmed::UnconfirmedCommit;
 use super::{Halt, Report};
 use crate::db::{Connection, Result};
 use crate::shop::{Order, Shop};
@@ -48,7 +48,7 @@ impl EarlierHold {
 pub(super) struct Ledger {
     pub counts: Counts,
     pub waiting: Vec<(Order, Blocker)>,
-    pub doubts: Vec<Doubt>,
+    pub unconfirmed_commits: Vec<UnconfirmedCommit>,
     pub postponed: Postponed,
     /// Why the suspects' batches failed.
     pub last_batch_error: String,
@@ -137,11 +137,11 @@ impl Ledger {
     }
 
     pub fn enter(&mut self, outcome: Outcome, shop: &Shop) {
-        for Closable { order, basket, lacks_lines } in outcome.closed {
+        for Closable { order, restock, lacks_lines } in outcome.closed {
             if lacks_lines {
                 warn!(event = "order_without_lines", order = order.number);
             }
-            for row in basket.missing {
+            for row in restock.missing {
                 let table = &shop.stock[row.table].name;
                 warn!(event = "product_missing", order = order.number, table, product = row.key);
             }
@@ -218,8 +218,8 @@ impl Ledger {
             holds.put(connection, &self.new_holds).await
         };
         let unstored = stored.await.err().map(Halt::Failed);
-        let Self { counts, failures, doubts, .. } = self;
-        Report { counts, failures, gate_failures: 0, doubts, halt: halt.or(unstored) }
+        let Self { counts, failures, unconfirmed_commits, .. } = self;
+        Report { counts, failures, gate_failures: 0, unconfirmed_commits, halt: halt.or(unstored) }
     }
 }
 

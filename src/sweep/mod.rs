@@ -8,23 +8,23 @@
 mod approval;
 mod attempt;
 mod backlog;
-mod basket;
 mod batch;
+mod busy_row;
 mod checkpoint;
-mod doubt;
 mod examine;
 mod isolation;
 mod lane;
-mod lead;
 mod ledger;
 pub(crate) mod listing;
 mod pace;
 mod plan;
 mod postponed;
 pub(crate) mod preview;
+mod restock;
 mod retry;
 mod screen;
 mod spool;
+mod unconfirmed;
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -34,12 +34,12 @@ use tokio::sync::Mutex;
 use self::approval::GateRecord;
 use self::backlog::Backlog;
 pub(crate) use self::backlog::tally;
-pub(crate) use self::doubt::Doubt;
 use self::isolation::Allowance;
 use self::lane::Role;
 pub(crate) use self::ledger::FailedOrder;
 use self::ledger::Ledger;
 use self::pace::Pace;
+pub(crate) use self::unconfirmed::UnconfirmedCommit;
 use crate::db::{self, Connection, Syntax};
 use crate::notify::Gate;
 use crate::shop::{Order, Shop};
@@ -82,8 +82,8 @@ pub(crate) struct Scope {
 
 /// Whoever runs a pass. It is consulted between batches.
 pub(crate) trait Supervisor {
-    fn may_go_on(&self) -> bool;
-    fn advanced(&self, progress: Progress);
+    fn may_continue(&self) -> bool;
+    fn on_progress(&self, progress: Progress);
 }
 
 #[derive(Clone, Copy, Default)]
@@ -125,7 +125,7 @@ pub(crate) struct Report {
     /// The first few.
     pub failures: Vec<FailedOrder>,
     pub gate_failures: u64,
-    pub doubts: Vec<Doubt>,
+    pub unconfirmed_commits: Vec<UnconfirmedCommit>,
     pub halt: Option<Halt>,
 }
 

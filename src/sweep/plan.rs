@@ -61,7 +61,7 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sweep::basket::StockRow;
+    use crate::sweep::restock::StockRow;
 
     fn plan(can_refuse: bool, is_quick: bool, refund_locks: RefundLocks) -> (bool, Queue) {
         let steps = Dependencies {

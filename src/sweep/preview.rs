@@ -7,15 +7,15 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 
 use super::backlog::Backlog;
-use super::basket::{StockRow, json_number, sums};
-use super::examine::{Closable, Examined, absences, examine, keys};
+use super::examine::{Closable, Examined, examine, keys, unlocked_rows};
 use super::isolation::read_around_failures;
 use super::ledger::FailedOrder;
 use super::listing::Listing;
+use super::restock::{StockRow, json_number, sums};
 use super::{Reopened, Scope, Settings};
 use crate::db::{Connection, Result};
 use crate::shop::{Moment, Order, Shop};
-use crate::state::journal::{Journal, Returned};
+use crate::state::journal::{Journal, ReturnedStock};
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 
@@ -27,7 +27,7 @@ pub(crate) struct Preview {
     pub due: usize,
     pub oldest: Option<DueOrder>,
     pub newest: Option<DueOrder>,
-    pub stock: Listing<Returned>,
+    pub stock: Listing<ReturnedStock>,
     /// Oldest first.
     pub orders: Listing<DueOrder>,
     pub failures: Listing<FailedOrder>,
@@ -47,7 +47,7 @@ pub(crate) struct DueOrder {
     #[serde(flatten)]
     pub order: Order,
     pub placed_at: Option<DateTime<Utc>>,
-    pub stock: Vec<Returned>,
+    pub stock: Vec<ReturnedStock>,
 }
 
 #[derive(Serialize)]
@@ -115,10 +115,10 @@ pub(crate) async fn preview(
 
         let mut closable = with_real_rows(connection, shop, examined.closable, &moment).await?;
         let placed = shop.orders.placed_among(connection, &keys(&page), &moment).await?;
-        for Closable { order, basket, .. } in
+        for Closable { order, restock, .. } in
             page.iter().filter_map(|order| closable.remove(&order.key))
         {
-            for row in basket.missing {
+            for row in restock.missing {
                 let table = shop.stock[row.table].name.clone();
                 preview.missing_products.push(MissingProduct {
                     order: order.number.clone(),
@@ -126,16 +126,16 @@ pub(crate) async fn preview(
                     key: row.key,
                 });
             }
-            for (row, quantity) in &basket.returns {
+            for (row, quantity) in &restock.returns {
                 *totals.entry(row.clone()).or_default() += quantity;
             }
             preview.without_stock +=
-                usize::from(basket.returns.is_empty() && !shop.stock.is_empty());
+                usize::from(restock.returns.is_empty() && !shop.stock.is_empty());
             let placed_at = placed.get(&order.key).copied();
             preview.orders.push(DueOrder {
                 order,
                 placed_at,
-                stock: returned(shop, basket.returns),
+                stock: returned(shop, restock.returns),
             });
         }
     }
@@ -153,23 +153,23 @@ async fn with_real_rows(
     orders: Vec<Closable>,
     moment: &Moment,
 ) -> Result<HashMap<String, Closable>> {
-    let mut absent = HashMap::new();
-    for (table, rows) in sums(shop.stock.len(), orders.iter().map(|closable| &closable.basket))
+    let mut unlocked = HashMap::new();
+    for (table, rows) in sums(shop.stock.len(), orders.iter().map(|closable| &closable.restock))
         .into_iter()
         .enumerate()
     {
         let keys: Vec<_> = rows.iter().map(|(key, _)| key.as_str()).collect();
-        absent.extend(absences(connection, shop, table, &keys, moment).await?);
+        unlocked.extend(unlocked_rows(connection, shop, table, &keys, moment).await?);
     }
     let by_key = |mut closable: Closable| {
-        closable.leave_out(&absent);
+        closable.leave_out(&unlocked);
         (closable.order.key.clone(), closable)
     };
     Ok(orders.into_iter().map(by_key).collect())
 }
 
-fn returned(shop: &Shop, sums: Vec<(StockRow, Decimal)>) -> Vec<Returned> {
-    let describe = |(row, sum): (StockRow, _)| Returned {
+fn returned(shop: &Shop, sums: Vec<(StockRow, Decimal)>) -> Vec<ReturnedStock> {
+    let describe = |(row, sum): (StockRow, _)| ReturnedStock {
         table: shop.stock[row.table].name.clone(),
         key: row.key,
         quantity: json_number(sum),

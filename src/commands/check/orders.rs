@@ -10,7 +10,7 @@ use crate::commands::report::{Page, count};
 use crate::config::Config;
 use crate::db::{Connection, Result};
 use crate::duration;
-use crate::shop::{Facts, Moment, Shop};
+use crate::shop::{Moment, OrderFacts, Shop};
 use crate::sweep::preview::preview;
 use crate::sweep::{Scope, tally};
 
@@ -69,18 +69,20 @@ impl Findings {
             false => "correct shop.timezone, or shop.orders.placed_at_unit for an epoch",
         };
 
-        let oddities = shop.orders.oddities(reader, moment).await?;
-        if oddities.future > 0 {
-            let newest =
-                oddities.newest.map(|at| format!(", up to {}", page.when(at))).unwrap_or_default();
+        let date_anomalies = shop.orders.date_anomalies(reader, moment).await?;
+        if date_anomalies.future > 0 {
+            let newest = date_anomalies
+                .newest
+                .map(|at| format!(", up to {}", page.when(at)))
+                .unwrap_or_default();
             self.warn(
                 "dates",
                 format!(
                     "{} dated in the future{newest}, so the zone may be wrong; {fix}",
-                    count(oddities.future, "order")
+                    count(date_anomalies.future, "order")
                 ),
             );
-        } else if let Some(newest) = oddities.newest {
+        } else if let Some(newest) = date_anomalies.newest {
             self.ok(
                 "dates",
                 format!(
@@ -89,8 +91,8 @@ impl Findings {
                 ),
             );
         }
-        if oddities.undated > 0 {
-            let undated = count(oddities.undated, "unpaid order");
+        if date_anomalies.undated > 0 {
+            let undated = count(date_anomalies.undated, "unpaid order");
             self.warn("dates", format!("{undated} without a date (NULL or zero) will never close; date or close them in the shop"));
         }
         Ok(())
@@ -104,7 +106,7 @@ impl Findings {
         moment: &Moment,
     ) -> Result<()> {
         let (now, page) = (moment.now.to_utc(), Page::new(config.database.zone, moment.now));
-        let add = |total: &mut Due, facts: Facts| {
+        let add = |total: &mut Due, facts: OrderFacts| {
             total.due += 1;
             total.stale += u64::from(facts.due_at().is_some_and(|due_at| now - due_at > STALE));
             total.oldest = total.oldest.into_iter().chain(facts.placed_at).min();

@@ -69,9 +69,9 @@ impl Demo<'_> {
             let lock = if self.redis_url.is_some() { "a Redis lock" } else { "the database lock" };
             (self.say)(&format!("Started 3 replica processes, which contend for {lock}:"));
             let (killed, finished_by) = self.follow(&mut fleet).await?;
-            let books = shop::check(&mut connection).await?;
-            (self.say)(&books.verdict());
-            Ok(Summary { killed, finished_by, closed: books.closed, faults: books.faults })
+            let balance = shop::check(&mut connection).await?;
+            (self.say)(&balance.verdict());
+            Ok(Summary { killed, finished_by, closed: balance.closed, faults: balance.faults })
         };
         let summary = tokio::select! {
             summary = play => summary,

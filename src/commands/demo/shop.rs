@@ -12,7 +12,7 @@ const YOUNG: u64 = 50;
 const PRODUCTS: i64 = 12;
 const STOCK: i64 = 1000;
 
-pub(super) struct Books {
+pub(super) struct Balance {
     pub closed: u64,
     pub faults: Vec<String>,
 }
@@ -46,7 +46,7 @@ pub(super) async fn fill(database: &Database) -> Result<String> {
     ))
 }
 
-pub(super) async fn check(connection: &mut Connection) -> Result<Books> {
+pub(super) async fn check(connection: &mut Connection) -> Result<Balance> {
     let mut faults = Vec::new();
     for (status, expected) in [("closed", LAPSED), ("paid", PAID), ("unpaid", YOUNG)] {
         let found = sample::count(connection, status).await?;
@@ -56,10 +56,10 @@ pub(super) async fn check(connection: &mut Connection) -> Result<Books> {
     }
     let unbalanced = sample::unbalanced(connection, STOCK).await?;
     faults.extend(unbalanced.iter().map(|product| format!("the stock of {product} is wrong")));
-    Ok(Books { closed: sample::count(connection, "closed").await?, faults })
+    Ok(Balance { closed: sample::count(connection, "closed").await?, faults })
 }
 
-impl Books {
+impl Balance {
     pub fn verdict(&self) -> String {
         if !self.faults.is_empty() {
             return format!("Check FAILED: {}.", self.faults.join("; "));

@@ -27,10 +27,10 @@ pub(super) struct Items<'a> {
     pub order: &'a str,
     pub references: &'a str,
     pub quantity: &'a str,
-    pub stock: Vec<Stock<'a>>,
+    pub stock: Vec<StockGuess<'a>>,
 }
 
-pub(super) struct Stock<'a> {
+pub(super) struct StockGuess<'a> {
     pub table: &'a Table,
     pub key: &'a str,
     pub item: &'a str,
@@ -109,7 +109,12 @@ fn items<'a>(schema: &'a [Described], orders: &'a Table) -> Option<Items<'a>> {
                 .filter(|table| table.name != orders.name && table.name != lines.table.name);
             let stock = stock.filter_map(|table| {
                 let (item, key) = link(lines, table)?;
-                Some(Stock { table, key, item, column: &best(numbers(table), &STOCK_WORDS)?.name })
+                Some(StockGuess {
+                    table,
+                    key,
+                    item,
+                    column: &best(numbers(table), &STOCK_WORDS)?.name,
+                })
             });
             Some(Items { table: &lines.table, order, references, quantity, stock: stock.collect() })
         });

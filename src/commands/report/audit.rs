@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Report;
 use super::text::{self, Page, count};
 use crate::db::{Connection, Result};
-use crate::shop::{Shop, Standing};
+use crate::shop::{ChangeSinceClose, Shop};
 use crate::state::journal::{Closure, Journal};
 use crate::state::migrate;
 
@@ -24,7 +24,7 @@ pub(crate) struct Audit {
 
 #[derive(Serialize)]
 struct Finding {
-    state: Standing,
+    state: ChangeSinceClose,
     /// The order's latest.
     #[serde(flatten)]
     closure: Closure,
@@ -52,15 +52,15 @@ pub(crate) async fn gather(
             position = last.position();
             audit.checked += closures.len();
             let keys: Vec<_> = closures.iter().map(|closure| closure.order.key.as_str()).collect();
-            let standings = shop.orders.not_closed_among(connection, &keys, &moment).await?;
+            let changes = shop.orders.not_closed_among(connection, &keys, &moment).await?;
             for closure in closures {
                 let key = closure.order.key.clone();
                 let is_latest =
                     found.get(&key).is_none_or(|known| known.closure.closed_at < closure.closed_at);
-                let standing = standings
+                let change = changes
                     .get(&key)
                     .filter(|(order, _)| shop.orders.may_be_same(order, &closure.order));
-                if let Some(&(_, state)) = standing.filter(|_| is_latest) {
+                if let Some(&(_, state)) = change.filter(|_| is_latest) {
                     found.insert(key, Finding { state, closure });
                 }
             }
@@ -89,8 +89,8 @@ impl Report for Audit {
         ));
         let row = |Finding { state, closure }: &Finding| {
             let state = match state {
-                Standing::Reopened => "reopened: unpaid again",
-                Standing::Revived => "revived: paid late, or changed",
+                ChangeSinceClose::Reopened => "reopened: unpaid again",
+                ChangeSinceClose::Revived => "revived: paid late, or changed",
             };
             [
                 closure.order.number.clone(),

@@ -8,9 +8,9 @@ use super::text::{self, Page};
 use crate::db::{Connection, Result};
 use crate::duration;
 use crate::failure::Failure;
-use crate::shop::{Facts, Moment, Order, Shop, UnpaidTest};
+use crate::shop::{Moment, Order, OrderFacts, Shop, UnpaidTest};
 use crate::state::holds::{Hold, Holds, Reason};
-use crate::state::journal::{Closure, Journal, Returned};
+use crate::state::journal::{Closure, Journal, ReturnedStock};
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 use crate::sweep::preview::preview;
@@ -19,13 +19,13 @@ use crate::sweep::{Reopened, Scope, Settings};
 #[derive(Serialize)]
 pub(crate) struct Explanation {
     /// All that go by the number: usually one, and never none.
-    pub orders: Vec<Story>,
+    pub orders: Vec<ExplainedOrder>,
     paused: Option<Pause>,
     journal_hidden: bool,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Story {
+pub(crate) struct ExplainedOrder {
     #[serde(flatten)]
     pub order: Order,
     pub state: State,
@@ -35,7 +35,7 @@ pub(crate) struct Story {
     rule: Option<String>,
     limit: Option<String>,
     /// What closing it now would return.
-    stock: Vec<Returned>,
+    stock: Vec<ReturnedStock>,
     /// Why closing it now would fail.
     error: Option<String>,
     hold: Option<Hold>,
@@ -93,7 +93,9 @@ pub(crate) async fn gather(
     let mut explanation =
         Explanation { orders: Vec::new(), paused: None, journal_hidden: has_tables.is_none() };
     for facts in shop.orders.find(connection, number, &moment).await? {
-        explanation.orders.push(story(connection, shop, settings, journal, facts, &moment).await?);
+        explanation
+            .orders
+            .push(explain_order(connection, shop, settings, journal, facts, &moment).await?);
     }
     if let Some(journal) = journal {
         explanation.paused = pauses::current(connection, &shop.name, moment.now.to_utc()).await?;
@@ -102,7 +104,7 @@ pub(crate) async fn gather(
             let order = closures.first().map(|closure| closure.order.clone());
             explanation
                 .orders
-                .extend(order.map(|order| Story::new(order, State::Deleted, closures)));
+                .extend(order.map(|order| ExplainedOrder::new(order, State::Deleted, closures)));
         }
     }
     if explanation.orders.is_empty() {
@@ -115,14 +117,14 @@ pub(crate) async fn gather(
     Ok(explanation)
 }
 
-async fn story(
+async fn explain_order(
     connection: &mut Connection,
     shop: &Shop,
     settings: &Settings,
     journal: Option<Journal<'_>>,
-    facts: Facts,
+    facts: OrderFacts,
     moment: &Moment,
-) -> Result<Story> {
+) -> Result<ExplainedOrder> {
     let key = facts.order.key.as_str();
     let mut closures = match journal {
         Some(journal) => journal.of_orders(connection, &[key]).await?,
@@ -131,46 +133,48 @@ async fn story(
     closures.retain(|closure| shop.orders.may_be_same(&facts.order, &closure.order));
     let was_closed = !closures.is_empty();
     let state = match &facts {
-        Facts { is_unpaid: false, .. } if !was_closed => State::NotUnpaid,
-        Facts { is_unpaid: false, .. } => {
+        OrderFacts { is_unpaid: false, .. } if !was_closed => State::NotUnpaid,
+        OrderFacts { is_unpaid: false, .. } => {
             let is_revived = shop.orders.knows_closed()
                 && !shop.orders.not_closed_among(connection, &[key], moment).await?.is_empty();
             if is_revived { State::Revived } else { State::Closed }
         }
         _ if was_closed && settings.reopened == Reopened::Leave => State::Reopened,
-        Facts { is_due: true, .. } => State::Due,
-        Facts { placed_at: None, .. } => State::Undated,
-        Facts { is_ignored: true, .. } => State::Ignored,
-        Facts { limit: None, .. } => State::Never,
+        OrderFacts { is_due: true, .. } => State::Due,
+        OrderFacts { placed_at: None, .. } => State::Undated,
+        OrderFacts { is_ignored: true, .. } => State::Ignored,
+        OrderFacts { limit: None, .. } => State::Never,
         _ => State::NotDue,
     };
-    let mut story =
-        Story { placed_at: facts.placed_at, ..Story::new(facts.order.clone(), state, closures) };
+    let mut explained = ExplainedOrder {
+        placed_at: facts.placed_at,
+        ..ExplainedOrder::new(facts.order.clone(), state, closures)
+    };
     if matches!(state, State::Due | State::NotDue | State::Never) {
-        story.due_at = facts.due_at();
-        story.limit = Some(facts.limit.map_or("never".into(), duration::show));
-        story.rule = Some(facts.rule.clone());
+        explained.due_at = facts.due_at();
+        explained.limit = Some(facts.limit.map_or("never".into(), duration::show));
+        explained.rule = Some(facts.rule.clone());
     }
     if matches!(state, State::NotUnpaid | State::Revived) {
-        story.unpaid = Some(shop.orders.test_unpaid(connection, key, moment).await?);
+        explained.unpaid = Some(shop.orders.test_unpaid(connection, key, moment).await?);
     }
     if state == State::Due {
         let scope = Scope { only: Some(vec![facts.order.clone()]), ..Scope::default() };
         let preview = preview(connection, shop, settings, &scope, usize::MAX).await?;
-        story.stock = preview.stock.iter().cloned().collect();
-        story.error = preview.failures.iter().next().map(|failure| failure.error.clone());
+        explained.stock = preview.stock.iter().cloned().collect();
+        explained.error = preview.failures.iter().next().map(|failure| failure.error.clone());
         if journal.is_some() {
-            story.hold = Holds(&shop.name)
+            explained.hold = Holds(&shop.name)
                 .all(connection)
                 .await?
                 .remove(key)
                 .filter(|hold| hold.reason != Reason::Reopened);
         }
     }
-    Ok(story)
+    Ok(explained)
 }
 
-impl Story {
+impl ExplainedOrder {
     fn new(order: Order, state: State, closures: Vec<Closure>) -> Self {
         Self {
             order,
@@ -224,9 +228,13 @@ impl Story {
 
 impl Report for Explanation {
     fn write(&self, page: &mut Page) {
-        for story in &self.orders {
-            page.heading(format!("Order {} {}.", story.order.number, story.state.meaning()));
-            page.facts(story.facts(page));
+        for explained in &self.orders {
+            page.heading(format!(
+                "Order {} {}.",
+                explained.order.number,
+                explained.state.meaning()
+            ));
+            page.facts(explained.facts(page));
         }
         if let Some(pause) = &self.paused {
             page.heading(format!("Closing is paused {}", page.pause(pause)));

@@ -11,7 +11,7 @@ use super::history::write_runs;
 use super::text::{Page, count, rough};
 use crate::config::Config;
 use crate::db::{Connection, Result};
-use crate::shop::{Facts, Moment, Shop};
+use crate::shop::{Moment, OrderFacts, Shop};
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::Journal;
 use crate::state::migrate;
@@ -132,7 +132,7 @@ async fn backlog(
     moment: &Moment,
 ) -> Result<Backlog> {
     let now = moment.now.to_utc();
-    let add = |backlog: &mut Backlog, facts: Facts| {
+    let add = |backlog: &mut Backlog, facts: OrderFacts| {
         match holds.get(&facts.order.key).map(|hold| hold.reason) {
             Some(Reason::Reopened) => return backlog.reopened += 1,
             Some(Reason::Kept) => backlog.kept_by_gate += 1,

@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::db::Now;
 use crate::duration;
 use crate::escape::plain;
-use crate::state::journal::Returned;
+use crate::state::journal::ReturnedStock;
 use crate::state::pauses::Pause;
 use crate::zone::Zone;
 
@@ -118,7 +118,7 @@ pub(crate) fn count(number: impl Display, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
-pub(super) fn stock(returned: &[Returned]) -> String {
+pub(super) fn stock(returned: &[ReturnedStock]) -> String {
     let tables = returned.chunk_by(|a, b| a.table == b.table).map(|rows| {
         let each: Vec<_> =
             rows.iter().map(|row| format!("{} of #{}", row.quantity, row.key)).collect();

@@ -23,13 +23,13 @@ const SILENCE_LIMIT: u32 = 4;
 
 /// How a transaction behaves towards others' locks. All are READ COMMITTED.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Manner {
+pub(crate) enum TransactionKind {
     /// Waits for a second at most.
-    Guest,
-    /// As `Guest`, and no procedure can end it. The number tells it from other such transactions.
-    Sealed(u128),
+    ShortWait,
+    /// As `ShortWait`, and no procedure can end it. The number tells it from other such transactions.
+    Xa(u128),
     /// Waits its turn, as a checkout does.
-    Owner,
+    Ordinary,
 }
 
 /// What a locking read does about a row that someone else holds.
@@ -64,7 +64,7 @@ pub(crate) trait Transactions {
     fn unknown_zone_fix(&self) -> &'static str {
         "write a name that the server knows, or an offset such as \"+08:00\""
     }
-    fn begin(&self, manner: Manner) -> String;
+    fn begin(&self, kind: TransactionKind) -> String;
     fn refuse_to_wait(&self) -> &'static str;
     /// Whether a write after that gives up before it can become part of a deadlock.
     fn writes_can_refuse_to_wait(&self) -> bool {
@@ -86,17 +86,17 @@ pub(crate) trait Transactions {
         false
     }
     /// Not every user may run it, and not every version knows it.
-    fn allow_sealed_temporary_tables(&self) -> &'static str {
+    fn allow_temporary_tables_in_xa(&self) -> &'static str {
         ""
     }
     fn check_deferred(&self) -> &'static str {
         ""
     }
-    fn commit(&self, _manner: Manner) -> String {
+    fn commit(&self, _manner: TransactionKind) -> String {
         "COMMIT".into()
     }
     /// Its last row, if it gives one, is a warning.
-    fn rollback(&self, _manner: Manner) -> String {
+    fn rollback(&self, _manner: TransactionKind) -> String {
         "ROLLBACK".into()
     }
     /// Ends a locking SELECT.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use chrono::FixedOffset;
 
 use super::{
-    Catalog, Expressions, IfBusy, Manner, SILENCE_LIMIT, Transactions, Values, value_column,
+    Catalog, Expressions, IfBusy, SILENCE_LIMIT, TransactionKind, Transactions, Values,
+    value_column,
 };
 use crate::db::catalog::{ColumnType, Kind, TableName};
 use crate::db::database::Database;
@@ -84,14 +85,14 @@ impl Transactions for Postgres {
         }
     }
 
-    fn begin(&self, manner: Manner) -> String {
-        match manner {
+    fn begin(&self, kind: TransactionKind) -> String {
+        match kind {
             // A batch finds every row by its key, whatever stale statistics suggest.
-            Manner::Guest | Manner::Sealed(_) => format!(
+            TransactionKind::ShortWait | TransactionKind::Xa(_) => format!(
                 "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_LIMIT}s'; \
                  SET LOCAL lock_timeout = '1s'; SET LOCAL enable_seqscan = off"
             ),
-            Manner::Owner => "BEGIN".into(),
+            TransactionKind::Ordinary => "BEGIN".into(),
         }
     }
 

@@ -2,7 +2,9 @@
 
 use chrono::FixedOffset;
 
-use super::{Catalog, Expressions, IfBusy, Manner, Transactions, Values, json_rows, value_column};
+use super::{
+    Catalog, Expressions, IfBusy, TransactionKind, Transactions, Values, json_rows, value_column,
+};
 use crate::db::catalog::{ColumnType, Kind, TableName};
 use crate::db::database::Database;
 use crate::db::row::Row;
@@ -25,7 +27,7 @@ impl Transactions for Sqlite {
     }
 
     /// A deferred transaction would fail, and not wait, when it came to write.
-    fn begin(&self, _: Manner) -> String {
+    fn begin(&self, _: TransactionKind) -> String {
         "BEGIN IMMEDIATE".into()
     }
 

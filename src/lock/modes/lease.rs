@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Mutex;
 
 use crate::db::{self, Connection, Database, ErrorKind};
-use crate::lock::backend::{Answer, Ask, Backend, Claim, Error, Holder};
+use crate::lock::backend::{Backend, Claim, Error, Holder, Request, Response};
 use crate::state::lease;
 
 /// The column's width, with room to spare.
@@ -19,43 +19,58 @@ impl Lease {
         Self { connection: Mutex::new(Connection::new(database)) }
     }
 
-    async fn run(&self, ask: Ask, Claim { key, token, ttl }: &Claim) -> db::Result<Answer> {
+    async fn run(
+        &self,
+        request: Request,
+        Claim { key, token, ttl }: &Claim,
+    ) -> db::Result<Response> {
         let connection = &mut *self.connection.lock().await;
-        let mut answer = Answer::default();
-        match ask {
-            Ask::Extend { .. } => {
-                answer.is_granted = lease::extend(connection, key, token, *ttl).await?
+        let mut response = Response::default();
+        match request {
+            Request::Extend { .. } => {
+                response.is_granted = lease::extend(connection, key, token, *ttl).await?
             }
-            Ask::Release => answer.is_granted = lease::release(connection, key, token).await?,
+            Request::Release => {
+                response.is_granted = lease::release(connection, key, token).await?
+            }
             // Reading first keeps those who stand by from writing.
-            Ask::Acquire | Ask::Inspect | Ask::Probe => match lease::read(connection, key).await? {
-                Some(lease::Lease { token: owner, remaining: remaining @ Some(_) }) => {
-                    answer.holder = Some(Holder { owner, remaining, advice: None });
+            Request::Acquire | Request::Inspect | Request::Probe => {
+                match lease::read(connection, key).await? {
+                    Some(lease::Lease { token: owner, remaining: remaining @ Some(_) }) => {
+                        response.holder = Some(Holder { owner, remaining, advice: None });
+                    }
+                    _ if request != Request::Acquire => {}
+                    Some(expired) => {
+                        response.is_granted =
+                            lease::take_expired(connection, key, token, *ttl).await?;
+                        response.recovered = Some(expired.token);
+                    }
+                    None => {
+                        response.is_granted = lease::create(connection, key, token, *ttl).await?
+                    }
                 }
-                _ if ask != Ask::Acquire => {}
-                Some(expired) => {
-                    answer.is_granted = lease::take_expired(connection, key, token, *ttl).await?;
-                    answer.recovered = Some(expired.token);
-                }
-                None => answer.is_granted = lease::create(connection, key, token, *ttl).await?,
-            },
+            }
         }
-        Ok(answer)
+        Ok(response)
     }
 }
 
 impl Backend for Lease {
-    fn ask<'a>(&'a self, ask: Ask, claim: &'a Claim) -> BoxFuture<'a, Result<Answer, Error>> {
+    fn send<'a>(
+        &'a self,
+        request: Request,
+        claim: &'a Claim,
+    ) -> BoxFuture<'a, Result<Response, Error>> {
         Box::pin(async move {
             if claim.key.len() > LONGEST_KEY {
                 return Err(Error::new(format!("the key is longer than {LONGEST_KEY} bytes")));
             }
-            match self.run(ask, claim).await {
+            match self.run(request, claim).await {
                 // MySQL lets rivals for a row that was just deleted deadlock: one of them has it.
-                Err(error) if ask == Ask::Acquire && error.kind == ErrorKind::Contended => {
-                    Ok(Answer::default())
+                Err(error) if request == Request::Acquire && error.kind == ErrorKind::Contended => {
+                    Ok(Response::default())
                 }
-                answer => answer.map_err(Error::new),
+                response => response.map_err(Error::new),
             }
         })
     }

@@ -10,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout_at};
 
 use super::scripted::Scripted;
-use crate::lock::backend::{Answer, Ask, Backend, Claim, Error};
+use crate::lock::backend::{Backend, Claim, Error, Request, Response};
 use crate::lock::redis::Redis;
 
 /// How long the other nodes get once a majority has answered. Counting from then suits a slow
@@ -24,7 +24,7 @@ pub(in crate::lock) struct Redlock {
 #[derive(Default)]
 struct Votes {
     granted: usize,
-    refusals: Vec<Answer>,
+    refusals: Vec<Response>,
     errors: Vec<String>,
 }
 
@@ -50,21 +50,21 @@ impl Redlock {
     }
 
     /// Each request is a task, so one that is not waited for still arrives.
-    async fn poll(&self, ask: Ask, claim: &Claim) -> Votes {
-        let request = |node: &Arc<Scripted>| {
+    async fn poll(&self, request: Request, claim: &Claim) -> Votes {
+        let send_to = |node: &Arc<Scripted>| {
             let (node, claim) = (node.clone(), claim.clone());
-            tokio::spawn(async move { node.ask(ask, &claim).await })
+            tokio::spawn(async move { node.send(request, &claim).await })
         };
-        let mut pending: FuturesUnordered<_> = self.nodes.iter().map(request).collect();
+        let mut pending: FuturesUnordered<_> = self.nodes.iter().map(send_to).collect();
         let (mut votes, mut deadline) = (Votes::default(), None);
-        while ask == Ask::Release || votes.granted < self.majority() {
+        while request == Request::Release || votes.granted < self.majority() {
             let next = match deadline {
                 Some(deadline) => timeout_at(deadline, pending.next()).await.ok().flatten(),
                 None => pending.next().await,
             };
             match next.map(|joined| joined.map_err(Error::new)?) {
-                Some(Ok(answer)) if answer.is_granted => votes.granted += 1,
-                Some(Ok(answer)) => votes.refusals.push(answer),
+                Some(Ok(response)) if response.is_granted => votes.granted += 1,
+                Some(Ok(response)) => votes.refusals.push(response),
                 Some(Err(error)) => votes.errors.push(error.to_string()),
                 None => break,
             }
@@ -75,16 +75,16 @@ impl Redlock {
         votes
     }
 
-    async fn decide(&self, ask: Ask, claim: &Claim) -> Result<Answer, Error> {
-        let Votes { granted, refusals, errors } = self.poll(ask, claim).await;
+    async fn decide(&self, request: Request, claim: &Claim) -> Result<Response, Error> {
+        let Votes { granted, refusals, errors } = self.poll(request, claim).await;
         let (nodes, answered) = (self.nodes.len(), granted + refusals.len());
         if granted >= self.majority() {
-            return Ok(Answer { is_granted: true, ..Answer::default() });
+            return Ok(Response { is_granted: true, ..Response::default() });
         }
         // A holder has lost only once the silent nodes could no longer make up its majority.
-        let is_decided = match ask {
-            Ask::Extend { .. } | Ask::Release => nodes - refusals.len() < self.majority(),
-            Ask::Acquire | Ask::Inspect | Ask::Probe => answered >= self.majority(),
+        let is_decided = match request {
+            Request::Extend { .. } | Request::Release => nodes - refusals.len() < self.majority(),
+            Request::Acquire | Request::Inspect | Request::Probe => answered >= self.majority(),
         };
         if !is_decided {
             let causes = errors.join("; ");
@@ -92,19 +92,23 @@ impl Redlock {
                 "no majority: {answered} of {nodes} nodes answered; {causes}"
             )));
         }
-        if ask == Ask::Acquire {
-            self.poll(Ask::Release, claim).await;
+        if request == Request::Acquire {
+            self.poll(Request::Release, claim).await;
         }
-        let warning = refusals.iter().find_map(|answer| answer.warning.clone());
-        let holders: Vec<_> = refusals.into_iter().filter_map(|answer| answer.holder).collect();
+        let warning = refusals.iter().find_map(|response| response.warning.clone());
+        let holders: Vec<_> = refusals.into_iter().filter_map(|response| response.holder).collect();
         let share = |owner: &str| holders.iter().filter(|holder| holder.owner == owner).count();
         let holder = holders.iter().max_by_key(|holder| share(&holder.owner)).cloned();
-        Ok(Answer { holder, warning, ..Answer::default() })
+        Ok(Response { holder, warning, ..Response::default() })
     }
 }
 
 impl Backend for Redlock {
-    fn ask<'a>(&'a self, ask: Ask, claim: &'a Claim) -> BoxFuture<'a, Result<Answer, Error>> {
-        Box::pin(self.decide(ask, claim))
+    fn send<'a>(
+        &'a self,
+        request: Request,
+        claim: &'a Claim,
+    ) -> BoxFuture<'a, Result<Response, Error>> {
+        Box::pin(self.decide(request, claim))
     }
 }

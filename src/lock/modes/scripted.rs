@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use crate::lock::backend::{Answer, Ask, Backend, Claim, Error, Holder, Mode};
-use crate::lock::redis::{Link, Redis};
+use crate::lock::backend::{Backend, Claim, Error, Holder, Mode, Request, Response};
+use crate::lock::redis::{Redis, RedisConnection};
 
 macro_rules! script {
     ($file:literal) => {
@@ -14,66 +14,79 @@ macro_rules! script {
 }
 
 pub(in crate::lock) struct Scripted {
-    link: Link,
+    connection: RedisConnection,
     mode: Mode,
     script: &'static str,
 }
 
 impl Scripted {
     pub fn set_nx_px(redis: Redis) -> Self {
-        Self { link: Link::new(redis), mode: Mode::SetNxPx, script: script!("set_nx_px.lua") }
+        Self {
+            connection: RedisConnection::new(redis),
+            mode: Mode::SetNxPx,
+            script: script!("set_nx_px.lua"),
+        }
     }
 
     pub fn setnx_getset(redis: Redis) -> Self {
         Self {
-            link: Link::new(redis),
+            connection: RedisConnection::new(redis),
             mode: Mode::SetnxGetset,
             script: script!("setnx_getset.lua"),
         }
     }
 
     pub fn redisson(redis: Redis) -> Self {
-        Self { link: Link::new(redis), mode: Mode::Redisson, script: script!("redisson.lua") }
+        Self {
+            connection: RedisConnection::new(redis),
+            mode: Mode::Redisson,
+            script: script!("redisson.lua"),
+        }
     }
 
-    async fn run(&self, ask: Ask, Claim { key, token, ttl }: &Claim) -> Result<Answer, Error> {
-        let key_format = self.link.key_format();
+    async fn run(
+        &self,
+        request: Request,
+        Claim { key, token, ttl }: &Claim,
+    ) -> Result<Response, Error> {
+        let key_format = self.connection.key_format();
         let mut keys = vec![key_format.encode(key)];
         if self.mode == Mode::SetnxGetset {
             keys.push(companion(&keys[0]));
         }
-        let (verb, holds) = match ask {
-            Ask::Acquire => ("acquire", 1),
-            Ask::Extend { holds } => ("extend", holds),
-            Ask::Release => ("release", 0),
-            Ask::Inspect => ("inspect", 0),
-            Ask::Probe => ("probe", 0),
+        let (verb, guards) = match request {
+            Request::Acquire => ("acquire", 1),
+            Request::Extend { guards } => ("extend", guards),
+            Request::Release => ("release", 0),
+            Request::Inspect => ("inspect", 0),
+            Request::Probe => ("probe", 0),
         };
         // Sent whole each time: it is short, and a restarted or promoted server has it at once.
         let mut command = redis::cmd("EVAL");
         command.arg(self.script).arg(keys.len()).arg(keys).arg(verb).arg(token);
-        command.arg(ttl.as_millis().to_string()).arg(holds).arg(key_format.name());
+        command.arg(ttl.as_millis().to_string()).arg(guards).arg(key_format.name());
 
         let (is_granted, value, format, millis): (bool, Vec<u8>, String, i64) =
-            self.link.query(&command).await?;
+            self.connection.query(&command).await?;
         let value = String::from_utf8_lossy(&value).into_owned();
-        if is_granted && ask == Ask::Release && self.mode == Mode::Redisson {
+        if is_granted && request == Request::Release && self.mode == Mode::Redisson {
             self.wake_redisson(key).await;
         }
         if is_granted {
             let recovered = Some(value).filter(|value| !value.is_empty());
-            return Ok(Answer { is_granted, recovered, ..Answer::default() });
+            return Ok(Response { is_granted, recovered, ..Response::default() });
         }
         let remaining = millis.try_into().ok().map(Duration::from_millis);
         let holder = || Holder { owner: value, remaining, advice: self.advice(&format, remaining) };
-        let warning = if ask == Ask::Probe { self.look_for_other_format(key).await } else { None };
-        Ok(Answer { holder: (format != "none").then(holder), warning, ..Answer::default() })
+        let warning =
+            if request == Request::Probe { self.look_for_other_format(key).await } else { None };
+        Ok(Response { holder: (format != "none").then(holder), warning, ..Response::default() })
     }
 
     async fn look_for_other_format(&self, key: &str) -> Option<String> {
-        let other = self.link.key_format().other();
+        let other = self.connection.key_format().other();
         let kind: String =
-            self.link.query_if_allowed(redis::cmd("TYPE").arg(other.encode(key))).await?;
+            self.connection.query_if_allowed(redis::cmd("TYPE").arg(other.encode(key))).await?;
         (kind != "none").then(|| {
             format!(
                 "another job holds this key under a name in another format, so the two do not \
@@ -87,9 +100,11 @@ impl Scripted {
     /// waiters wake when the TTL would have ended.
     async fn wake_redisson(&self, key: &str) {
         let name = if key.contains('{') { key.into() } else { format!("{{{key}}}") };
-        for verb in ["PUBLISH"].into_iter().chain(self.link.is_cluster().then_some("SPUBLISH")) {
+        for verb in
+            ["PUBLISH"].into_iter().chain(self.connection.is_cluster().then_some("SPUBLISH"))
+        {
             let channel = format!("redisson_lock__channel:{name}");
-            self.link.query_if_allowed::<()>(redis::cmd(verb).arg(channel).arg(0)).await;
+            self.connection.query_if_allowed::<()>(redis::cmd(verb).arg(channel).arg(0)).await;
         }
     }
 
@@ -108,8 +123,12 @@ impl Scripted {
 }
 
 impl Backend for Scripted {
-    fn ask<'a>(&'a self, ask: Ask, claim: &'a Claim) -> BoxFuture<'a, Result<Answer, Error>> {
-        Box::pin(self.run(ask, claim))
+    fn send<'a>(
+        &'a self,
+        request: Request,
+        claim: &'a Claim,
+    ) -> BoxFuture<'a, Result<Response, Error>> {
+        Box::pin(self.run(request, claim))
     }
 }
 

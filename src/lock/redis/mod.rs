@@ -1,7 +1,7 @@
 //! Where Redis is: one server, the master that Sentinels name, or a Cluster.
 
+mod connection;
 mod key_format;
-mod link;
 mod sentinel;
 
 use std::fmt;
@@ -15,8 +15,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 
+pub(super) use self::connection::RedisConnection;
 pub(crate) use self::key_format::KeyFormat;
-pub(super) use self::link::Link;
 use super::backend::Error;
 use crate::secret::parse_url;
 

@@ -5,7 +5,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{ConnectionAddr, ConnectionInfo, ErrorKind, RedisConnectionInfo, RedisResult, Value};
 
 use super::Redis;
-use super::link::connect;
+use super::connection::connect;
 
 pub(super) async fn connect_to_master(
     redis: &Redis,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use chrono::FixedOffset;
 
-use super::{IfBusy, Manner, SILENCE_LIMIT, Transactions};
+use super::{IfBusy, SILENCE_LIMIT, TransactionKind, Transactions};
 use crate::db::database::Database;
 use crate::db::sql::{Sql, sql};
 use crate::zone::Zone;
@@ -91,18 +91,18 @@ impl Transactions for MySql {
     }
 
     /// In an XA transaction, any statement that would commit or roll back is an error.
-    fn begin(&self, manner: Manner) -> String {
+    fn begin(&self, kind: TransactionKind) -> String {
         let waits = format!(
             "SET wait_timeout = {SILENCE_LIMIT}, innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
         );
-        match manner {
-            Manner::Guest => format!("{waits}; START TRANSACTION"),
-            Manner::Sealed(id) => format!("{waits}; XA START 'lapsed-{id}'"),
-            Manner::Owner => "START TRANSACTION".into(),
+        match kind {
+            TransactionKind::ShortWait => format!("{waits}; START TRANSACTION"),
+            TransactionKind::Xa(id) => format!("{waits}; XA START 'lapsed-{id}'"),
+            TransactionKind::Ordinary => "START TRANSACTION".into(),
         }
     }
 
-    fn allow_sealed_temporary_tables(&self) -> &'static str {
+    fn allow_temporary_tables_in_xa(&self) -> &'static str {
         if self.is_mariadb { "" } else { "SET xa_detach_on_prepare = OFF" }
     }
 
@@ -145,18 +145,18 @@ impl Transactions for MySql {
     }
 
     /// In one phase, so that no crash can leave it prepared.
-    fn commit(&self, manner: Manner) -> String {
-        match manner {
-            Manner::Sealed(id) => {
+    fn commit(&self, kind: TransactionKind) -> String {
+        match kind {
+            TransactionKind::Xa(id) => {
                 format!("XA END 'lapsed-{id}'; XA COMMIT 'lapsed-{id}' ONE PHASE; {USUAL_WAITS}")
             }
             _ => format!("COMMIT; {USUAL_WAITS}"),
         }
     }
 
-    fn rollback(&self, manner: Manner) -> String {
-        let rollback = match manner {
-            Manner::Sealed(id) => format!("XA END 'lapsed-{id}'; XA ROLLBACK 'lapsed-{id}'"),
+    fn rollback(&self, kind: TransactionKind) -> String {
+        let rollback = match kind {
+            TransactionKind::Xa(id) => format!("XA END 'lapsed-{id}'; XA ROLLBACK 'lapsed-{id}'"),
             _ => "ROLLBACK".into(),
         };
         format!("{rollback}; SHOW WARNINGS; {USUAL_WAITS}")

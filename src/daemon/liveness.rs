@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-pub(super) struct Pulse {
+pub(super) struct Liveness {
     born: Instant,
     /// The longest that one step may take.
     allowance: Duration,
@@ -12,11 +12,11 @@ pub(super) struct Pulse {
     due: AtomicU64,
 }
 
-impl Pulse {
+impl Liveness {
     pub fn new(allowance: Duration) -> Self {
-        let pulse = Self { born: Instant::now(), allowance, due: AtomicU64::new(0) };
-        pulse.beat();
-        pulse
+        let liveness = Self { born: Instant::now(), allowance, due: AtomicU64::new(0) };
+        liveness.beat();
+        liveness
     }
 
     pub fn beat(&self) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use rust_decimal::Decimal;
 
-use crate::shop::Line;
+use crate::shop::OrderLine;
 
 /// Keeps every sum far from overflow.
 const LARGEST_QUANTITY: i64 = 1_000_000_000_000_000_000;
@@ -35,7 +35,7 @@ fn compare_keys(a: &str, b: &str) -> Ordering {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Basket {
+pub(super) struct Restock {
     /// Each row once, in order, with a quantity above zero.
     pub returns: Vec<(StockRow, Decimal)>,
     /// Products that no longer exist.
@@ -46,19 +46,19 @@ pub(super) struct Basket {
 pub(super) type Sums = Vec<(String, Decimal)>;
 
 /// One for each of `count` orders; or why that order's lines make no sense.
-pub(super) fn baskets(count: usize, lines: Vec<Line>) -> Vec<Result<Basket, String>> {
-    let mut baskets = vec![Ok(Basket::default()); count];
-    for Line { order, stock: table, row, quantity } in lines {
-        let Some(slot) = baskets.get_mut(order) else { continue };
-        let Ok(basket) = slot else { continue };
+pub(super) fn restocks(count: usize, lines: Vec<OrderLine>) -> Vec<Result<Restock, String>> {
+    let mut restocks = vec![Ok(Restock::default()); count];
+    for OrderLine { order, stock: table, row, quantity } in lines {
+        let Some(slot) = restocks.get_mut(order) else { continue };
+        let Ok(restock) = slot else { continue };
         match (read_quantity(quantity.as_deref()), row) {
             (Err(problem), _) => *slot = Err(problem),
             (Ok(quantity), _) if quantity.is_zero() => {}
-            (Ok(quantity), Ok(key)) => basket.returns.push((StockRow { table, key }, quantity)),
-            (Ok(_), Err(key)) => basket.missing.push(StockRow { table, key }),
+            (Ok(quantity), Ok(key)) => restock.returns.push((StockRow { table, key }, quantity)),
+            (Ok(_), Err(key)) => restock.missing.push(StockRow { table, key }),
         }
     }
-    for Basket { returns, missing } in baskets.iter_mut().flatten() {
+    for Restock { returns, missing } in restocks.iter_mut().flatten() {
         returns.sort_unstable();
         returns.dedup_by(|(row, quantity), (kept, sum)| {
             if row == kept {
@@ -69,7 +69,7 @@ pub(super) fn baskets(count: usize, lines: Vec<Line>) -> Vec<Result<Basket, Stri
         missing.sort_unstable();
         missing.dedup();
     }
-    baskets
+    restocks
 }
 
 fn read_quantity(text: Option<&str>) -> Result<Decimal, String> {
@@ -86,9 +86,9 @@ fn read_quantity(text: Option<&str>) -> Result<Decimal, String> {
 }
 
 /// One for each of `tables` stock tables.
-pub(super) fn sums<'a>(tables: usize, baskets: impl Iterator<Item = &'a Basket>) -> Vec<Sums> {
+pub(super) fn sums<'a>(tables: usize, restocks: impl Iterator<Item = &'a Restock>) -> Vec<Sums> {
     let mut sums = vec![HashMap::<_, Decimal>::new(); tables];
-    for (row, quantity) in baskets.flat_map(|basket| &basket.returns) {
+    for (row, quantity) in restocks.flat_map(|restock| &restock.returns) {
         if let Some(table) = sums.get_mut(row.table) {
             *table.entry(row.key.as_str()).or_default() += quantity;
         }
@@ -115,19 +115,19 @@ mod tests {
 
     use super::*;
 
-    fn line(order: usize, stock: usize, key: &str, quantity: &str) -> Line {
-        Line { order, stock, row: Ok(key.into()), quantity: Some(quantity.into()) }
+    fn line(order: usize, stock: usize, key: &str, quantity: &str) -> OrderLine {
+        OrderLine { order, stock, row: Ok(key.into()), quantity: Some(quantity.into()) }
     }
 
     #[test]
     fn a_bad_quantity_fails_its_own_order_alone() {
         for bad in ["-1", "two", "", "NaN", "1e30"] {
-            let baskets = baskets(
+            let restocks = restocks(
                 2,
                 vec![line(0, 0, "A", bad), line(0, 0, "A", "1"), line(1, 0, "A", "1.5e0")],
             );
-            assert!(baskets[0].is_err(), "{bad}");
-            assert_eq!(sums(1, baskets.iter().flatten()), [[("A".into(), Decimal::new(15, 1))]]);
+            assert!(restocks[0].is_err(), "{bad}");
+            assert_eq!(sums(1, restocks.iter().flatten()), [[("A".into(), Decimal::new(15, 1))]]);
         }
     }
 
@@ -141,8 +141,8 @@ mod tests {
             let lines = drawn.iter().map(|(order, table, key, thousandths)| {
                 line(*order, *table, &key.to_string(), &format!("{}.{:03}", thousandths / 1000, thousandths % 1000))
             });
-            let baskets = baskets(5, lines.collect());
-            let sums = sums(2, baskets.iter().flatten());
+            let restocks = restocks(5, lines.collect());
+            let sums = sums(2, restocks.iter().flatten());
             for (table, key) in (0..2).flat_map(|table| (0..4).map(move |key| (table, key))) {
                 let expected: i64 = drawn.iter().filter(|l| (l.1, l.2) == (table, key)).map(|l| l.3).sum();
                 let found: Vec<_> = sums[table].iter().filter(|s| s.0 == key.to_string()).map(|s| s.1).collect();

@@ -5,22 +5,22 @@ use chrono::{DateTime, Utc};
 use tracing::info;
 
 use crate::db::{Connection, Result};
-use crate::state::journal::{Journal, Stamp};
+use crate::state::journal::{BatchStamp, Journal};
 
-pub(crate) struct Doubt {
+pub(crate) struct UnconfirmedCommit {
     closed_at: DateTime<Utc>,
     replica: String,
     keys: Vec<String>,
 }
 
-impl Doubt {
-    pub(super) fn new(stamp: &Stamp<'_>, keys: &[&str]) -> Self {
+impl UnconfirmedCommit {
+    pub(super) fn new(stamp: &BatchStamp<'_>, keys: &[&str]) -> Self {
         let keys = keys.iter().map(|&key| key.into()).collect();
         Self { closed_at: stamp.closed_at, replica: stamp.replica.into(), keys }
     }
 
     /// Logs the orders that did close, and gives their number.
-    pub async fn settle(&self, connection: &mut Connection, table: &str) -> Result<u64> {
+    pub async fn resolve(&self, connection: &mut Connection, table: &str) -> Result<u64> {
         let keys: Vec<_> = self.keys.iter().map(String::as_str).collect();
         let mut closures = Journal(table).of_orders(connection, &keys).await?;
         closures.retain(|closure| {

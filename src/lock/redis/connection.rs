@@ -19,19 +19,19 @@ const DEADLINE: Duration = Duration::from_millis(1500);
 const NODE_DEADLINE: Duration = Duration::from_millis(600);
 
 #[derive(Clone)]
-enum Connection {
+enum Transport {
     Single(MultiplexedConnection),
     Cluster(ClusterConnection),
 }
 
-pub(in crate::lock) struct Link {
+pub(in crate::lock) struct RedisConnection {
     redis: Redis,
     /// Held while connecting, so that requests keep their order.
     connecting: Mutex<()>,
-    open: std::sync::Mutex<Option<Connection>>,
+    open: std::sync::Mutex<Option<Transport>>,
 }
 
-impl Link {
+impl RedisConnection {
     pub fn new(redis: Redis) -> Self {
         Self { redis, connecting: Mutex::default(), open: std::sync::Mutex::default() }
     }
@@ -84,12 +84,12 @@ impl Link {
 
     async fn send<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
         match self.connection().await? {
-            Connection::Single(mut connection) => command.query_async(&mut connection).await,
-            Connection::Cluster(mut connection) => command.query_async(&mut connection).await,
+            Transport::Single(mut connection) => command.query_async(&mut connection).await,
+            Transport::Cluster(mut connection) => command.query_async(&mut connection).await,
         }
     }
 
-    async fn connection(&self) -> RedisResult<Connection> {
+    async fn connection(&self) -> RedisResult<Transport> {
         let _turn = self.connecting.lock().await;
         if let Some(connection) = self.current() {
             return Ok(connection);
@@ -97,22 +97,22 @@ impl Link {
         let redis = &self.redis;
         let connection = match &redis.topology {
             Topology::Single => {
-                Connection::Single(connect(redis, redis.logged_in(&redis.nodes[0])).await?)
+                Transport::Single(connect(redis, redis.logged_in(&redis.nodes[0])).await?)
             }
             Topology::Sentinel { master } => {
-                Connection::Single(sentinel::connect_to_master(redis, master).await?)
+                Transport::Single(sentinel::connect_to_master(redis, master).await?)
             }
-            Topology::Cluster => Connection::Cluster(connect_to_cluster(redis).await?),
+            Topology::Cluster => Transport::Cluster(connect_to_cluster(redis).await?),
         };
         self.replace(Some(connection.clone()));
         Ok(connection)
     }
 
-    fn current(&self) -> Option<Connection> {
+    fn current(&self) -> Option<Transport> {
         self.open.lock().ok()?.clone()
     }
 
-    fn replace(&self, connection: Option<Connection>) {
+    fn replace(&self, connection: Option<Transport>) {
         if let Ok(mut open) = self.open.lock() {
             *open = connection;
         }

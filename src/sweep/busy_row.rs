@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::basket::StockRow;
 use super::batch::Blocker;
-use crate::db::{Connection, Manner, Result};
-use crate::shop::{Moment, Queued, Rows, Shop};
+use super::restock::StockRow;
+use crate::db::{Connection, Result, TransactionKind};
+use crate::shop::{LockableRows, Moment, Queued, Shop};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// The limit where others wait behind the batch who could otherwise go on.
@@ -15,13 +15,13 @@ const WAIT_HOLDING_ORDERS: Duration = Duration::from_millis(500);
 /// A row that is not free once in this time is handed from checkout to checkout.
 const POLLING: Duration = Duration::from_millis(20);
 
-pub(super) struct Lead<'a> {
-    rows: Rows<'a>,
+pub(super) struct BusyRow<'a> {
+    rows: LockableRows<'a>,
     key: &'a str,
     limit: Duration,
 }
 
-impl<'a> Lead<'a> {
+impl<'a> BusyRow<'a> {
     /// This comes before the batch's transaction. A row that only the server can name is no lead.
     pub async fn look_at(
         connection: &mut Connection,
@@ -49,7 +49,7 @@ impl<'a> Lead<'a> {
     /// Queues in a transaction of its own, and lets the row go again. A batch that would wait with
     /// its orders closed does this first, since a long transaction may yet want one of those.
     pub async fn await_turnover(&self, connection: &mut Connection) -> Result<Queued> {
-        connection.begin(Manner::Guest).await?;
+        connection.begin(TransactionKind::ShortWait).await?;
         let queued = self.queue(connection).await;
         connection.rollback().await;
         queued
