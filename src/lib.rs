@@ -20,6 +20,7 @@ mod job;
 pub mod lock;
 mod logging;
 mod notify;
+mod order;
 mod schedule;
 mod secret;
 mod shop;

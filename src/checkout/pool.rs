@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::select_all;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::db::{Connection, Database, Syntax};
+use crate::db::{Connection, Database};
 
 const SIZE: usize = 8;
 
@@ -18,7 +18,7 @@ pub(super) struct Loan<'a>(MutexGuard<'a, Connection>);
 impl Pool {
     pub fn new(database: &Database) -> Self {
         // SQLite has one writer, and the others would poll for their turn.
-        let size = if database.syntax() == Syntax::Sqlite { 1 } else { SIZE };
+        let size = if database.capabilities().has_row_locks { SIZE } else { 1 };
         Self((0..size).map(|_| Mutex::new(Connection::new(database))).collect())
     }
 

@@ -48,7 +48,7 @@ pub(super) async fn answer(
     output: &Output,
 ) -> Ended {
     let shop = Shop::attach(connection, &config.mapping, Access::Read).await?;
-    let (zone, now) = (config.database.zone, connection.now().await?);
+    let (zone, now) = (config.database.settings.zone, connection.now().await?);
     let page = Page::new(zone, now);
     let instant = |when: &Option<When>, otherwise| {
         when.and_then(|when| when.instant(zone, now)).unwrap_or(otherwise)

@@ -69,7 +69,7 @@ pub(super) async fn pause(
     pauses::begin(connection, &table, &pause).await?;
     let text = format!(
         "Closing is paused on all replicas {}",
-        Page::new(config.database.zone, now).pause(&pause)
+        Page::new(config.database.settings.zone, now).pause(&pause)
     );
     output.result(&json!({ "paused": pause }), &plain(&text)).map(|()| Exit::Done)
 }

@@ -50,7 +50,7 @@ pub(super) async fn run(
     let scope = scope(connection, &shop, config, args).await?;
     let now = connection.now().await?;
     if let Some(pause) = pauses::current(connection, &shop.name, now.to_utc()).await? {
-        let pause = Page::new(config.database.zone, now).pause(&pause);
+        let pause = Page::new(config.database.settings.zone, now).pause(&pause);
         return Err(Failure::new(Exit::TryLater, format!("closing is paused {pause}")));
     }
     let signal = stop_signal()?;

@@ -64,9 +64,9 @@ impl Config {
         let log = root.child("log", &["format", "level"])?;
 
         let mut database = database(&root, &files)?;
-        database.zone = shop.parsed("timezone", str::parse)?;
+        database.settings.zone = shop.parsed("timezone", str::parse)?;
         let mapping = shop::read(&shop, &close, &database, layers.is_sample)?;
-        database.keeps_server_zone = mapping.orders.placed_at_is_wall_time == Some(true);
+        database.settings.keeps_server_zone = mapping.orders.placed_at_is_wall_time == Some(true);
         let lock = lock::read(&root, &files, &database)?;
         let formats = [("auto", Format::Auto), ("json", Format::Json), ("text", Format::Text)];
         let levels = [
@@ -118,7 +118,7 @@ fn database(root: &Section<'_>, files: &Files) -> Result<Database> {
         location.set_password(&password).map_err(|problem| Failure::config(key, problem))?;
     }
     let mut database = Database::at(&location).map_err(|error| section.fault("url", error))?;
-    database.timeout = section
+    database.settings.timeout = section
         .required("timeout", duration::between(Duration::from_secs(1), Duration::from_hours(1)))?;
     let prefix = section.parsed("table_prefix", |text| {
         let is_plain = text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'));
@@ -130,7 +130,7 @@ fn database(root: &Section<'_>, files: &Files) -> Result<Database> {
             ),
         }
     })?;
-    database.trusts_row_security =
+    database.settings.trusts_row_security =
         section.parsed("trust_row_security", section::boolean)?.unwrap_or(false);
     database.table_prefix = prefix.unwrap_or_default().into();
     Ok(database)

@@ -3,7 +3,7 @@
 use super::Result;
 use super::section::{Parsed, Section, boolean, filled, one_of};
 use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
-use crate::db::catalog::{TableName, unquote};
+use crate::db::schema::{TableName, unquote};
 use crate::db::{Database, Fragment, Syntax};
 use crate::duration;
 use crate::failure::Failure;

@@ -52,7 +52,7 @@ pub(crate) async fn run(
     signal: impl Future<Output = &'static str>,
 ) -> Result<(), Failure> {
     let gate_timeout = config.gate.as_ref().map_or(Duration::ZERO, |gate| gate.endpoint.timeout);
-    let longest_call = config.database.timeout + abandoned::DEADLINE;
+    let longest_call = config.database.settings.timeout + abandoned::DEADLINE;
     let daemon = Daemon {
         config,
         replica,

@@ -6,11 +6,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::database::Database;
-use super::driver::Rows;
-use super::error::Result;
-use super::row::Row;
-
 /// After this long the server may have restarted, and given the session's number to another.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(10);
 /// The time for connecting and ending them all.
@@ -35,7 +30,7 @@ impl Abandoned {
         InFlight { abandoned: self.clone(), session }
     }
 
-    fn take(&self) -> Vec<(SessionId, Instant)> {
+    pub fn take(&self) -> Vec<(SessionId, Instant)> {
         let mut all = self.0.lock().map(|mut all| std::mem::take(&mut *all)).unwrap_or_default();
         all.retain(|(_, since)| since.elapsed() < FORGOTTEN_AFTER);
         all
@@ -54,36 +49,5 @@ impl Drop for InFlight {
             all.retain(|(_, since)| since.elapsed() < FORGOTTEN_AFTER);
             all.push((session, Instant::now()));
         }
-    }
-}
-
-impl Database {
-    /// Returns how many were still at work, which tells a slow statement from a silent server.
-    pub(crate) async fn end_abandoned_sessions(&self) -> usize {
-        let mut working = 0;
-        let ending = async {
-            for (session, _) in self.abandoned.take() {
-                working += usize::from(self.end(&session).await.unwrap_or(false));
-            }
-        };
-        let _ = tokio::time::timeout(DEADLINE, ending).await;
-        working
-    }
-
-    async fn end(&self, SessionId(id): &SessionId) -> Result<bool> {
-        let mut other = self.open(DEADLINE).await?;
-        let (dialect, mut found) = (other.dialect, None);
-        let query = dialect.find_session(id);
-        let (text, params) = query.render("", |text, n, param| dialect.mark(text, n, param));
-        let mut keep = |mut row: Row| {
-            found = Some((row.parse()?, row.flag()));
-            Ok(())
-        };
-        other.driver.run(text, &params, Rows::Values(&mut keep)).await?;
-        if let Some((number, _)) = found {
-            other.driver.script(dialect.end_session(number)).await?;
-        }
-        other.driver.close().await;
-        Ok(found.is_some_and(|(_, is_working)| is_working))
     }
 }

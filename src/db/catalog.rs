@@ -1,212 +1,14 @@
 //! What the database says about itself and its tables.
 
-use std::fmt;
-
 use super::connection::Connection;
-use super::dialect::Expressions;
 use super::error::Result;
 use super::row::Row;
+use super::schema::{
+    Cluster, Column, ColumnType, ForeignKey, Index, Kind, Object, ObjectKind, Server, Table,
+    TableName,
+};
 use super::sql::{Sql, sql};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Integer,
-    Unsigned,
-    Decimal,
-    Text,
-    Uuid,
-    Binary,
-    Bit,
-    /// A time without a zone.
-    WallTime {
-        has_fraction: bool,
-    },
-    Instant {
-        has_fraction: bool,
-    },
-    /// A SQLite column whose declaration does not say what it holds.
-    Dynamic,
-    Other,
-}
-
-impl Kind {
-    pub fn is_integer(self) -> bool {
-        matches!(self, Self::Integer | Self::Unsigned)
-    }
-
-    pub fn is_number(self) -> bool {
-        self.is_integer() || self == Self::Decimal
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct ColumnType {
-    pub kind: Kind,
-    /// As the database writes it.
-    pub name: String,
-    /// MySQL's character set and collation.
-    pub collation: Option<(String, String)>,
-}
-
-impl ColumnType {
-    pub fn new(kind: Kind, name: &str) -> Self {
-        Self { kind, name: name.into(), collation: None }
-    }
-
-    pub fn text() -> Self {
-        Self::new(Kind::Text, "text")
-    }
-
-    pub fn integer() -> Self {
-        Self::new(Kind::Integer, "bigint")
-    }
-
-    /// Whether a value, written as text, finds exactly its row again.
-    pub fn can_be_key(&self) -> bool {
-        match self.kind {
-            Kind::Integer | Kind::Unsigned | Kind::Text | Kind::Uuid | Kind::Binary => true,
-            Kind::Decimal => self.name.starts_with("dec") || self.name.starts_with("num"),
-            _ => false,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct TableName {
-    pub schema: Option<String>,
-    pub table: String,
-}
-
-impl TableName {
-    /// Reads `table` or `schema.table`.
-    pub fn parse(text: &str) -> Self {
-        match text.split_once('.') {
-            Some((schema, table)) => Self { schema: Some(unquote(schema)), table: unquote(table) },
-            None => Self { schema: None, table: unquote(text) },
-        }
-    }
-
-    pub(crate) fn quoted(&self, dialect: &(impl Expressions + ?Sized)) -> String {
-        let parts = self.schema.iter().chain([&self.table]);
-        parts.map(|part| dialect.quote(part)).collect::<Vec<_>>().join(".")
-    }
-}
-
-/// People copy names from SQL with their quotes on.
-pub(crate) fn unquote(name: &str) -> String {
-    let name = name.trim();
-    let inner = ['`', '"'].iter().find_map(|quote| name.strip_prefix(*quote)?.strip_suffix(*quote));
-    inner.unwrap_or(name).into()
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.schema {
-            Some(schema) => write!(f, "{schema}.{}", self.table),
-            None => f.write_str(&self.table),
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Column {
-    pub name: String,
-    pub of: ColumnType,
-    /// The decimal places to which the server rounds what it stores here, if it does.
-    pub scale: Option<u32>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Index {
-    pub name: String,
-    pub is_unique: bool,
-    pub is_partial: bool,
-    pub columns: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Table {
-    /// As the database spells it, with a schema only where that is not the default one.
-    pub name: TableName,
-    /// Its engine or kind, where that has no transactions.
-    pub non_transactional: Option<String>,
-    pub columns: Vec<Column>,
-    /// The primary key comes first.
-    pub indexes: Vec<Index>,
-}
-
-impl Table {
-    pub fn column(&self, name: &str) -> Option<&Column> {
-        let exact = self.columns.iter().find(|column| column.name == name);
-        exact.or_else(|| self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)))
-    }
-
-    /// The index that makes this one column unique.
-    pub fn unique_index(&self, column: &str) -> Option<&Index> {
-        self.indexes.iter().find(|i| i.is_unique && !i.is_partial && i.columns == [column])
-    }
-
-    pub fn has_index_on(&self, column: &str) -> bool {
-        self.indexes.iter().any(|index| index.columns.first().is_some_and(|first| first == column))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct ForeignKey {
-    pub column: String,
-    pub table: String,
-    /// Absent where it is that table's primary key, unnamed.
-    pub references: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cluster {
-    Galera,
-    GroupReplication,
-}
-
-/// A named thing that SQL can reach.
-pub(crate) struct Object {
-    pub kind: ObjectKind,
-    /// A trigger goes by the name of its table.
-    pub name: String,
-    /// Its SQL, unless it has none or this user may not read it.
-    pub body: Option<String>,
-    /// The events that fire a trigger, such as `INSERT UPDATE`.
-    pub events: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum ObjectKind {
-    Table,
-    View,
-    Routine,
-    Trigger,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Server {
-    pub product: String,
-    pub version: String,
-    pub zone: String,
-    /// This user cannot read the server's zone, and `zone` is that of its log.
-    pub is_zone_assumed: bool,
-}
-
-impl Server {
-    /// The oldest version that will do, if this one is older.
-    pub fn outdated(&self) -> Option<&'static str> {
-        let (needed, name) = match self.product.as_str() {
-            "MySQL" => ([8, 0], "8.0"),
-            "MariaDB" => ([10, 6], "10.6"),
-            "PostgreSQL" => ([13, 0], "13"),
-            _ => return None,
-        };
-        let parts = self.version.split(|c: char| !c.is_ascii_digit());
-        let found: Vec<u32> = parts.map_while(|part| part.parse().ok()).chain([0]).collect();
-        (found.as_slice() < needed.as_slice()).then_some(name)
-    }
-}
+use super::syntax::Syntax;
 
 pub(crate) async fn server(connection: &mut Connection) -> Result<Server> {
     // Opens the session, which settles the dialect.
@@ -319,7 +121,7 @@ pub(crate) async fn common_values(
     let query = sql!(
         "SELECT {text}, COUNT(*) FROM {table} GROUP BY {name} ORDER BY 2 DESC, 1 LIMIT 20",
         text = dialect.text(&name, &column.of),
-        table = Sql::raw(table.name.quoted(dialect)),
+        table = Sql::raw(dialect.quote_table(&table.name)),
         name,
     );
     connection
@@ -328,4 +130,41 @@ pub(crate) async fn common_values(
         .iter_mut()
         .map(|row| Ok((row.optional(), row.parse()?)))
         .collect()
+}
+
+/// The type of a value that a SQLite column holds, for one whose declaration promises nothing.
+pub(crate) async fn stored_type(
+    connection: &mut Connection,
+    source: &Sql,
+    column: &Sql,
+) -> Result<ColumnType> {
+    let sample = sql!(
+        "SELECT typeof({column}) FROM {source} WHERE {column} IS NOT NULL LIMIT 1",
+        column,
+        source
+    );
+    let stored = connection.optional(&sample).await?.map(|mut row| row.text());
+    Ok(connection.dialect().column_type(stored.as_deref().unwrap_or("text")))
+}
+
+/// The type of a column of a derived table.
+pub(crate) async fn derived_type(
+    connection: &mut Connection,
+    source: &Sql,
+    column: &Sql,
+) -> Result<ColumnType> {
+    let types = connection.describe(&sql!("SELECT {column} FROM {source}", column, source)).await?;
+    let of = connection.dialect().column_type(types.first().map_or("", String::as_str));
+    match (connection.database().syntax(), of.kind) {
+        // An expression has no declared type, whatever the driver infers.
+        (Syntax::Sqlite, _) => stored_type(connection, source, column).await,
+        // The driver takes text in a `_bin` collation, which JSON functions give, for bytes.
+        (Syntax::MySql, Kind::Binary) => {
+            let charset =
+                sql!("SELECT CHARSET(MAX({column})) FROM {source} WHERE 1 = 0", column, source);
+            let is_text = connection.one(&charset).await?.text() != "binary";
+            Ok(if is_text { ColumnType::text() } else { of })
+        }
+        _ => Ok(of),
+    }
 }

@@ -15,7 +15,7 @@ use super::abandoned::{InFlight, SessionId};
 use super::database::{Database, Opened};
 use super::dialect::{Dialect, TransactionKind};
 use super::driver::{Driver, RowSink, Rows};
-use super::error::{Error, ErrorKind, Result, Warning};
+use super::error::{Error, ErrorKind, Result, Warning, no_answer, within_limit};
 use super::fragment::Fragment;
 use super::row::{Row, unreadable};
 use super::sql::{Param, Sql, sql};
@@ -79,13 +79,15 @@ impl Connection {
         let (millis, offset) = (self.dialect.epoch_millis(), self.dialect.server_offset());
         let mut row = self.one(&sql!("SELECT {millis}, {offset}", millis, offset)).await?;
         let (instant, seconds) = (row.instant()?, row.parse()?);
-        let zone = self.database.zone;
+        let zone = self.database.settings.zone;
         let offset = match zone {
             Some(zone) => zone.offset_at(instant),
             None => FixedOffset::east_opt(seconds).ok_or_else(|| unreadable("offset"))?,
         };
         let is_elsewhere = |session: &Session| session.offset != Some(offset);
-        if !self.database.keeps_server_zone && self.session.as_ref().is_some_and(is_elsewhere) {
+        if !self.database.settings.keeps_server_zone
+            && self.session.as_ref().is_some_and(is_elsewhere)
+        {
             let moved = self.script(self.dialect.set_zone(zone, offset)).await;
             moved.map_err(|error| match error.is_transient() {
                 true => error,
@@ -331,11 +333,11 @@ impl Connection {
     }
 
     fn connect_timeout(&self) -> Duration {
-        CONNECT_TIMEOUT.min(self.database.timeout)
+        CONNECT_TIMEOUT.min(self.database.settings.timeout)
     }
 
     fn deadline(&self) -> Duration {
-        self.database.timeout + CLIENT_MARGIN
+        self.database.settings.timeout + CLIENT_MARGIN
     }
 
     async fn take_session(&mut self) -> Result<(Session, InFlight)> {
@@ -365,7 +367,7 @@ impl Connection {
         };
         drop((session, call));
         let was_working = self.database.end_abandoned_sessions().await > 0;
-        let limit = self.database.timeout;
+        let limit = self.database.settings.timeout;
         Err(lost.unwrap_or_else(|| if was_working { too_slow(limit) } else { no_answer(limit) }))
     }
 
@@ -376,7 +378,7 @@ impl Connection {
         let deadline = self.connect_timeout();
         if let Some(mut session) = self.session.take()
             && (session.used_at.elapsed() < STALE_AFTER
-                || within(deadline, session.driver.ping()).await.is_ok())
+                || within_limit(deadline, session.driver.ping()).await.is_ok())
         {
             self.session = Some(session);
             return Ok(());
@@ -402,15 +404,6 @@ impl Connection {
     fn now_boxed(&mut self) -> futures_util::future::BoxFuture<'_, Result<Now>> {
         Box::pin(self.now())
     }
-}
-
-pub(crate) async fn within<T>(limit: Duration, call: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(limit, call).await.unwrap_or_else(|_| Err(no_answer(limit)))
-}
-
-fn no_answer(limit: Duration) -> Error {
-    let limit = humantime::format_duration(limit);
-    Error::new(ErrorKind::Unavailable, format!("no answer from the database in {limit}"))
 }
 
 fn too_slow(limit: Duration) -> Error {

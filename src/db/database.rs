@@ -12,17 +12,23 @@ use sqlx::mysql::MySqlConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
-use super::abandoned::{Abandoned, SessionId};
-use super::connection::{Connection, within};
-use super::dialect::{Dialect, MARIADB, MARIADB_ROLLING_BACK, MYSQL, Postgres, Sqlite};
-use super::driver::{Driver, Options};
-use super::error::{Error, ErrorKind, Result};
+use super::abandoned::{self, Abandoned, SessionId};
+use super::dialect::{
+    Capabilities, Dialect, MARIADB, MARIADB_ROLLING_BACK, MYSQL, Postgres, SessionSettings, Sqlite,
+};
+use super::driver::{Driver, Options, Rows};
+use super::error::{Error, ErrorKind, Result, within_limit};
 use super::location::Location;
+use super::row::Row;
 use super::syntax::Syntax;
-use crate::state::migrate;
 use crate::zone::Zone;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// One value for each kind of database, such as a migration's script.
+pub(crate) struct ByDialect<T> {
+    pub mysql: T,
+    pub postgres: T,
+    pub sqlite: T,
+}
 
 /// A MySQL, MariaDB, PostgreSQL or SQLite database. It is only an address: cheap to clone, and
 /// connected to by whatever uses it.
@@ -34,17 +40,9 @@ pub struct Database {
     writer: Arc<AtomicUsize>,
     /// Server and database, without credentials.
     label: Arc<str>,
-    pub(crate) read_only: bool,
-    pub(crate) abandoned: Abandoned,
+    pub(super) abandoned: Abandoned,
     pub(crate) table_prefix: Arc<str>,
-    /// The deadline of each statement.
-    pub(crate) timeout: Duration,
-    /// Whether PostgreSQL's row security may filter what the sessions see.
-    pub(crate) trusts_row_security: bool,
-    /// The shop's zone, in which sessions run; without one, the server's.
-    pub(crate) zone: Option<Zone>,
-    /// Sessions stay in the server's zone all the same, to see times as the shop wrote them.
-    pub(crate) keeps_server_zone: bool,
+    pub(crate) settings: SessionSettings,
     pub(crate) jdbc_zone: Option<Zone>,
 }
 
@@ -69,17 +67,6 @@ impl Database {
         Self::at(&location.map_err(|problem| Error::new(ErrorKind::Mismatch, problem))?)
     }
 
-    /// Creates or upgrades the `lapsed_*` tables. Any number of processes may do so at once.
-    ///
-    /// # Errors
-    /// If the database is away, or tables are missing and the user may not create them.
-    pub async fn migrate(&self) -> Result<(), Error> {
-        let mut connection = Connection::new(&self.clone().creating_file());
-        let applied = migrate::upgrade(&mut connection).await;
-        connection.close().await;
-        applied.map(drop)
-    }
-
     pub(crate) fn at(location: &Location) -> Result<Self> {
         // Left alone, sqlx changes what the operator's `||` and NOW() mean.
         let mysql = |url| {
@@ -101,20 +88,16 @@ impl Database {
             hosts: Arc::new(hosts),
             writer: Arc::default(),
             label: location.label().into(),
-            read_only: false,
             abandoned: Abandoned::default(),
             table_prefix: "".into(),
-            timeout: DEFAULT_TIMEOUT,
-            trusts_row_security: true,
-            zone: None,
-            keeps_server_zone: false,
+            settings: SessionSettings::default(),
             jdbc_zone: location.jdbc_zone(),
         })
     }
 
     /// The same database, in sessions that the server itself keeps from writing.
     pub(crate) fn read_only(&self) -> Self {
-        Self { read_only: true, ..self.clone() }
+        Self { settings: SessionSettings { read_only: true, ..self.settings }, ..self.clone() }
     }
 
     /// Otherwise a misspelt SQLite path is an error, and not a new, empty database.
@@ -142,12 +125,24 @@ impl Database {
         }
     }
 
-    pub(crate) fn presumed_dialect(&self) -> &'static dyn Dialect {
+    pub(crate) fn capabilities(&self) -> Capabilities {
+        Capabilities::of(self.syntax())
+    }
+
+    pub(crate) fn choose<T>(&self, values: ByDialect<T>) -> T {
         match self.syntax() {
-            Syntax::MySql => &MYSQL,
-            Syntax::Postgres => &Postgres,
-            Syntax::Sqlite => &Sqlite,
+            Syntax::MySql => values.mysql,
+            Syntax::Postgres => values.postgres,
+            Syntax::Sqlite => values.sqlite,
         }
+    }
+
+    pub(super) fn presumed_dialect(&self) -> &'static dyn Dialect {
+        self.choose(ByDialect::<&dyn Dialect> {
+            mysql: &MYSQL,
+            postgres: &Postgres,
+            sqlite: &Sqlite,
+        })
     }
 
     /// Of several hosts it takes the one that accepts writes. A session that only reads makes do
@@ -161,7 +156,7 @@ impl Database {
                     self.writer.store(place, Ordering::Relaxed);
                     return Ok(opened);
                 }
-                Ok(opened) if self.read_only && reader.is_none() => reader = Some(opened),
+                Ok(opened) if self.settings.read_only && reader.is_none() => reader = Some(opened),
                 Ok(opened) => {
                     opened.driver.close().await;
                     let problem = format!("cannot reach a host of {self} that accepts writes");
@@ -178,7 +173,7 @@ impl Database {
     }
 
     async fn open_host(&self, host: &Options, deadline: Duration) -> Result<Opened> {
-        within(deadline, self.handshake(host)).await.map_err(|error| {
+        within_limit(deadline, self.handshake(host)).await.map_err(|error| {
             let text = crate::tls::with_advice(&error);
             if text.contains("unsupported startup parameter") {
                 behind_pooler()
@@ -221,7 +216,7 @@ impl Database {
             }
             Syntax::Sqlite => {}
         }
-        let settings = dialect.open_session(self);
+        let settings = dialect.open_session(self.settings);
         let mut facts =
             driver.script(format!("{settings}; {}", dialect.describe_session())).await?;
         Ok(Opened {
@@ -231,6 +226,37 @@ impl Database {
             is_strict: facts.flag(),
             is_writer: facts.flag(),
         })
+    }
+}
+
+impl Database {
+    /// Returns how many were still at work, which tells a slow statement from a silent server.
+    pub(crate) async fn end_abandoned_sessions(&self) -> usize {
+        let mut working = 0;
+        let ending = async {
+            for (session, _) in self.abandoned.take() {
+                working += usize::from(self.end(&session).await.unwrap_or(false));
+            }
+        };
+        let _ = tokio::time::timeout(abandoned::DEADLINE, ending).await;
+        working
+    }
+
+    async fn end(&self, SessionId(id): &SessionId) -> Result<bool> {
+        let mut other = self.open(abandoned::DEADLINE).await?;
+        let (dialect, mut found) = (other.dialect, None);
+        let query = dialect.find_session(id);
+        let (text, params) = query.render("", |text, n, param| dialect.mark(text, n, param));
+        let mut keep = |mut row: Row| {
+            found = Some((row.parse()?, row.flag()));
+            Ok(())
+        };
+        other.driver.run(text, &params, Rows::Values(&mut keep)).await?;
+        if let Some((number, _)) = found {
+            other.driver.script(dialect.end_session(number)).await?;
+        }
+        other.driver.close().await;
+        Ok(found.is_some_and(|(_, is_working)| is_working))
     }
 }
 

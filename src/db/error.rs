@@ -1,6 +1,7 @@
 //! Database errors, sorted in one place by what the caller can do about them.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use sqlx::error::DatabaseError;
 use sqlx::mysql::MySqlDatabaseError;
@@ -213,4 +214,17 @@ fn by_sqlite_code(code: &str, message: &str) -> ErrorKind {
         1 | 14 | 26 => ErrorKind::Mismatch,
         _ => ErrorKind::Unavailable,
     }
+}
+
+/// Gives a call that has no deadline of its own one.
+pub(super) async fn within_limit<T>(
+    limit: Duration,
+    call: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    tokio::time::timeout(limit, call).await.unwrap_or_else(|_| Err(no_answer(limit)))
+}
+
+pub(super) fn no_answer(limit: Duration) -> Error {
+    let limit = humantime::format_duration(limit);
+    Error::new(ErrorKind::Unavailable, format!("no answer from the database in {limit}"))
 }

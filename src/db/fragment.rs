@@ -2,9 +2,11 @@
 //! sure that it cannot reach outside the statement that it is set in.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use super::outline::Outline;
 use super::sql::Sql;
 use super::syntax::{Syntax, comment_length, is_word, quoted_length};
 
@@ -39,7 +41,9 @@ enum Token {
 pub(crate) struct Fragment {
     /// Its config key, for errors.
     pub key: String,
-    tokens: Vec<Token>,
+    syntax: Syntax,
+    /// Shared, since a job keeps several copies of its mapping.
+    tokens: Arc<[Token]>,
 }
 
 impl Fragment {
@@ -94,7 +98,15 @@ impl Fragment {
         if tokens.iter().all(|token| matches!(token, Token::Text(text) if text == " ")) {
             return Err("is empty; write the SQL".into());
         }
-        Ok(Self { key: key.into(), tokens })
+        Ok(Self { key: key.into(), syntax, tokens: tokens.into() })
+    }
+
+    fn part(&self, tokens: &[Token]) -> Self {
+        Self { key: self.key.clone(), syntax: self.syntax, tokens: tokens.into() }
+    }
+
+    pub fn outline(&self) -> Outline {
+        Outline::of(&self.text(), self.syntax)
     }
 
     pub fn uses(&self, placeholder: Placeholder) -> bool {
@@ -131,10 +143,12 @@ impl Fragment {
             depth -= i32::from(is(token, ")") || is(token, "]"));
             depth == 0 && is(token, ",")
         });
-        let part = |tokens: &[Token]| Self { key: self.key.clone(), tokens: tokens.into() };
         let assignment = |tokens: &[Token]| {
             let at = tokens.iter().position(|token| is(token, "="))?;
-            Some((part(&tokens[..at]).words().last()?.to_owned(), part(&tokens[at + 1..])))
+            Some((
+                self.part(&tokens[..at]).words().last()?.to_owned(),
+                self.part(&tokens[at + 1..]),
+            ))
         };
         parts.map(assignment).collect()
     }
@@ -149,8 +163,7 @@ impl Fragment {
         }
         let is_and =
             |token: &Token| matches!(token, Token::Word(w) if w.eq_ignore_ascii_case("AND"));
-        let part = |tokens: &[Token]| Self { key: self.key.clone(), tokens: tokens.into() };
-        self.tokens.split(is_and).map(part).collect()
+        self.tokens.split(is_and).map(|tokens| self.part(tokens)).collect()
     }
 
     /// Whether an assignment reads a column that an earlier one wrote.
@@ -232,7 +245,7 @@ impl Fragment {
     /// A SELECT that reads what this statement reads, so that a user who may not write can still
     /// have it planned.
     pub(crate) fn as_select(&self) -> Option<Self> {
-        let all = self.tokens.as_slice();
+        let all = &*self.tokens;
         let text = |text: &str| [Token::Text(text.into())];
         let select = text("SELECT 1 FROM ");
         let tokens = if self.starts_with("UPDATE") {
@@ -249,7 +262,7 @@ impl Fragment {
         } else {
             all.get(position(all, "SELECT").filter(|_| !self.starts_with("WITH"))?..)?.to_vec()
         };
-        Some(Self { key: self.key.clone(), tokens: without_locking_clauses(tokens) })
+        Some(self.part(&without_locking_clauses(tokens)))
     }
 }
 

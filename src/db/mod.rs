@@ -12,10 +12,13 @@ mod jdbc;
 mod location;
 pub(crate) mod outline;
 pub(crate) mod row;
+pub(crate) mod schema;
 pub(crate) mod sql;
 mod syntax;
+pub(crate) mod text_time;
 
 pub(crate) use connection::{Connection, Now, Rollback};
+pub(crate) use database::ByDialect;
 pub use database::Database;
 pub(crate) use dialect::TransactionKind;
 pub use error::Error;

@@ -1,7 +1,7 @@
 //! Which tables a piece of SQL names and writes, going by its words. It takes any text, such as a
 //! trigger's body, and where it is in doubt it finds too much and not too little. No I/O.
 
-use super::catalog::TableName;
+use super::schema::TableName;
 use super::syntax::{Syntax, comment_length, is_word, quoted_length};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tracing::warn;
 
 use super::endpoint::{Endpoint, EndpointError};
-use crate::shop::Order;
+use crate::order::Order;
 
 pub(crate) struct Gate {
     pub endpoint: Endpoint,

@@ -1,12 +1,11 @@
 //! What would make a sweep inexact, though the mapping is valid.
 
-use super::Shop;
 use super::orders::flag;
-use crate::db::catalog::Kind;
+use super::resolved::Shop;
 use crate::db::error::Warning;
-use crate::db::outline::Outline;
+use crate::db::schema::Kind;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Fragment, Placeholder, Result, Syntax};
+use crate::db::{Connection, Fragment, Placeholder, Result};
 
 const LATEST_ORDERS: u64 = 500;
 
@@ -15,7 +14,7 @@ impl Shop {
     /// when it takes `'pending'` for 0. Each has the server's words.
     pub async fn coercions(&self, connection: &mut Connection) -> Result<Vec<(String, String)>> {
         let mut found = Vec::new();
-        if connection.database().syntax() == Syntax::MySql {
+        if connection.database().capabilities().coerces_comparisons {
             let moment = self.moment(connection).await?;
             for (test, source) in self.conditions(connection, &moment) {
                 let value = flag(&moment.condition(Some(test)));
@@ -65,10 +64,8 @@ impl Shop {
     }
 
     /// The `on_close` keys that would refund several orders as one, each with that column.
-    pub fn refunds_that_count_once(&self, connection: &Connection) -> Vec<(&str, String)> {
-        let column = |sql: &Fragment| {
-            Outline::of(&sql.text(), connection.database().syntax()).column_adjusted_once()
-        };
+    pub fn refunds_that_count_once(&self) -> Vec<(&str, String)> {
+        let column = |sql: &Fragment| sql.outline().column_adjusted_once();
         let batched = self.on_close.iter().filter(|sql| sql.uses(Placeholder::Orders));
         batched.filter_map(|sql| Some((sql.key.as_str(), column(sql)?))).collect()
     }

@@ -1,70 +1,59 @@
 //! Sees to it that all the writes of a batch commit together, or not at all.
 
+use super::field;
 use super::mapping::Mapping;
 use super::reach::Objects;
-use super::{Shop, field};
-use crate::db::catalog::{self, Cluster};
 use crate::db::outline::Write;
-use crate::db::{Connection, Error, Fragment, Result, TransactionKind};
+use crate::db::schema::Cluster;
+use crate::db::{Connection, Error, Fragment, Result, TransactionKind, catalog};
 
-impl Shop {
-    /// How to begin a batch's transaction.
-    pub fn transaction_kind(&self) -> TransactionKind {
-        if self.needs_xa {
-            TransactionKind::Xa(uuid::Uuid::new_v4().as_u128())
-        } else {
-            TransactionKind::ShortWait
-        }
-    }
-
+/// What the procedures that `on_close` calls mean for a batch's transaction.
+pub(crate) struct Procedures {
+    /// Batches run as XA transactions, which no procedure can end.
+    needs_xa: bool,
     /// The server warns of a rolled-back write to a temporary MEMORY table as it does of a lasting
     /// one, so with such tables its warning tells nothing.
-    pub fn uses_temporary_tables(&self) -> bool {
-        self.objects.reach(&self.on_close, []).has_a_temporary_table
-    }
-
+    pub uses_temporary_tables: bool,
     /// The keys of the statements that call a procedure which this user cannot see. MySQL
-    /// compiles those without a word.
-    pub fn unknown_calls(&self) -> impl Iterator<Item = &str> {
-        let unknown = calls(&self.on_close).filter(|call| !self.objects.names_a_routine(call));
-        unknown.map(|call| call.key.as_str())
-    }
-
+    /// compiles those without a warning.
+    pub unknown_calls: Vec<String>,
     /// The keys of the statements that call a procedure with a COMMIT in it.
-    pub fn committing_calls(&self) -> impl Iterator<Item = &str> {
-        committing_calls(&self.on_close, &self.objects)
-    }
+    pub committing_calls: Vec<String>,
 }
 
-fn calls(on_close: &[Fragment]) -> impl Iterator<Item = &Fragment> {
-    on_close.iter().filter(|statement| statement.starts_with("CALL"))
-}
-
-fn committing_calls<'a>(
-    on_close: &'a [Fragment],
-    objects: &Objects,
-) -> impl Iterator<Item = &'a str> {
-    let commits = calls(on_close).filter(|call| objects.reach([*call], []).has_a_commit);
-    commits.map(|call| call.key.as_str())
-}
-
-/// Whether batches run as XA transactions, which no procedure can end. Galera does not support them.
-pub(super) async fn needs_xa(
-    connection: &mut Connection,
-    mapping: &Mapping,
-    objects: &Objects,
-) -> Result<bool> {
-    if calls(&mapping.on_close).next().is_none() {
-        return Ok(false);
+impl Procedures {
+    pub(super) async fn find(
+        connection: &mut Connection,
+        mapping: &Mapping,
+        objects: &Objects,
+    ) -> Result<Self> {
+        let calls = Vec::from_iter(mapping.on_close.iter().filter(|sql| sql.starts_with("CALL")));
+        let keys = |test: &dyn Fn(&Fragment) -> bool| {
+            Vec::from_iter(calls.iter().filter(|call| test(call)).map(|call| call.key.clone()))
+        };
+        let committing_calls = keys(&|call| objects.reach([call], []).has_a_commit);
+        // Galera does not support XA.
+        let needs_xa = !calls.is_empty()
+            && catalog::cluster_of_writers(connection).await? != Some(Cluster::Galera);
+        if let Some(key) = committing_calls.first().filter(|_| !needs_xa) {
+            let problem = "calls a procedure that may end the batch's transaction, which Galera \
+                           cannot prevent; take its START TRANSACTION and COMMIT out";
+            return Err(Error::mismatch(key, problem));
+        }
+        Ok(Self {
+            needs_xa,
+            uses_temporary_tables: objects.reach(&mapping.on_close, []).has_a_temporary_table,
+            unknown_calls: keys(&|call| !objects.names_a_routine(call)),
+            committing_calls,
+        })
     }
-    if catalog::cluster_of_writers(connection).await? != Some(Cluster::Galera) {
-        return Ok(true);
-    }
-    let problem = "calls a procedure that may end the batch's transaction, which Galera cannot \
-                   prevent; take its START TRANSACTION and COMMIT out";
-    match committing_calls(&mapping.on_close, objects).next() {
-        Some(key) => Err(Error::mismatch(key, problem)),
-        None => Ok(false),
+
+    /// How to begin a batch's transaction.
+    pub fn transaction_kind(&self) -> TransactionKind {
+        match self.needs_xa {
+            true => TransactionKind::Xa(uuid::Uuid::new_v4().as_u128()),
+            false => TransactionKind::ShortWait,
+        }
     }
 }
 

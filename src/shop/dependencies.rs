@@ -2,9 +2,9 @@
 
 use super::mapping::{ItemSource, Mapping};
 use super::reach::{Objects, Reach};
-use crate::db::catalog::{self, TableName};
 use crate::db::outline::Write;
-use crate::db::{Connection, Fragment, Result};
+use crate::db::schema::TableName;
+use crate::db::{Connection, Fragment, Result, catalog};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dependencies {

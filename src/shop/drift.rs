@@ -5,7 +5,8 @@
 
 use super::field::Field;
 use super::lines::from_item;
-use super::{Moment, Shop};
+use super::moment::Moment;
+use super::resolved::Shop;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, ErrorKind, Result};
 

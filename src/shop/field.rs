@@ -1,9 +1,9 @@
 //! Finds the tables and columns that the config names, or says what is there instead.
 
-use crate::db::catalog::{self, ColumnType, Kind, Table, TableName};
 use crate::db::dialect::Dialect;
+use crate::db::schema::{ColumnType, Kind, Table, TableName};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Error, Result};
+use crate::db::{Connection, Error, Result, catalog};
 use crate::spelling;
 
 /// A column, ready to stand in a statement.
@@ -43,7 +43,7 @@ impl Field {
 }
 
 pub(super) fn quoted(connection: &Connection, table: &Table) -> Sql {
-    Sql::raw(table.name.quoted(connection.dialect()))
+    Sql::raw(connection.dialect().quote_table(&table.name))
 }
 
 pub(super) async fn table(
@@ -84,7 +84,7 @@ pub(super) fn require_transactions(
         Some(engine) => format!(
             "{name} uses {engine}, which has no transactions, so a close could be left half done; \
              convert it with ALTER TABLE {} ENGINE = InnoDB",
-            name.quoted(connection.dialect())
+            connection.dialect().quote_table(name)
         ),
     };
     Err(Error::mismatch(key, problem))
@@ -104,7 +104,9 @@ pub(super) async fn column(
     let column = table.column(name).ok_or_else(|| missing_column(key, table, name))?;
     let source = quoted(connection, table);
     let mut field = Field::new(connection.dialect(), &source, &column.name, column.of.clone());
-    settle_type(connection, &source, &mut field).await?;
+    if field.of.kind == Kind::Dynamic {
+        field.of = catalog::stored_type(connection, &source, &field.sql).await?;
+    }
     Ok(field)
 }
 
@@ -132,22 +134,4 @@ pub(super) async fn key(
 pub(super) fn require_exact(key: &str, Field { name, of, .. }: &Field) -> Result<()> {
     let problem = || format!("{name} is a {}; name an integer, text or uuid column", of.name);
     if of.can_be_key() { Ok(()) } else { Err(Error::mismatch(key, problem())) }
-}
-
-/// Where SQLite's declaration promises nothing, a stored value tells.
-pub(super) async fn settle_type(
-    connection: &mut Connection,
-    source: &Sql,
-    field: &mut Field,
-) -> Result<()> {
-    if field.of.kind == Kind::Dynamic {
-        let sample = sql!(
-            "SELECT typeof({column}) FROM {source} WHERE {column} IS NOT NULL LIMIT 1",
-            column = field.sql,
-            source,
-        );
-        let stored = connection.optional(&sample).await?.map(|mut row| row.text());
-        field.of = connection.dialect().column_type(stored.as_deref().unwrap_or("text"));
-    }
-    Ok(())
 }

@@ -1,12 +1,11 @@
 //! The indexes without which a sweep reads whole tables.
 
-use super::Shop;
 use super::field::{self, Field};
 use super::mapping::ItemSource;
-use crate::db::catalog::{self, Table};
-use crate::db::outline::Outline;
+use super::resolved::Shop;
+use crate::db::schema::Table;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Fragment, Placeholder, Result, Syntax, TransactionKind};
+use crate::db::{Connection, Fragment, Placeholder, Result, TransactionKind, catalog};
 
 pub(crate) struct MissingIndex {
     pub cost: String,
@@ -67,7 +66,7 @@ impl Shop {
         if let Some(lines) = &self.lines
             && let ItemSource::Query(query) = &lines.source
         {
-            let statement = lines.query(connection, self, &keys, &moment);
+            let statement = lines.query(connection, &self.orders, &self.stock, &keys, &moment);
             queries.push((query.clone(), statement, Some(lines.order.name.as_str())));
         }
         let mut missing: Vec<MissingIndex> = Vec::new();
@@ -94,7 +93,7 @@ async fn unindexed_lookup(
     name: &str,
     order_column: Option<&str>,
 ) -> Result<Option<(Table, String)>> {
-    let outline = Outline::of(&source.text(), connection.database().syntax());
+    let outline = source.outline();
     let mut lookups = outline.lookup_columns();
     lookups.splice(0..0, order_column.map(|column| vec![column]));
     for reference in outline.references().into_iter().filter(|reference| reference.goes_by(name)) {
@@ -122,14 +121,13 @@ fn index(connection: &Connection, table: &Table, columns: &[&str], each: &str) -
 
 fn create_index(connection: &Connection, table: &Table, columns: &[&str]) -> String {
     let dialect = connection.dialect();
-    let is_postgres = connection.database().syntax() == Syntax::Postgres;
     let name = format!("{}_by_{}", table.name.table, columns.first().unwrap_or(&""));
     let quoted: Vec<_> = columns.iter().map(|column| dialect.quote(column)).collect();
     format!(
-        "CREATE INDEX {}{} ON {} ({});",
-        if is_postgres { "CONCURRENTLY " } else { "" },
+        "{} {} ON {} ({});",
+        dialect.create_index(),
         dialect.quote(&name.chars().take(63).collect::<String>()),
-        table.name.quoted(dialect),
+        dialect.quote_table(&table.name),
         quoted.join(", ")
     )
 }

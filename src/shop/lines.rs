@@ -7,19 +7,19 @@ use std::collections::{HashMap, HashSet};
 
 use super::field::{self, Field};
 use super::mapping::{self, ItemSource};
+use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
 use super::stock::StockTable;
-use super::{Moment, Shop};
-use crate::db::catalog::{ColumnType, Kind, Table};
+use crate::db::schema::{ColumnType, Kind, Table};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Error, Fragment, Result, Syntax};
+use crate::db::{Connection, Error, Fragment, Result, catalog};
 
 /// What one line says about one stock table.
 #[derive(Debug)]
 pub(crate) struct OrderLine {
     /// Its order's place among those asked for.
     pub order: usize,
-    /// Its place in [`Shop::stock`].
+    /// Its place in the mapping's stock tables.
     pub stock: usize,
     /// The stock row's key; or the line's own value, if it is known to match no row.
     pub row: Result<String, String>,
@@ -92,7 +92,7 @@ impl Lines {
         for stock in stock {
             items.push(column(&format!("{}.item", stock.mapping.path), &stock.mapping.item).await?);
         }
-        let trusts_types = connection.database().syntax() != Syntax::Sqlite;
+        let trusts_types = connection.database().capabilities().has_strict_types;
         let filter = mapping.filter.clone();
         Ok(Self { table, source, order, quantity, items, filter, trusts_types })
     }
@@ -103,7 +103,14 @@ impl Lines {
 
     /// Each row: the order's reference, the quantity, and for each stock table the line's value,
     /// followed by the stock row's key unless the match is plain.
-    pub fn query(&self, connection: &Connection, shop: &Shop, to: &[&str], moment: &Moment) -> Sql {
+    pub fn query(
+        &self,
+        connection: &Connection,
+        orders: &Orders,
+        stock: &[StockTable],
+        to: &[&str],
+        moment: &Moment,
+    ) -> Sql {
         let dialect = connection.dialect();
         let mut inner = Vec::new();
         // The filter sees the table alone and by its own name, so the joins go around it.
@@ -128,13 +135,13 @@ impl Lines {
             ));
             key.text()
         };
-        let reference = &shop.orders.reference;
+        let reference = &orders.reference;
         let owner = match self.is_plain_match(&order, reference) {
             true => order.text(),
-            false => join(&shop.orders.quoted, reference, &order),
+            false => join(&orders.quoted, reference, &order),
         };
         let mut columns = vec![owner, expose(&self.quantity).text()];
-        for (item, stock) in self.items.iter().zip(&shop.stock) {
+        for (item, stock) in self.items.iter().zip(stock) {
             let item = expose(item);
             columns.push(item.text());
             if !self.is_plain_match(&item, &stock.key) {
@@ -156,7 +163,7 @@ impl Lines {
 
 pub(super) fn from_item(connection: &Connection, source: &ItemSource, moment: &Moment) -> Sql {
     match source {
-        ItemSource::Table(name) => Sql::raw(name.quoted(connection.dialect())),
+        ItemSource::Table(name) => Sql::raw(connection.dialect().quote_table(name)),
         ItemSource::Query(query) => sql!("({query}) lapsed_items", query = moment.fill(query)),
     }
 }
@@ -169,29 +176,8 @@ async fn derived_column(
 ) -> Result<Field> {
     let dialect = connection.dialect();
     let mut field = Field::new(dialect, &sql!("lapsed_items"), name, ColumnType::text());
-    let query = sql!("SELECT {column} FROM {from}", column = field.sql, from);
-    let types = connection.describe(&query).await;
-    let types = types.map_err(|error| error.blaming(key, "name a column of shop.items.query"))?;
-    field.of = dialect.column_type(types.first().map_or("", String::as_str));
-    match (connection.database().syntax(), field.of.kind) {
-        // An expression has no declared type, whatever the driver infers.
-        (Syntax::Sqlite, _) => {
-            field.of.kind = Kind::Dynamic;
-            field::settle_type(connection, from, &mut field).await?;
-        }
-        // The driver takes text in a `_bin` collation, which JSON functions give, for bytes.
-        (Syntax::MySql, Kind::Binary) => {
-            let charset = sql!(
-                "SELECT CHARSET(MAX({column})) FROM {from} WHERE 1 = 0",
-                column = field.sql,
-                from
-            );
-            if connection.one(&charset).await?.text() != "binary" {
-                field.of = ColumnType::text();
-            }
-        }
-        _ => {}
-    }
+    let of = catalog::derived_type(connection, from, &field.sql).await;
+    field.of = of.map_err(|error| error.blaming(key, "name a column of shop.items.query"))?;
     Ok(field)
 }
 
@@ -199,26 +185,27 @@ fn references(orders: &[DueOrder]) -> Vec<&str> {
     orders.iter().filter_map(|due| due.reference.as_deref()).collect()
 }
 
-impl Shop {
-    pub async fn lines(
+impl Lines {
+    pub async fn read(
         &self,
         connection: &mut Connection,
+        table: &Orders,
+        stock: &[StockTable],
         orders: &[DueOrder],
         moment: &Moment,
     ) -> Result<FoundLines> {
-        let Some(lines) = &self.lines else { return Ok(FoundLines::default()) };
         let places = orders.iter().enumerate();
         let places: HashMap<_, _> =
             places.filter_map(|(place, due)| Some((due.reference.as_deref()?, place))).collect();
-        let query = lines.query(connection, self, &references(orders), moment);
+        let query = self.query(connection, table, stock, &references(orders), moment);
         let (mut found, mut without_lines) = (Vec::new(), HashSet::from_iter(0..orders.len()));
         for mut row in connection.rows(&query).await.map_err(|e| e.within("shop.items"))? {
             let Some(&order) = places.get(row.text().as_str()) else { continue };
             without_lines.remove(&order);
             let quantity = row.optional();
-            for (stock, (item, table)) in lines.items.iter().zip(&self.stock).enumerate() {
+            for (stock, (item, table)) in self.items.iter().zip(stock).enumerate() {
                 let value = row.optional();
-                let row = match lines.is_plain_match(item, &table.key) {
+                let row = match self.is_plain_match(item, &table.key) {
                     true => value.map(Ok),
                     false => row.optional().map(Ok).or(value.map(Err)),
                 };
@@ -232,15 +219,17 @@ impl Shop {
         }
         Ok(FoundLines { lines: found, without_lines })
     }
+}
 
-    /// The keys of those orders whose lines cannot be told from another order's.
-    pub async fn sharing_lines(
+impl Orders {
+    /// The keys of those orders whose `references` value another order has too.
+    pub(super) async fn sharing_a_reference(
         &self,
         connection: &mut Connection,
         orders: &[DueOrder],
     ) -> Result<HashSet<String>> {
-        let Orders { table, quoted, key, reference, .. } = &self.orders;
-        if self.lines.is_none() || table.unique_index(&reference.name).is_some() {
+        let Orders { table, quoted, key, reference, .. } = self;
+        if table.unique_index(&reference.name).is_some() {
             return Ok(HashSet::new());
         }
         let query = sql!(

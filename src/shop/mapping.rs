@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::db::catalog::TableName;
+use crate::db::schema::TableName;
 use crate::db::{Fragment, Placeholder};
 use crate::zone::WrittenTime;
 

@@ -5,33 +5,21 @@ use std::collections::HashSet;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Moment;
 use super::field::{self, Field};
 use super::locking::LockableRows;
 use super::mapping::{self, Limit, Limits, Mapping};
+use super::moment::Moment;
 use super::placed::Placed;
-use crate::db::catalog::{Server, Table};
 use crate::db::error::expect_rows;
 use crate::db::row::Row;
+use crate::db::schema::{Server, Table};
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, ErrorKind, Now, Result, driver};
+use crate::order::Order;
 use crate::zone::Zone;
 
 /// 1980. An earlier time is a zero date, a zero epoch or seconds taken for milliseconds: no date.
 pub(super) const EARLIEST: DateTime<Utc> = DateTime::from_timestamp_nanos(315_532_800_000_000_000);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Order {
-    pub key: String,
-    pub number: String,
-}
-
-impl Order {
-    pub(crate) fn read(row: &mut Row) -> Self {
-        let key = row.text();
-        Self { number: row.optional().unwrap_or_else(|| key.clone()), key }
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct DueOrder {
@@ -76,7 +64,7 @@ impl Orders {
         let placed = Placed::resolve(connection, &quoted, placed, &mapping, server).await?;
 
         let now = connection.now().await?;
-        let zone = connection.database().zone.unwrap_or(Zone::Fixed(*now.offset()));
+        let zone = connection.database().settings.zone.unwrap_or(Zone::Fixed(*now.offset()));
         let limits = shop.limits.clone();
         let floor = limits.ignore_before.and_then(|time| time.instant(zone));
         let floor = floor.map_or(EARLIEST, |floor| floor.max(EARLIEST));

@@ -3,13 +3,13 @@
 //! The column is compared with a constant in its own encoding, so that an index serves, and so
 //! that the server needs no table of time zones.
 
-use chrono::{DateTime, NaiveDateTime, SubsecRound, TimeDelta, Utc};
+use chrono::{DateTime, NaiveDateTime, SubsecRound, Utc};
 
 use super::field::Field;
 use super::mapping::{self, EpochUnit};
-use crate::db::catalog::{Kind, Server};
+use crate::db::schema::{Kind, Server};
 use crate::db::sql::{Param, Sql, sql};
-use crate::db::{Connection, Error, Now, Result, Syntax};
+use crate::db::{Connection, Error, Now, Result, text_time};
 use crate::zone::{WrittenTime, Zone};
 
 const UNIT_KEY: &str = "shop.orders.placed_at_unit";
@@ -43,7 +43,7 @@ impl Placed {
         mapping: &mapping::OrdersMapping,
         server: &Server,
     ) -> Result<Self> {
-        let (zone, name, of) = (connection.database().zone, &field.name, &field.of.name);
+        let (zone, name, of) = (connection.database().settings.zone, &field.name, &field.of.name);
         let needs_zone = || {
             let problem = format!(
                 "is needed, as {name} holds times without a zone, and a guess could close orders \
@@ -54,7 +54,7 @@ impl Placed {
             Error::mismatch("shop.timezone", problem)
         };
         let is_number = field.of.kind.is_number();
-        let is_sqlite = connection.database().syntax() == Syntax::Sqlite;
+        let keeps_times_as_text = !connection.database().capabilities().has_strict_types;
         let is_wall_time = mapping.placed_at_is_wall_time == Some(true);
         let encoding = match (field.of.kind, mapping.placed_at_unit) {
             _ if is_number && is_wall_time => {
@@ -80,14 +80,14 @@ impl Placed {
                 Encoding::Wall { zone: zone.ok_or_else(needs_zone)?, has_fraction }
             }
             (Kind::Instant { has_fraction }, _) => Encoding::Instant { has_fraction },
-            (Kind::Text, _) if is_sqlite => {
-                let sample = sample(connection, table, &field).await?;
+            (Kind::Text, _) if keeps_times_as_text => {
+                let sample = text_time::sample(connection, table, &field.sql).await?;
                 let has_offset =
                     matches!(WrittenTime::parse(&sample), Some(WrittenTime::Instant(_)));
                 if !has_offset && zone.is_none() {
                     return Err(needs_zone());
                 }
-                Encoding::Text { zone, format: format_like(&sample, has_offset) }
+                Encoding::Text { zone, format: text_time::format_like(&sample, has_offset) }
             }
             _ => {
                 let problem = format!(
@@ -110,7 +110,7 @@ impl Placed {
                 return sql!("{column} < {bound}", column, bound);
             }
             Encoding::Epoch(unit) => epoch(instant, *unit),
-            Encoding::Text { zone, .. } => return text_is_before(column, instant, *zone),
+            Encoding::Text { zone, .. } => return text_time::is_before(column, instant, *zone),
         };
         sql!("{column} < {bound}", column, bound)
     }
@@ -124,7 +124,7 @@ impl Placed {
     pub fn is_readable(&self) -> Sql {
         match self.encoding {
             Encoding::Text { .. } => {
-                sql!("{time} IS NOT NULL", time = text_millis(&self.field.sql))
+                sql!("{time} IS NOT NULL", time = text_time::epoch_millis(&self.field.sql))
             }
             _ => sql!("1 = 1"),
         }
@@ -175,48 +175,4 @@ fn epoch(instant: DateTime<Utc>, unit: EpochUnit) -> Param {
         EpochUnit::Seconds => instant.timestamp(),
         EpochUnit::Milliseconds => instant.timestamp_millis(),
     }))
-}
-
-async fn sample(connection: &mut Connection, table: &Sql, field: &Field) -> Result<String> {
-    let query = sql!(
-        "SELECT {column} FROM {table} WHERE {column} GLOB '[12]???-*' LIMIT 1",
-        column = field.sql,
-        table,
-    );
-    Ok(connection.optional(&query).await?.map(|mut row| row.text()).unwrap_or_default())
-}
-
-fn format_like(sample: &str, has_offset: bool) -> String {
-    let separator = if sample.contains('T') { "T" } else { " " };
-    let fraction = if sample.contains('.') { "%.3f" } else { "" };
-    let offset = match (has_offset, sample.ends_with('Z')) {
-        (false, _) => "",
-        (true, true) => "Z",
-        (true, false) => "%:z",
-    };
-    format!("%F{separator}%T{fraction}{offset}")
-}
-
-/// SQLite would take a number for a Julian day, and a date alone for its midnight: the pattern
-/// leaves those without a time.
-fn text_millis(column: &Sql) -> Sql {
-    sql!(
-        "CASE WHEN {column} GLOB '[0-9][0-9][0-9][0-9]-??-??[ T]??:*' \
-         THEN round(unixepoch({column}, 'subsec') * 1000) END",
-        column
-    )
-}
-
-/// Text does not sort by time where its forms are mixed, so it only narrows the search to a day.
-fn text_is_before(column: &Sql, instant: DateTime<Utc>, zone: Option<Zone>) -> Sql {
-    sql!(
-        "({column} < {later_day} AND {millis} < \
-         CASE WHEN {column} GLOB '*[Zz]' OR {column} GLOB '*:*[+-]??:??' \
-         THEN {instant} ELSE {wall} END)",
-        column,
-        later_day = (instant + TimeDelta::days(2)).format("%F").to_string(),
-        millis = text_millis(column),
-        instant,
-        wall = zone.map(|zone| zone.wall_cutoff(instant).and_utc()),
-    )
 }

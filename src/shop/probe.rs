@@ -1,10 +1,12 @@
 //! Has the server compile the operator's SQL, and check the user's rights, without running it.
 
+use super::field;
 use super::lines::from_item;
+use super::moment::Moment;
 use super::orders::flag;
-use super::{Moment, Shop, field};
-use crate::db::catalog::Table;
+use super::resolved::Shop;
 use crate::db::dialect::IfBusy;
+use crate::db::schema::Table;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, ErrorKind, Fragment, Placeholder, Result};
 
@@ -91,7 +93,10 @@ impl Shop {
         };
         let mut reads: Vec<_> = self.conditions(connection, moment).into_iter().map(read).collect();
         if let Some(lines) = &self.lines {
-            reads.push(("shop.items".into(), lines.query(connection, self, &[], moment)));
+            reads.push((
+                "shop.items".into(),
+                lines.query(connection, &self.orders, &self.stock, &[], moment),
+            ));
         }
         for query in &self.on_close_locks {
             reads.push((query.key.clone(), self.about_orders(connection, query, &[], moment)));

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::mapping::Mapping;
-use crate::db::catalog::{self, Object, ObjectKind, TableName};
 use crate::db::outline::{Outline, Write};
-use crate::db::{Connection, Fragment, Result, Syntax};
+use crate::db::schema::{Object, ObjectKind, TableName};
+use crate::db::{Connection, Fragment, Result, Syntax, catalog};
 
 /// The database's tables, views, routines and triggers, as far as this user may see them.
 pub(super) struct Objects {
@@ -42,7 +42,7 @@ impl Objects {
     pub async fn read(connection: &mut Connection, mapping: &Mapping) -> Result<Self> {
         let syntax = connection.database().syntax();
         let statements = mapping.on_close.iter().chain(&mapping.on_close_locks);
-        let named = statements.flat_map(|sql| Outline::of(&sql.text(), syntax).references());
+        let named = statements.flat_map(|sql| sql.outline().references());
         let mapped = mapping.stock.iter().map(|stock| &stock.table).chain([&mapping.orders.table]);
         let names = named.map(|reference| reference.table).chain(mapped.cloned());
         let schemas = HashSet::<String>::from_iter(names.filter_map(|name| name.schema));
@@ -57,7 +57,7 @@ impl Objects {
     }
 
     pub fn names_a_routine(&self, sql: &Fragment) -> bool {
-        let references = Outline::of(&sql.text(), self.syntax).references();
+        let references = sql.outline().references();
         let mut named = references.iter().flat_map(|reference| self.named(&reference.table));
         named.any(|(_, object)| object.kind == ObjectKind::Routine)
     }

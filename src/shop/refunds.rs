@@ -1,6 +1,7 @@
 //! `on_close` and `on_close_locks`: the operator's statements about a batch of orders.
 
-use super::{Moment, Shop};
+use super::moment::Moment;
+use super::resolved::Shop;
 use crate::db::dialect::IfBusy;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Fragment, Placeholder, Result};

@@ -4,16 +4,11 @@ use std::time::Duration;
 
 use crate::db::dialect::IfBusy;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Result, Syntax};
+use crate::db::{Connection, Result};
 
 /// The database's time less `age`, as the sample shop writes it.
 fn time(connection: &Connection, age: Duration) -> Sql {
-    let seconds = age.as_secs();
-    match connection.database().syntax() {
-        Syntax::MySql => sql!("UTC_TIMESTAMP(3) - INTERVAL {seconds} SECOND", seconds),
-        Syntax::Postgres => sql!("clock_timestamp() - make_interval(secs => {seconds})", seconds),
-        Syntax::Sqlite => sql!("datetime('now', -{seconds} || ' seconds', 'subsec')", seconds),
-    }
+    connection.dialect().utc_time_ago(age.as_secs())
 }
 
 pub(crate) async fn add_product(
@@ -70,11 +65,9 @@ pub(crate) async fn insert_order(
         buyer,
         now = time(connection, Duration::ZERO),
     );
-    let id_query = if connection.database().syntax() == Syntax::MySql {
-        connection.execute(&insert).await?;
-        sql!("SELECT LAST_INSERT_ID()")
-    } else {
-        sql!("{insert} RETURNING id", insert)
+    let id_query = match connection.dialect().last_insert_id() {
+        Some(query) => connection.execute(&insert).await.map(|_| query)?,
+        None => sql!("{insert} RETURNING id", insert),
     };
     let order: i64 = connection.one(&id_query).await?.parse()?;
     let rows = lines.iter().map(|(product, quantity)| {

@@ -6,12 +6,13 @@ use rust_decimal::Decimal;
 
 use super::field::{self, Field};
 use super::locking::{LockableRows, MOST_KEYS};
+use super::mapping;
+use super::moment::Moment;
 use super::orders::flag;
-use super::{Moment, mapping};
-use crate::db::catalog::{ColumnType, Kind, Table};
 use crate::db::error::expect_rows;
+use crate::db::schema::{ColumnType, Kind, Table};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Placeholder, Result, Syntax};
+use crate::db::{Connection, Placeholder, Result};
 
 pub(crate) struct StockTable {
     pub name: String,
@@ -44,7 +45,7 @@ impl StockTable {
             table,
             by_key,
             key,
-            assigns_in_order: connection.database().syntax() == Syntax::MySql
+            assigns_in_order: connection.database().capabilities().assigns_in_order
                 && mapping.restore.reads_own_writes(),
             mapping: mapping.clone(),
         })

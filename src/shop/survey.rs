@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
-use super::Moment;
 use super::field::Field;
 use super::mapping::Limit;
-use super::orders::{DueOrder, EARLIEST, Order, Orders, blame_conditions, flag};
-use crate::db::catalog::Kind;
+use super::moment::Moment;
+use super::orders::{DueOrder, EARLIEST, Orders, blame_conditions, flag};
 use crate::db::row::Row;
+use crate::db::schema::Kind;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, Result};
+use crate::order::Order;
 
 /// What decides one order's fate.
 pub(crate) struct OrderFacts {

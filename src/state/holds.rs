@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::journal::LONGEST_KEY;
 use crate::db::row::Row;
@@ -14,7 +14,7 @@ use crate::db::{Connection, Result};
 /// Rows in one statement.
 const PAGE: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Reason {
     /// The gate did not name it.
@@ -23,8 +23,26 @@ pub(crate) enum Reason {
     Unanswered,
     /// It was closed before, and is left to the shop.
     Reopened,
-    #[serde(other)]
     Failed,
+}
+
+impl Reason {
+    const ALL: [Self; 4] = [Self::Kept, Self::Unanswered, Self::Reopened, Self::Failed];
+
+    /// What the `reason` column holds, which is part of the format.
+    fn stored(self) -> &'static str {
+        match self {
+            Self::Kept => "kept",
+            Self::Unanswered => "unanswered",
+            Self::Reopened => "reopened",
+            Self::Failed => "failed",
+        }
+    }
+
+    /// A reason that a later release wrote counts as a failure.
+    fn read(stored: &str) -> Self {
+        Self::ALL.into_iter().find(|reason| reason.stored() == stored).unwrap_or(Self::Failed)
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -52,7 +70,7 @@ impl Holds<'_> {
         );
         let mut each = |mut row: Row| {
             let key = row.text();
-            let reason = serde_json::from_value(row.text().into()).unwrap_or(Reason::Failed);
+            let reason = Reason::read(&row.text());
             let (detail, attempts, retry_at) = (row.text(), row.parse()?, row.instant()?);
             sink(key, Hold { reason, detail, attempts, retry_at });
             Ok(())
@@ -76,7 +94,7 @@ impl Holds<'_> {
                     "({table}, {key}, {reason}, {detail}, {attempts}, {retry_at})",
                     table = self.0,
                     key,
-                    reason = format!("{:?}", hold.reason).to_lowercase(),
+                    reason = hold.reason.stored(),
                     detail = hold.detail,
                     attempts = u64::from(hold.attempts),
                     retry_at = hold.retry_at,

@@ -6,12 +6,12 @@ use std::collections::{HashMap, HashSet};
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use crate::db::catalog::ColumnType;
 use crate::db::error::expect_rows;
 use crate::db::row::{Row, unreadable};
+use crate::db::schema::ColumnType;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result};
-use crate::shop::{Order, Orders};
+use crate::order::Order;
 
 /// In bytes. MySQL may cut a longer one short without an error.
 pub(crate) const LONGEST_KEY: usize = 1020;
@@ -86,12 +86,13 @@ impl Journal<'_> {
         expect_rows(connection.execute(&insert).await?, entries.len(), "the journal")
     }
 
-    /// The keys of those of these orders that were ever closed.
+    /// The keys of those of these orders that were ever closed. `may_be_same` is given an order
+    /// and a closure's order with the same key.
     pub async fn known_among<'a>(
         self,
         connection: &mut Connection,
-        table: &Orders,
         orders: impl Iterator<Item = &'a Order>,
+        may_be_same: impl Fn(&Order, &Order) -> bool,
     ) -> Result<HashSet<String>> {
         let orders: HashMap<_, _> = orders.map(|order| (order.key.as_str(), order)).collect();
         if orders.is_empty() {
@@ -100,9 +101,8 @@ impl Journal<'_> {
         let among = self.among(connection, &Vec::from_iter(orders.keys().copied()));
         let query = sql!("SELECT order_key, order_number FROM {among}", among);
         let mut rows = connection.rows(&query).await?;
-        let is_same = |closed: &Order| {
-            orders.get(&*closed.key).is_some_and(|now| table.may_be_same(now, closed))
-        };
+        let is_same =
+            |closed: &Order| orders.get(&*closed.key).is_some_and(|now| may_be_same(now, closed));
         Ok(rows.iter_mut().map(Order::read).filter(is_same).map(|closed| closed.key).collect())
     }
 

@@ -4,9 +4,11 @@
 //! sqlx's migrator cannot do that, and its lock does nothing on MariaDB. Versions that this
 //! binary does not know are left alone, so that it keeps working during a rolling upgrade.
 
-use crate::db::catalog::{self, TableName};
+use crate::db::schema::TableName;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Database, Error, ErrorKind, Result, Syntax, TransactionKind};
+use crate::db::{
+    ByDialect, Connection, Database, Error, ErrorKind, Result, TransactionKind, catalog,
+};
 
 macro_rules! scripts {
     ($dialect:literal) => {
@@ -38,6 +40,19 @@ pub(crate) enum LostJournal {
     StartEmpty,
 }
 
+impl Database {
+    /// Creates or upgrades the `lapsed_*` tables. Any number of processes may do so at once.
+    ///
+    /// # Errors
+    /// If the database is away, or tables are missing and the user may not create them.
+    pub async fn migrate(&self) -> Result<(), Error> {
+        let mut connection = Connection::new(&self.clone().creating_file());
+        let applied = upgrade(&mut connection).await;
+        connection.close().await;
+        applied.map(drop)
+    }
+}
+
 struct Scripts {
     /// Version 1 first.
     versions: &'static [&'static str],
@@ -45,11 +60,11 @@ struct Scripts {
 }
 
 fn scripts(database: &Database) -> Scripts {
-    match database.syntax() {
-        Syntax::MySql => scripts!("mysql"),
-        Syntax::Postgres => scripts!("postgres"),
-        Syntax::Sqlite => scripts!("sqlite"),
-    }
+    database.choose(ByDialect {
+        mysql: scripts!("mysql"),
+        postgres: scripts!("postgres"),
+        sqlite: scripts!("sqlite"),
+    })
 }
 
 fn with_prefix(database: &Database, script: &str) -> String {
@@ -79,7 +94,7 @@ async fn exists(connection: &mut Connection, table: &'static str) -> Result<bool
     let name = format!("{}lapsed_{table}", connection.database().table_prefix);
     let is_listed = catalog::exists(connection, &TableName::parse(&name)).await?;
     // MySQL does not list a table on which the user has no right, so only reading it tells.
-    if is_listed || connection.database().syntax() != Syntax::MySql {
+    if is_listed || !connection.database().capabilities().hides_tables_without_rights {
         return Ok(is_listed);
     }
     let read = sql!("SELECT 1 FROM {prefix}lapsed_{table} LIMIT 0", table = Sql::raw(table));

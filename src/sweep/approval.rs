@@ -10,12 +10,11 @@ use std::time::{Duration, Instant};
 use tracing::warn;
 
 use super::attempt::Purpose;
-use super::examine::keys;
 use super::postponed::Rank;
 use super::{Halt, Pass};
 use crate::db::Connection;
 use crate::notify::{EndpointError, Gate};
-use crate::shop::Order;
+use crate::order::{Order, keys};
 use crate::state::holds::Reason;
 
 /// After this many failures in a row the gate is down, and is left alone.

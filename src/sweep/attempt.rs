@@ -9,7 +9,7 @@ use super::plan::{Conditions, Plan};
 use super::postponed::Rank;
 use super::{Halt, Pass};
 use crate::db::{Connection, Error};
-use crate::shop::Order;
+use crate::order::Order;
 
 /// After this many locks met in a row, it is a table that is locked, and splitting finds nothing.
 const MOST_LOCKS_MET: u32 = 32;

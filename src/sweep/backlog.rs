@@ -6,11 +6,11 @@ use std::io::{self, BufRead};
 
 use tracing::warn;
 
-use super::examine::keys;
 use super::isolation::read_around_failures;
 use super::spool::Spool;
 use crate::db::{Connection, Error, ErrorKind, Result};
-use crate::shop::{Access, Moment, Order, OrderFacts, Shop};
+use crate::order::{Order, keys};
+use crate::shop::{Access, Moment, OrderFacts, Shop};
 
 const PAGE: usize = 1000;
 /// Once this many rows have failed, a page that fails becomes candidates as a whole.

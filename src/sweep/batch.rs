@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::busy_row::BusyRow;
-use super::examine::{Closable, Examined, Unlocked, examine, keys, unlocked_rows};
+use super::examine::{Closable, Examined, Unlocked, examine, unlocked_rows};
 use super::plan::{Plan, Queue};
 use super::restock::{StockRow, Sums, json_number, sums};
 use super::unconfirmed::UnconfirmedCommit;
 use super::{Reopened, Sweep};
 use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
-use crate::shop::{Moment, Order, Queued, RefundLocks};
+use crate::order::{Order, keys};
+use crate::shop::{Moment, Queued, RefundLocks};
 use crate::state::journal::{BatchStamp, Journal};
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
@@ -119,7 +120,7 @@ impl<'a> Batch<'a> {
         let rollback = connection.rollback().await;
         self.turn = None;
         match rollback {
-            Rollback::Partial if !self.sweep.shop.uses_temporary_tables() => {
+            Rollback::Partial if !self.sweep.shop.procedures.uses_temporary_tables => {
                 Err(BatchError::LeftWrites)
             }
             _ => outcome,
@@ -183,7 +184,7 @@ impl<'a> Batch<'a> {
             got(lead.await_turnover(connection).await)?;
         }
         connection
-            .begin(shop.transaction_kind())
+            .begin(shop.procedures.transaction_kind())
             .await
             .map_err(|error| BatchError::Fatal(error, None))?;
         shop.require_same_types(connection, self.moment).await.map_err(while_reading)?;

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::restock::{Restock, StockRow, restocks};
 use crate::db::{Connection, Result};
-use crate::shop::{FoundLines, Moment, Order, Shop};
+use crate::order::Order;
+use crate::shop::{FoundLines, Moment, Shop};
 use crate::state::journal::{Journal, LONGEST_KEY};
 
 const SHARED_LINES: &str = "another order has the same shop.items.references value, so their lines \
@@ -48,7 +49,11 @@ pub(super) async fn examine(
     }
     let closed_before = match journal {
         Some(journal) => {
-            journal.known_among(connection, &shop.orders, due.iter().map(|due| &due.order)).await?
+            journal
+                .known_among(connection, due.iter().map(|due| &due.order), |a, b| {
+                    shop.orders.may_be_same(a, b)
+                })
+                .await?
         }
         None => HashSet::new(),
     };
@@ -120,8 +125,4 @@ impl Closable {
         });
         returns.len() < before
     }
-}
-
-pub(super) fn keys<'a>(orders: impl IntoIterator<Item = &'a Order>) -> Vec<&'a str> {
-    orders.into_iter().map(|order| order.key.as_str()).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use crate::db::{Error, Result};
-use crate::shop::Order;
+use crate::order::Order;
 
 /// A thousand quick failures, or about half a minute of slow ones.
 const ALLOWANCE: u32 = 1000;

@@ -14,7 +14,8 @@ use super::postponed::{Postponed, Rank};
 use super::unconfirmed::UnconfirmedCommit;
 use super::{Halt, Report};
 use crate::db::{Connection, Result};
-use crate::shop::{Order, Shop};
+use crate::order::Order;
+use crate::shop::Shop;
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::runs::Counts;
 

@@ -40,9 +40,10 @@ pub(crate) use self::ledger::FailedOrder;
 use self::ledger::Ledger;
 use self::pace::Pace;
 pub(crate) use self::unconfirmed::UnconfirmedCommit;
-use crate::db::{self, Connection, Syntax};
+use crate::db::{self, Connection};
 use crate::notify::Gate;
-use crate::shop::{Order, Shop};
+use crate::order::Order;
+use crate::shop::Shop;
 use crate::state::holds::Holds;
 use crate::state::runs::Counts;
 
@@ -164,7 +165,7 @@ impl Sweep<'_> {
         let ledger =
             Ledger::open(connection, Holds(&self.shop.name), self.period, moment.now.to_utc())
                 .await?;
-        let is_sqlite = connection.database().syntax() == Syntax::Sqlite;
+        let is_sqlite = !connection.database().capabilities().has_row_locks;
         Ok(Pass {
             sweep: self,
             allowance: RefCell::default(),

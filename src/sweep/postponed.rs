@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::shop::Order;
+use crate::order::Order;
 
 /// Bounds the memory of a pass.
 const MOST_ORDERS: usize = 100_000;

@@ -7,14 +7,15 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 
 use super::backlog::Backlog;
-use super::examine::{Closable, Examined, examine, keys, unlocked_rows};
+use super::examine::{Closable, Examined, examine, unlocked_rows};
 use super::isolation::read_around_failures;
 use super::ledger::FailedOrder;
 use super::listing::Listing;
 use super::restock::{StockRow, json_number, sums};
 use super::{Reopened, Scope, Settings};
 use crate::db::{Connection, Result};
-use crate::shop::{Moment, Order, Shop};
+use crate::order::{Order, keys};
+use crate::shop::{Moment, Shop};
 use crate::state::journal::{Journal, ReturnedStock};
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};

@@ -10,7 +10,7 @@ use super::attempt::Purpose;
 use super::batch::Blocker;
 use super::{Halt, Pass};
 use crate::db::Connection;
-use crate::shop::Order;
+use crate::order::Order;
 
 /// A row that blocks this many orders is worth waiting for at once.
 const CROWD: usize = 100;

@@ -5,7 +5,7 @@ use super::isolation::{Allowance, Parts};
 use super::postponed::Rank;
 use super::{Halt, Pass, Reopened};
 use crate::db::Connection;
-use crate::shop::Order;
+use crate::order::Order;
 use crate::state::journal::Journal;
 
 impl Pass<'_> {
@@ -21,7 +21,9 @@ impl Pass<'_> {
             let held: Vec<_> =
                 orders.iter().filter(|order| self.ledger.borrow().was_reopened(order)).collect();
             let known = Journal(&sweep.shop.name)
-                .known_among(connection, &sweep.shop.orders, held.into_iter())
+                .known_among(connection, held.into_iter(), |a, b| {
+                    sweep.shop.orders.may_be_same(a, b)
+                })
                 .await?;
             let reopened = orders.extract_if(.., |order| known.contains(&order.key));
             reopened.for_each(|order| self.ledger.borrow_mut().confirm_hold(&order));

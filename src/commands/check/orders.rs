@@ -63,7 +63,7 @@ impl Findings {
         config: &Config,
         moment: &Moment,
     ) -> Result<()> {
-        let page = Page::new(config.database.zone, moment.now);
+        let page = Page::new(config.database.settings.zone, moment.now);
         let fix = match shop.orders.is_placed_at_an_instant() {
             true => WALL_TIME_FIX,
             false => "correct shop.timezone, or shop.orders.placed_at_unit for an epoch",
@@ -105,7 +105,8 @@ impl Findings {
         config: &Config,
         moment: &Moment,
     ) -> Result<()> {
-        let (now, page) = (moment.now.to_utc(), Page::new(config.database.zone, moment.now));
+        let (now, page) =
+            (moment.now.to_utc(), Page::new(config.database.settings.zone, moment.now));
         let add = |total: &mut Due, facts: OrderFacts| {
             total.due += 1;
             total.stale += u64::from(facts.due_at().is_some_and(|due_at| now - due_at > STALE));

@@ -1,8 +1,8 @@
 //! Findings about whether this user, on this server, could close an order.
 
 use super::Findings;
-use crate::db::catalog::{self, Cluster};
-use crate::db::{Connection, Error, ErrorKind, Result};
+use crate::db::schema::Cluster;
+use crate::db::{Connection, Error, ErrorKind, Result, catalog};
 use crate::shop::{Access, Shop};
 use crate::state::migrate;
 
@@ -55,7 +55,7 @@ impl Findings {
         if faults.is_empty() && !is_whole {
             faults = shop.probe_refund_reads(writer).await?;
         }
-        for key in shop.unknown_calls() {
+        for key in &shop.procedures.unknown_calls {
             is_whole = false;
             let message = format!(
                 "{key} calls a procedure that does not exist, or that this user may not run; \

@@ -35,13 +35,13 @@ impl Findings {
                 ),
             );
         }
-        for (key, column) in shop.refunds_that_count_once(reader) {
+        for (key, column) in shop.refunds_that_count_once() {
             self.warn("mapping", format!("{key} changes {column} once for a row that several orders of a batch lead to; sum or count them first in a subquery, or use {{order}}"));
         }
         if shop.orders.has_orders_but_none_unpaid(reader).await? {
             self.warn("mapping", "shop.orders.unpaid matches no order at all; unless the shop has no unpaid one just now, look its value up in the shop's code");
         }
-        for key in shop.committing_calls() {
+        for key in &shop.procedures.committing_calls {
             self.warn("mapping", format!("{key} calls a procedure with a START TRANSACTION or COMMIT, and an order fails if that runs; take it out"));
         }
         for (key, words) in shop.coercions(reader).await? {

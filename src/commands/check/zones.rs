@@ -2,8 +2,8 @@
 
 use super::Findings;
 use crate::config::Config;
-use crate::db::catalog::Server;
-use crate::db::{Now, Syntax};
+use crate::db::Now;
+use crate::db::schema::Server;
 use crate::shop::Shop;
 use crate::zone::Zone;
 
@@ -14,7 +14,9 @@ impl Findings {
     pub(super) fn zones(&mut self, shop: &Shop, config: &Config, server: &Server, now: Now) {
         let database = &config.database;
         let offset = |zone: Zone| zone.offset_at(now.to_utc());
-        if server.is_zone_assumed && (database.zone.is_none() || database.keeps_server_zone) {
+        if server.is_zone_assumed
+            && (database.settings.zone.is_none() || database.settings.keeps_server_zone)
+        {
             let message = format!(
                 "this user cannot read the server's zone, so sessions run in {}, the zone of its \
                  log; name the right one with ALTER ROLE … SET timezone",
@@ -35,8 +37,8 @@ impl Findings {
         // MySQL's drivers send a TIMESTAMP without its offset, and the server assumes its own.
         let is_undecided = config.mapping.orders.placed_at_is_wall_time.is_none();
         if let (Some(shops), Ok(servers)) =
-            (database.jdbc_zone.or(database.zone), server.zone.parse())
-            && database.syntax() == Syntax::MySql
+            (database.jdbc_zone.or(database.settings.zone), server.zone.parse())
+            && database.capabilities().assumes_zone_of_instants
             && is_undecided
             && offset(shops) != offset(servers)
         {

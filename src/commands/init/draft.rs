@@ -4,8 +4,8 @@
 use super::guess::{self, Described, Guess, Items};
 use super::{quoted, timezone};
 use crate::commands::report::count;
-use crate::db::catalog::{self, Kind, Server, Table};
-use crate::db::{Connection, Result};
+use crate::db::schema::{Kind, Server, Table};
+use crate::db::{Connection, Result, catalog};
 use crate::escape::plain;
 
 const NO_ORDERS: &str = "\

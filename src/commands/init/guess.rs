@@ -1,6 +1,6 @@
 //! Which tables hold the orders, their lines and the stock, going by names and keys. No I/O.
 
-use crate::db::catalog::{Column, ForeignKey, Kind, Table};
+use crate::db::schema::{Column, ForeignKey, Kind, Table};
 
 const ORDER_WORDS: [&str; 5] = ["order", "purchase", "trade", "booking", "sale"];
 const QUANTITY_WORDS: [&str; 8] =

@@ -10,8 +10,8 @@ use toml::Value;
 
 use self::guess::Described;
 use crate::config::{CONFIG_DIRECTORY, presets};
-use crate::db::catalog::{self, Kind, Server, Table, TableName};
-use crate::db::{Connection, Database, Location, Result, Syntax};
+use crate::db::schema::{Kind, Server, Table, TableName};
+use crate::db::{Connection, Database, Location, Result, catalog};
 
 #[derive(Serialize)]
 pub(crate) struct Draft {
@@ -87,7 +87,8 @@ fn timezone(placed_at: Option<Kind>, database: &Database, server: &Server) -> St
     let is_needed = match placed_at {
         Some(Kind::Instant { .. }) => false,
         Some(kind) => {
-            !kind.is_integer() && (kind != Kind::Decimal || database.syntax() != Syntax::Sqlite)
+            !kind.is_integer()
+                && (kind != Kind::Decimal || database.capabilities().has_strict_types)
         }
         None => true,
     };
@@ -102,7 +103,7 @@ fn timezone(placed_at: Option<Kind>, database: &Database, server: &Server) -> St
         None => ("The database server's own", server.zone.clone()),
     };
     let is_converted = matches!(placed_at, Some(Kind::Instant { .. }));
-    let wall_time = match is_converted && database.syntax() == Syntax::MySql {
+    let wall_time = match is_converted && database.capabilities().assumes_zone_of_instants {
         true => format!(
             "# The server takes a TIMESTAMP to be in its own zone, {}. If the shop writes in another,\n\
              # as Connector/J's serverTimezone makes it, set timezone to that one, and set\n\

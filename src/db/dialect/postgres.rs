@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use chrono::FixedOffset;
 
-use super::{
-    Catalog, Expressions, IfBusy, SILENCE_LIMIT, TransactionKind, Transactions, Values,
-    value_column,
+use super::interface::{
+    Catalog, Expressions, IfBusy, SILENCE_LIMIT, SessionSettings, TransactionKind, Transactions,
+    Values, value_column,
 };
-use crate::db::catalog::{ColumnType, Kind, TableName};
-use crate::db::database::Database;
 use crate::db::row::Row;
+use crate::db::schema::{ColumnType, Kind, TableName};
 use crate::db::sql::{Param, Sql, sql};
 use crate::zone::Zone;
 
@@ -42,7 +41,7 @@ impl Transactions for Postgres {
     /// made while the journal was empty would go on scanning it.
     fn open_session(
         &self,
-        &Database { timeout, trusts_row_security, read_only, .. }: &Database,
+        SessionSettings { timeout, trusts_row_security, read_only, .. }: SessionSettings,
     ) -> String {
         // Never switched off: an administrator may have set it, as hosts do when a disk fills.
         let access = if read_only { "SET default_transaction_read_only = on;" } else { "" };
@@ -134,7 +133,7 @@ impl Postgres {
     }
 
     fn oid(&self, name: &TableName) -> Sql {
-        sql!("to_regclass({name})", name = name.quoted(self))
+        sql!("to_regclass({name})", name = self.quote_table(name))
     }
 }
 
@@ -158,6 +157,14 @@ impl Expressions for Postgres {
 
     fn epoch_millis(&self) -> Sql {
         sql!("floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint")
+    }
+
+    fn utc_time_ago(&self, seconds: u64) -> Sql {
+        sql!("clock_timestamp() - make_interval(secs => {seconds})", seconds)
+    }
+
+    fn create_index(&self) -> &'static str {
+        "CREATE INDEX CONCURRENTLY"
     }
 
     /// Without a zone of the shop's, the session is in the server's.

@@ -2,19 +2,19 @@
 
 use chrono::FixedOffset;
 
-use super::{
-    Catalog, Expressions, IfBusy, TransactionKind, Transactions, Values, json_rows, value_column,
+use super::interface::{
+    Catalog, Expressions, IfBusy, SessionSettings, TransactionKind, Transactions, Values,
+    json_rows, value_column,
 };
-use crate::db::catalog::{ColumnType, Kind, TableName};
-use crate::db::database::Database;
 use crate::db::row::Row;
+use crate::db::schema::{ColumnType, Kind, TableName};
 use crate::db::sql::{Sql, sql};
 use crate::zone::Zone;
 
 pub(crate) struct Sqlite;
 
 impl Transactions for Sqlite {
-    fn open_session(&self, &Database { read_only, .. }: &Database) -> String {
+    fn open_session(&self, SessionSettings { read_only, .. }: SessionSettings) -> String {
         format!("PRAGMA query_only = {read_only}")
     }
 
@@ -50,6 +50,10 @@ impl Sqlite {
 impl Expressions for Sqlite {
     fn epoch_millis(&self) -> Sql {
         sql!("CAST(round(unixepoch('subsec') * 1000) AS INTEGER)")
+    }
+
+    fn utc_time_ago(&self, seconds: u64) -> Sql {
+        sql!("datetime('now', -{seconds} || ' seconds', 'subsec')", seconds)
     }
 
     fn text(&self, value: &Sql, of: &ColumnType) -> Sql {

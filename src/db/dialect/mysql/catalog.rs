@@ -1,9 +1,9 @@
 //! What MySQL and MariaDB tell of their tables, routines and settings.
 
 use super::MySql;
-use crate::db::catalog::{ColumnType, Kind, TableName};
-use crate::db::dialect::{Catalog, Expressions};
+use crate::db::dialect::interface::{Catalog, Expressions};
 use crate::db::row::Row;
+use crate::db::schema::{ColumnType, Kind, TableName};
 use crate::db::sql::{Sql, sql};
 
 fn is_table(name: &TableName) -> Sql {

@@ -3,8 +3,8 @@
 use chrono::{DateTime, FixedOffset};
 
 use super::{MySql, SERVER_OFFSET};
-use crate::db::catalog::{ColumnType, Kind};
-use crate::db::dialect::{Expressions, Values, json_rows, value_column};
+use crate::db::dialect::interface::{Expressions, Values, json_rows, value_column};
+use crate::db::schema::{ColumnType, Kind};
 use crate::db::sql::{Param, Part, Piece, Sql, sql};
 
 impl MySql {
@@ -39,6 +39,14 @@ impl MySql {
 impl Expressions for MySql {
     fn epoch_millis(&self) -> Sql {
         sql!("(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)")
+    }
+
+    fn utc_time_ago(&self, seconds: u64) -> Sql {
+        sql!("UTC_TIMESTAMP(3) - INTERVAL {seconds} SECOND", seconds)
+    }
+
+    fn last_insert_id(&self) -> Option<Sql> {
+        Some(sql!("SELECT LAST_INSERT_ID()"))
     }
 
     fn server_offset(&self) -> Sql {

@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use chrono::FixedOffset;
 
-use super::{IfBusy, SILENCE_LIMIT, TransactionKind, Transactions};
-use crate::db::database::Database;
+use super::interface::{IfBusy, SILENCE_LIMIT, SessionSettings, TransactionKind, Transactions};
 use crate::db::sql::{Sql, sql};
 use crate::zone::Zone;
 
@@ -34,7 +33,7 @@ impl MySql {
 }
 
 impl Transactions for MySql {
-    fn open_session(&self, &Database { timeout, read_only, .. }: &Database) -> String {
+    fn open_session(&self, SessionSettings { timeout, read_only, .. }: SessionSettings) -> String {
         let access = if read_only { ", READ ONLY" } else { "" };
         let limits = if self.is_mariadb {
             // MariaDB would turn a long IN list into a join, which may scan the table.

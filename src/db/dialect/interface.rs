@@ -1,0 +1,239 @@
+//! The questions that every dialect answers.
+
+use std::time::Duration;
+
+use chrono::{DateTime, FixedOffset};
+
+use crate::db::row::Row;
+use crate::db::schema::{ColumnType, TableName};
+use crate::db::sql::{Param, Sql, sql};
+use crate::zone::Zone;
+
+/// What a session is set to when it opens.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct SessionSettings {
+    /// The deadline of each statement.
+    pub timeout: Duration,
+    pub read_only: bool,
+    /// Whether PostgreSQL's row security may filter what the session sees.
+    pub trusts_row_security: bool,
+    /// The shop's zone, in which the session runs. Without one it runs in the server's.
+    pub zone: Option<Zone>,
+    /// The session stays in the server's zone all the same, to see times as the shop wrote them.
+    pub keeps_server_zone: bool,
+}
+
+impl Default for SessionSettings {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(30),
+            read_only: false,
+            trusts_row_security: true,
+            zone: None,
+            keeps_server_zone: false,
+        }
+    }
+}
+
+/// Seconds of silence after which the server ends a transaction, so that a replica that froze or
+/// was cut off does not keep the shop's rows.
+pub(super) const SILENCE_LIMIT: u32 = 4;
+
+/// How a transaction behaves towards others' locks. All are READ COMMITTED.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TransactionKind {
+    /// Waits for a second at most.
+    ShortWait,
+    /// As `ShortWait`, and no procedure can end it. The number tells it from other such transactions.
+    Xa(u128),
+    /// Waits its turn, as a checkout does.
+    Ordinary,
+}
+
+/// What a locking read does about a row that someone else holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IfBusy {
+    Skip,
+    Fail,
+    Wait,
+}
+
+/// One column of values for [`Dialect::values`].
+pub(crate) type Values<'a> = (&'a ColumnType, Vec<&'a str>);
+
+pub(crate) trait Dialect: Transactions + Expressions + Catalog + Send + Sync {}
+impl<T: Transactions + Expressions + Catalog + Send + Sync> Dialect for T {}
+
+/// Sessions and transactions. An empty script is not sent.
+pub(crate) trait Transactions {
+    fn open_session(&self, settings: SessionSettings) -> String;
+    /// Selects the session's id, whether it refuses a value that does not fit its column, and
+    /// whether its server accepts writes.
+    fn describe_session(&self) -> &'static str;
+    /// Selects the number of the session with this id, and whether it is running a statement.
+    fn find_session(&self, _id: &str) -> Sql {
+        Sql::default()
+    }
+    fn end_session(&self, _number: u64) -> String {
+        String::new()
+    }
+    /// Moves the session to `zone`, whose offset is now `offset`. `None` is the server's own zone.
+    fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String;
+    fn unknown_zone_fix(&self) -> &'static str {
+        "write a name that the server knows, or an offset such as \"+08:00\""
+    }
+    fn begin(&self, kind: TransactionKind) -> String;
+    fn refuse_to_wait(&self) -> &'static str;
+    /// Whether a write after that gives up before it can become part of a deadlock.
+    fn writes_can_refuse_to_wait(&self) -> bool {
+        true
+    }
+    /// A script, and then a SELECT of `rest` that waits for a lock for `limit` at most.
+    fn select_within(&self, _limit: Duration, rest: &Sql) -> (String, Sql) {
+        (String::new(), sql!("SELECT {rest}", rest))
+    }
+    /// Ends a SELECT that takes a share lock or fails, where a waiting writer holds up sharers.
+    fn for_share_at_once(&self) -> Option<Sql> {
+        None
+    }
+    fn allow_skipping(&self) -> &'static str {
+        ""
+    }
+    /// Whether busy rows are better found by failing on them than by `SKIP LOCKED`.
+    fn skips_by_trying(&self) -> bool {
+        false
+    }
+    /// Not every user may run it, and not every version knows it.
+    fn allow_temporary_tables_in_xa(&self) -> &'static str {
+        ""
+    }
+    fn check_deferred(&self) -> &'static str {
+        ""
+    }
+    fn commit(&self, _manner: TransactionKind) -> String {
+        "COMMIT".into()
+    }
+    /// Its last row, if it gives one, is a warning.
+    fn rollback(&self, _manner: TransactionKind) -> String {
+        "ROLLBACK".into()
+    }
+    /// Ends a locking SELECT.
+    fn for_update(&self, if_busy: IfBusy) -> Sql;
+    /// Makes others who migrate wait until this transaction ends. MySQL's scripts need no lock,
+    /// since each statement can be repeated, and Percona XtraDB Cluster forbids `GET_LOCK`.
+    fn migration_lock(&self) -> &'static str {
+        ""
+    }
+}
+
+pub(crate) trait Expressions {
+    fn quote(&self, name: &str) -> String {
+        format!("`{}`", name.replace('`', "``"))
+    }
+    fn quote_table(&self, name: &TableName) -> String {
+        let parts = name.schema.iter().chain([&name.table]);
+        Vec::from_iter(parts.map(|part| self.quote(part))).join(".")
+    }
+    /// Writes the place of the nth parameter.
+    fn mark(&self, text: &mut String, _n: usize, _param: &Param) {
+        text.push('?');
+    }
+    fn epoch_millis(&self) -> Sql;
+    /// The present time less some seconds, in UTC where the type has no zone.
+    fn utc_time_ago(&self, seconds: u64) -> Sql;
+    /// The server's own offset from UTC, in seconds.
+    fn server_offset(&self) -> Sql {
+        sql!("0")
+    }
+    /// An instant in the session's present offset, for comparing with a column of instants.
+    fn instant(&self, instant: DateTime<FixedOffset>) -> Sql {
+        sql!("{instant}", instant = Param::Instant(instant))
+    }
+    /// A value of any type, as text that `list` and `values` read back exactly.
+    fn text(&self, value: &Sql, of: &ColumnType) -> Sql;
+    /// Another column's value, in this type and collation, so that this column's index serves.
+    fn cast(&self, value: &Sql, to: &ColumnType) -> Sql;
+    /// As [`Self::cast`], but a value that the cast would bend into another equals nothing.
+    fn cast_exactly(&self, value: &Sql, _from: &ColumnType, to: &ColumnType) -> Sql {
+        self.cast(value, to)
+    }
+    /// What stands between the parentheses of `IN (…)`.
+    fn list(&self, of: &ColumnType, keys: &[&str]) -> Sql;
+    /// The one key among `keys` as an argument of a CALL, or NULL if there is none.
+    fn argument(&self, of: &ColumnType, keys: &[&str]) -> Sql {
+        sql!("({list})", list = self.list(of, keys))
+    }
+    fn is_in(&self, column: &Sql, of: &ColumnType, keys: &[&str]) -> Sql {
+        sql!("{column} IN ({list})", column, list = self.list(of, keys))
+    }
+    /// Many rows as one table in one statement: its FROM item, and an expression for each column.
+    fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>);
+    /// A table that is to be read through this index.
+    fn through_index(&self, table: &Sql, _index: &str) -> Sql {
+        table.clone()
+    }
+    /// A DELETE that meets no other row. `column` is text, and `rest` completes the primary key.
+    fn delete_by_key(&self, table: &Sql, column: &Sql, keys: &[&str], rest: &Sql) -> Sql {
+        let chosen = self.is_in(column, &ColumnType::text(), keys);
+        sql!("DELETE FROM {table} WHERE {chosen} AND {rest}", table, chosen, rest)
+    }
+    fn update_from(&self, table: &Sql, changes: &Sql, source: &Sql, on: &Sql) -> Sql {
+        sql!("UPDATE {table} SET {changes} FROM {source} WHERE {on}", table, changes, source, on)
+    }
+    /// Selects the key that the last INSERT generated, where an INSERT cannot return it.
+    fn last_insert_id(&self) -> Option<Sql> {
+        None
+    }
+    /// The words that create an index without stopping writes to its table.
+    fn create_index(&self) -> &'static str {
+        "CREATE INDEX"
+    }
+    /// An INSERT that skips the rows whose key exists.
+    fn insert_new(&self, table_and_rows: &Sql) -> Sql {
+        sql!("INSERT INTO {table_and_rows} ON CONFLICT DO NOTHING", table_and_rows)
+    }
+}
+
+/// Queries about the schema, each with the same columns on every database.
+pub(crate) trait Catalog {
+    /// Product, version, the server's zone, and whether that zone is only assumed.
+    fn server(&self) -> Sql;
+    /// Name and value of each setting that would stop a batch.
+    fn write_obstacles(&self) -> Option<Sql> {
+        None
+    }
+    /// The name of a setting which shows that other nodes take writes too.
+    fn cluster_of_writers(&self) -> Option<Sql> {
+        None
+    }
+    /// `table`, `view`, `routine` or `trigger`; its name, or that of a trigger's table; its SQL; and
+    /// for a trigger, its events.
+    fn objects(&self, schemas: &[&str]) -> Vec<Sql>;
+    /// The names of the tables in the default schema.
+    fn tables(&self) -> Sql;
+    /// Schema (NULL for the default one), name, and why it cannot be written in a transaction.
+    fn table(&self, name: &TableName) -> Sql;
+    /// Name, type, character set, collation, and the decimal places to which it rounds.
+    fn columns(&self, name: &TableName) -> Sql;
+    /// Index, whether unique, whether partial, column; an index's columns in order.
+    fn indexes(&self, name: &TableName) -> Sql;
+    /// Column, the table that it references, that table's column.
+    fn foreign_keys(&self, name: &TableName) -> Sql;
+    fn column_type(&self, name: &str) -> ColumnType;
+    /// A script for the transaction that asks for plans, and the words that ask for one.
+    fn explain(&self) -> (&'static str, Sql);
+    /// The table that this row of a plan reads whole for want of an index.
+    fn scanned_table(&self, step: Row) -> Option<String>;
+}
+
+/// The rows of `columns` as a JSON array of arrays.
+pub(super) fn json_rows(columns: &[Values<'_>]) -> String {
+    let count = columns.first().map_or(0, |(_, values)| values.len());
+    let row = |index| columns.iter().map(|(_, values)| values.get(index)).collect::<Vec<_>>();
+    serde_json::to_string(&(0..count).map(row).collect::<Vec<_>>()).unwrap_or_default()
+}
+
+/// The operator's SQL sees these names, so they are ones that no shop has.
+pub(super) fn value_column(index: usize) -> Sql {
+    Sql::raw(format!("lapsed_{index}"))
+}

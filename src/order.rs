@@ -1,0 +1,22 @@
+//! How an order is named, in the shop and in the journal.
+
+use serde::Serialize;
+
+use crate::db::row::Row;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Order {
+    pub key: String,
+    pub number: String,
+}
+
+impl Order {
+    pub(crate) fn read(row: &mut Row) -> Self {
+        let key = row.text();
+        Self { number: row.optional().unwrap_or_else(|| key.clone()), key }
+    }
+}
+
+pub(crate) fn keys<'a>(orders: impl IntoIterator<Item = &'a Order>) -> Vec<&'a str> {
+    orders.into_iter().map(|order| order.key.as_str()).collect()
+}

@@ -1,0 +1,24 @@
+//! The time at which the operator's SQL runs.
+
+use crate::db::sql::{Sql, sql};
+use crate::db::{Fragment, Now};
+
+/// The database's present time, and `{now}` as the shop writes it.
+pub(crate) struct Moment {
+    pub now: Now,
+    pub(super) written: Sql,
+}
+
+impl Moment {
+    /// The operator's SQL, where `{now}` is its only placeholder.
+    pub(super) fn fill(&self, fragment: &Fragment) -> Sql {
+        fragment.fill(|_| self.written.clone())
+    }
+
+    pub(super) fn condition(&self, fragment: Option<&Fragment>) -> Sql {
+        match fragment {
+            Some(fragment) => sql!("({condition})", condition = self.fill(fragment)),
+            None => sql!("1 = 1"),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A mapping whose tables and columns have been found in the database.
+
+use std::collections::HashSet;
+
+use super::atomicity::{self, Procedures};
+use super::dependencies::{Assumptions, Dependencies};
+use super::field;
+use super::lines::{FoundLines, Lines};
+use super::mapping::Mapping;
+use super::moment::Moment;
+use super::orders::{DueOrder, Orders};
+use super::reach::Objects;
+use super::stock::StockTable;
+use crate::db::{Connection, Error, Fragment, Result, catalog};
+
+pub(crate) struct Shop {
+    /// The orders table as the database spells it. The `lapsed_*` rows belong to this name.
+    pub name: String,
+    pub orders: Orders,
+    pub stock: Vec<StockTable>,
+    pub dependencies: Dependencies,
+    pub assumptions: Assumptions,
+    pub(super) lines: Option<Lines>,
+    pub(super) on_close: Vec<Fragment>,
+    pub(super) on_close_locks: Vec<Fragment>,
+    pub procedures: Procedures,
+    /// The mapped columns' types when they were resolved, for a shop that is to be written.
+    pub(super) types: Vec<String>,
+}
+
+impl Shop {
+    /// Finds the tables and columns.
+    pub async fn resolve(connection: &mut Connection, mapping: &Mapping) -> Result<Self> {
+        let server = catalog::server(connection).await?;
+        if let Some(needed) = server.outdated() {
+            let (product, version) = (server.product, server.version);
+            let problem = format!("{product} {version} is too old; upgrade to {needed} or later");
+            return Err(Error::mismatch("database.url", problem));
+        }
+        if mapping.is_sample && !catalog::exists(connection, &mapping.orders.table).await? {
+            return Err(Error::mismatch(
+                "shop",
+                "no shop is mapped, and the sample shop's tables are missing; map yours with \
+                 `lapsed init`, or create the sample with `lapsed migrate --sample-shop`",
+            ));
+        }
+        let orders = Orders::resolve(connection, mapping, &server).await?;
+        let mut stock = Vec::new();
+        for table in &mapping.stock {
+            stock.push(StockTable::resolve(connection, table).await?);
+        }
+        let lines = match &mapping.items {
+            Some(items) => Some(Lines::resolve(connection, items, &orders, &stock).await?),
+            None => None,
+        };
+        let objects = Objects::read(connection, mapping).await?;
+        atomicity::require_transactions(connection, mapping, &objects).await?;
+        let (dependencies, assumptions) = Dependencies::find(connection, mapping, &objects).await?;
+        Ok(Self {
+            name: orders.table.name.to_string(),
+            orders,
+            stock,
+            lines,
+            on_close: mapping.on_close.clone(),
+            on_close_locks: mapping.on_close_locks.clone(),
+            procedures: Procedures::find(connection, mapping, &objects).await?,
+            dependencies,
+            assumptions,
+            types: Vec::new(),
+        })
+    }
+
+    /// The name alone, which is enough to pause a shop whose mapping no longer fits.
+    pub async fn name(connection: &mut Connection, mapping: &Mapping) -> Result<String> {
+        Ok(field::table(connection, "shop.orders.table", &mapping.orders.table)
+            .await?
+            .name
+            .to_string())
+    }
+
+    pub async fn lines(
+        &self,
+        connection: &mut Connection,
+        orders: &[DueOrder],
+        moment: &Moment,
+    ) -> Result<FoundLines> {
+        let Some(lines) = &self.lines else { return Ok(FoundLines::default()) };
+        lines.read(connection, &self.orders, &self.stock, orders, moment).await
+    }
+
+    /// The keys of those orders whose lines cannot be told from another order's.
+    pub async fn sharing_lines(
+        &self,
+        connection: &mut Connection,
+        orders: &[DueOrder],
+    ) -> Result<HashSet<String>> {
+        match self.lines {
+            Some(_) => self.orders.sharing_a_reference(connection, orders).await,
+            None => Ok(HashSet::new()),
+        }
+    }
+
+    pub async fn moment(&self, connection: &mut Connection) -> Result<Moment> {
+        Ok(self.orders.moment(connection.now().await?))
+    }
+}
