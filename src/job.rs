@@ -27,20 +27,30 @@ pub(crate) struct Attempt<'a> {
     pub replica: &'a str,
     pub tick: DateTime<Utc>,
     pub scope: Scope,
-    pub patience: Duration,
+    pub retry_time: Duration,
     pub supervisor: &'a dyn Supervisor,
 }
 
 impl Attempt<'_> {
     /// Sweeps, and describes that as a run. The caller records it.
     pub async fn run(self, connection: &mut Connection) -> (Run, Report) {
-        let Self { config, shop, replica, tick, scope, patience, supervisor } = self;
+        let Self { config, shop, replica, tick, scope, retry_time, supervisor } = self;
         let (settings, gate) = (&config.sweep, config.gate.as_ref());
         let period = config.schedule.period(tick);
         let started = Instant::now();
-        let report = Sweep { shop, settings, gate, replica, scope, period, patience, supervisor }
-            .run(connection)
-            .await;
+        let report = Sweep {
+            shop,
+            owner: &shop.name,
+            settings,
+            gate,
+            replica,
+            scope,
+            period,
+            retry_time,
+            supervisor,
+        }
+        .run(connection)
+        .await;
         let (outcome, error) = match &report.halt {
             None => (Outcome::Finished, None),
             Some(Halt::Paused) => (Outcome::Paused, None),

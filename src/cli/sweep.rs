@@ -23,7 +23,7 @@ use crate::notify::WebhookSender;
 use crate::shop::Shop;
 use crate::state::pauses;
 use crate::state::runs::{Counts, Outcome, Runs};
-use crate::sweep::{FailedOrder, Halt, LAST_BATCH, PATIENCE, Progress, Scope, Supervisor};
+use crate::sweep::{FailedOrder, Halt, LAST_BATCH, Progress, RETRY_TIME, Scope, Supervisor};
 
 const INTERRUPTED: &str = "interrupted; sweep again for the rest";
 
@@ -64,7 +64,7 @@ pub(super) async fn run(
         replica,
         tick: now.to_utc(),
         scope,
-        patience: PATIENCE,
+        retry_time: RETRY_TIME,
         supervisor: &watch,
     };
     let out_of_time = async {

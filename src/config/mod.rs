@@ -90,7 +90,7 @@ impl Config {
                     "reopened",
                     section::one_of(&[("leave", Reopened::Leave), ("close", Reopened::Close)]),
                 )?,
-                has_gate: gate.is_some(),
+                gate_batch_size: gate.as_ref().map(|gate| gate.batch_size),
                 has_webhook: webhook.is_some(),
             },
             keep: root.child("journal", &["keep"])?.required("keep", duration::parse)?,

@@ -11,6 +11,7 @@ use tracing::{error, info, warn};
 
 use super::retention::Retention;
 use super::{Daemon, systemd};
+use crate::backoff::Backoff;
 use crate::db::{self, Connection};
 use crate::failure::Failure;
 use crate::job::{self, Attempt};
@@ -27,7 +28,8 @@ use crate::sweep::{self, Progress, Scope, Supervisor, UnconfirmedCommit};
 const HEARTBEAT: Duration = Duration::from_mins(1);
 /// The shop's schema may have changed since it was read.
 const REATTACH_AFTER: Duration = Duration::from_hours(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(15);
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(15) };
 
 pub(super) struct Worker<'a> {
     daemon: &'a Daemon<'a>,
@@ -201,9 +203,9 @@ impl<'a> Worker<'a> {
             return Ok(false);
         }
         // The next tick tries busy orders again, so this one does not keep it waiting.
-        let patience = next_at
+        let retry_time = next_at
             .saturating_duration_since(Instant::now())
-            .clamp(Duration::from_secs(1), sweep::PATIENCE);
+            .clamp(Duration::from_secs(1), sweep::RETRY_TIME);
         let supervisor = Watch { daemon: self.daemon, guard };
         let attempt = Attempt {
             config,
@@ -211,7 +213,7 @@ impl<'a> Worker<'a> {
             replica,
             tick,
             scope: Scope::default(),
-            patience,
+            retry_time,
             supervisor: &supervisor,
         };
         let (run, report) = attempt.run(&mut self.connection).await;
@@ -280,9 +282,8 @@ impl<'a> Worker<'a> {
         let tick = if self.failures == 0 { self.tick.or(local) } else { self.tick.max(local) };
         error!(event = "sweep_failed", tick = tick.map(rfc3339), %error);
         self.daemon.metrics.sweep_failures.inc();
-        let backoff = Duration::from_millis(500 << self.failures.min(8));
         self.failures = self.failures.saturating_add(1);
-        backoff.min(LONGEST_BACKOFF)
+        BACKOFF.delay(self.failures)
     }
 
     fn runs<'b>(&self, shop: &'b Shop) -> Runs<'b>

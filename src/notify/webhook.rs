@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use tracing::{info, warn};
 
 use super::endpoint::{Endpoint, EndpointError};
+use crate::backoff::Backoff;
 use crate::db::{Connection, Database};
 use crate::duration;
 use crate::lock::Lock;
@@ -19,7 +20,7 @@ use crate::state::journal::{Closure, Journal, Position};
 use crate::state::lease;
 
 const LARGEST_PAGE: usize = 200;
-const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
+const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(5) };
 const START: Position = (DateTime::UNIX_EPOCH, String::new());
 const NEW: usize = 0;
 const TRIED: usize = 1;
@@ -78,8 +79,9 @@ impl<'a> WebhookSender<'a> {
                     lease::create(&mut self.connection, self.lock.key(), "retry-after", rest).await;
             }
             let Round { failures, not_before, .. } = &mut self.rounds[round];
-            let backoff = LONGEST_BACKOFF.min(Duration::from_secs(1 << (*failures).min(10)));
-            (*failures, *not_before) = (failures.saturating_add(1), Instant::now() + backoff);
+            *failures = failures.saturating_add(1);
+            let backoff = BACKOFF.delay(*failures);
+            *not_before = Instant::now() + backoff;
             warn!(event = "webhook_failed", %error, retry_in = duration::show(backoff.max(asked_for.unwrap_or_default())));
             return false;
         }

@@ -2,17 +2,19 @@
 //!
 //! A checkout waits for the stock rows, so the [`Plan`] orders the steps to hold those briefly.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::busy_row::BusyRow;
-use super::examine::{Closable, Examined, Unlocked, examine, unlocked_rows};
-use super::plan::{Plan, Queue};
-use super::restock::{StockRow, Sums, json_number, sums};
+use super::context::Sweep;
+use super::examine::{Closable, Unlocked, examine, unlocked_rows};
+use super::outcome::{BatchError, Blocker, Busy, EndedBatch, Outcome};
+use super::policy::plan::{Plan, Queue};
+use super::restock::{StockRow, json_number};
+use super::settings::Reopened;
 use super::unconfirmed::UnconfirmedCommit;
-use super::{Reopened, Sweep};
 use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Queued, RefundLocks};
@@ -20,72 +22,8 @@ use crate::state::journal::{BatchStamp, Journal};
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);
-/// A lane that waits for its turn holds orders, so it does not wait long.
+/// A batch that waits for its turn has orders locked, so it does not wait long.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
-
-/// The row that someone else held.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Blocker {
-    Order(String),
-    Stock(StockRow),
-    /// One that a write or `on_close_locks` met, with the database's words.
-    Other(String),
-}
-
-/// What became of a batch's orders. Those that are no longer due are in none of these.
-#[derive(Default)]
-pub(super) struct Outcome {
-    pub closed: Vec<Closable>,
-    pub busy: Vec<(Order, Blocker)>,
-    pub reopened: Vec<Order>,
-    pub failed: Vec<(Order, String)>,
-    /// Whether a stock row was busy, if only for a moment.
-    pub met_checkout: bool,
-}
-
-impl Outcome {
-    /// What was read of an order that someone else holds may be half way through a change.
-    fn new(examined: Examined, locked: &HashSet<String>) -> Self {
-        let Examined { mut closable, mut reopened, mut failed } = examined;
-        let is_busy = |order: &Order| !locked.contains(&order.key);
-        let busy = closable
-            .extract_if(.., |closable| is_busy(&closable.order))
-            .map(|closable| closable.order);
-        let busy = busy.chain(reopened.extract_if(.., |order| is_busy(order)));
-        let busy =
-            busy.chain(failed.extract_if(.., |(order, _)| is_busy(order)).map(|(order, _)| order));
-        let busy = busy.map(|order| (order.clone(), Blocker::Order(order.key))).collect();
-        Self { closed: closable, busy, reopened, failed, met_checkout: false }
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        keys(self.closed.iter().map(|closable| &closable.order))
-    }
-
-    fn sums(&self, tables: usize) -> Vec<Sums> {
-        sums(tables, self.closed.iter().map(|closable| &closable.restock))
-    }
-}
-
-/// Why a whole batch was rolled back.
-pub(super) enum BatchError {
-    Busy(Busy),
-    /// Some order among these may be the cause.
-    Refused(Error),
-    /// Its writes to a table without transactions stayed.
-    LeftWrites,
-    /// Nothing to do with these orders. With the commit, if its answer was lost.
-    Fatal(Error, Option<UnconfirmedCommit>),
-}
-
-pub(super) enum Busy {
-    /// The row that it waited for stayed busy.
-    WaitedRow,
-    /// It had closed its orders, and then found that these need a busy stock row.
-    Stock(Vec<(Order, Blocker)>),
-    /// Some order among these met a lock.
-    Unknown(Error),
-}
 
 pub(super) struct Batch<'a> {
     sweep: &'a Sweep<'a>,
@@ -93,10 +31,9 @@ pub(super) struct Batch<'a> {
     plan: Plan,
     stock_turn: &'a Mutex<()>,
     turn: Option<MutexGuard<'a, ()>>,
-    /// Since when it holds rows that a checkout may wait for.
-    held_since: Option<Instant>,
-    /// How long the close and the refunds before the stock took, if it got through them.
-    pub writing_time: Option<Duration>,
+    /// Since when it has had rows locked that a checkout may wait for.
+    locking_since: Option<Instant>,
+    writing_time: Option<Duration>,
 }
 
 impl<'a> Batch<'a> {
@@ -106,40 +43,50 @@ impl<'a> Batch<'a> {
         plan: Plan,
         stock_turn: &'a Mutex<()>,
     ) -> Self {
-        Self { sweep, moment, plan, stock_turn, turn: None, held_since: None, writing_time: None }
+        Self {
+            sweep,
+            moment,
+            plan,
+            stock_turn,
+            turn: None,
+            locking_since: None,
+            writing_time: None,
+        }
     }
 
-    /// `lead` is the row that these orders have found busy before.
+    /// `wait_for` is the row that these orders have found busy before.
     pub async fn run(
-        &mut self,
+        mut self,
         connection: &mut Connection,
         orders: &[Order],
-        lead: Option<&Blocker>,
-    ) -> Result<Outcome, BatchError> {
-        let outcome = self.transact(connection, orders, lead).await;
-        let rollback = connection.rollback().await;
-        self.turn = None;
-        match rollback {
+        wait_for: Option<&Blocker>,
+    ) -> EndedBatch {
+        let started = Instant::now();
+        let outcome = self.transact(connection, orders, wait_for).await;
+        let result = match connection.rollback().await {
             Rollback::Partial if !self.sweep.shop.procedures.uses_temporary_tables => {
                 Err(BatchError::LeftWrites)
             }
             _ => outcome,
+        };
+        EndedBatch {
+            result,
+            took: started.elapsed(),
+            lock_time: self.locking_since.map(|since| since.elapsed()).unwrap_or_default(),
+            writing_time: self.writing_time,
         }
-    }
-
-    pub fn held(&self) -> Duration {
-        self.held_since.map(|since| since.elapsed()).unwrap_or_default()
     }
 
     async fn transact(
         &mut self,
         connection: &mut Connection,
         orders: &[Order],
-        lead: Option<&Blocker>,
+        wait_for: Option<&Blocker>,
     ) -> Result<Outcome, BatchError> {
         let (shop, moment) = (self.sweep.shop, self.moment);
-        let lead = BusyRow::look_at(connection, shop, lead, moment).await.map_err(while_reading)?;
-        let lead = self.begin(connection, lead).await?;
+        let busy_row =
+            BusyRow::find(connection, shop, wait_for, moment).await.map_err(while_reading)?;
+        let busy_row = self.begin(connection, busy_row).await?;
         let mut outcome = self.claim_orders(connection, orders).await?;
         if self.plan.locks_stock_first && !outcome.closed.is_empty() {
             self.lock_for_refunds(connection, RefundLocks::BeforeRefunds, &outcome.keys()).await?;
@@ -148,12 +95,14 @@ impl<'a> Batch<'a> {
         if outcome.closed.is_empty() {
             return Ok(outcome);
         }
-        self.close_and_refund(connection, &outcome.keys(), lead.as_ref()).await?;
+        self.close_and_refund(connection, &outcome.keys(), busy_row.as_ref()).await?;
         if !self.plan.locks_stock_first {
             connection.allow_skipping().await.map_err(while_reading)?;
-            match (&lead, self.plan.queue) {
-                (Some(lead), Queue::AfterRefunds) => got(lead.poll_then_queue(connection).await)?,
-                (Some(lead), Queue::Never) => got(lead.poll(connection).await)?,
+            match (&busy_row, self.plan.queue) {
+                (Some(busy_row), Queue::AfterRefunds) => {
+                    require_locked(busy_row.poll_then_queue(connection).await)?
+                }
+                (Some(busy_row), Queue::Never) => require_locked(busy_row.poll(connection).await)?,
                 _ => {}
             }
             self.claim_stock(connection, &mut outcome).await?;
@@ -173,24 +122,24 @@ impl<'a> Batch<'a> {
         Ok(outcome)
     }
 
-    /// Gives the lead back if it is still to be locked.
+    /// Returns the busy row if it is still to be locked.
     async fn begin<'l>(
         &mut self,
         connection: &mut Connection,
-        lead: Option<BusyRow<'l>>,
+        busy_row: Option<BusyRow<'l>>,
     ) -> Result<Option<BusyRow<'l>>, BatchError> {
         let (shop, queues_now) = (self.sweep.shop, self.plan.queue == Queue::AtStart);
-        if let Some(lead) = lead.as_ref().filter(|_| !queues_now) {
-            got(lead.await_turnover(connection).await)?;
+        if let Some(busy_row) = busy_row.as_ref().filter(|_| !queues_now) {
+            require_locked(busy_row.await_turnover(connection).await)?;
         }
         connection
             .begin(shop.procedures.transaction_kind())
             .await
             .map_err(|error| BatchError::Fatal(error, None))?;
         shop.require_same_types(connection, self.moment).await.map_err(while_reading)?;
-        let Some(first) = lead.as_ref().filter(|_| queues_now) else { return Ok(lead) };
-        got(first.queue(connection).await)?;
-        self.held_since = Some(Instant::now());
+        let Some(first) = busy_row.as_ref().filter(|_| queues_now) else { return Ok(busy_row) };
+        require_locked(first.queue(connection).await)?;
+        self.locking_since = Some(Instant::now());
         Ok(None)
     }
 
@@ -206,7 +155,7 @@ impl<'a> Batch<'a> {
         let ours = Vec::from_iter(keys.iter().copied().filter(|key| locked.contains(*key)));
         self.lock_for_refunds(connection, RefundLocks::BeforeReading, &ours).await?;
         // A statement of its own: a subquery in the locking one would see an older snapshot.
-        let journal = (settings.reopened == Reopened::Leave).then_some(Journal(&shop.name));
+        let journal = (settings.reopened == Reopened::Leave).then_some(Journal(self.sweep.owner));
         let examined = examine(connection, shop, journal, &keys, self.moment).await;
         let outcome = Outcome::new(examined.map_err(while_reading)?, &locked);
         self.journal(connection, &Vec::from_iter(&outcome.closed)).await.map_err(while_reading)?;
@@ -217,15 +166,15 @@ impl<'a> Batch<'a> {
         &mut self,
         connection: &mut Connection,
         keys: &[&str],
-        lead: Option<&BusyRow<'_>>,
+        busy_row: Option<&BusyRow<'_>>,
     ) -> Result<(), BatchError> {
         let (shop, started) = (self.sweep.shop, Instant::now());
         connection.refuse_to_wait().await.map_err(while_reading)?;
         shop.orders.close(connection, keys, self.moment).await.map_err(while_writing)?;
         let closing_time = started.elapsed();
-        if let Some(lead) = lead.filter(|_| self.plan.queue == Queue::BeforeRefundLocks) {
+        if let Some(busy_row) = busy_row.filter(|_| self.plan.queue == Queue::BeforeRefundLocks) {
             connection.allow_skipping().await.map_err(while_reading)?;
-            got(lead.poll_then_queue(connection).await)?;
+            require_locked(busy_row.poll_then_queue(connection).await)?;
             connection.refuse_to_wait().await.map_err(while_reading)?;
         }
         self.take_turn().await;
@@ -238,11 +187,11 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    /// Comes before the first row that the other lane, or a checkout, may want too.
+    /// Waits for the pass's other connection, before the first row that both may want.
     async fn take_turn(&mut self) {
-        if self.held_since.is_none() {
+        if self.locking_since.is_none() {
             self.turn = tokio::time::timeout(LONGEST_TURN, self.stock_turn.lock()).await.ok();
-            self.held_since = Some(Instant::now());
+            self.locking_since = Some(Instant::now());
         }
     }
 
@@ -320,7 +269,7 @@ impl<'a> Batch<'a> {
             return Ok(());
         }
         let outdated: Vec<_> = outdated.iter().map(String::as_str).collect();
-        Journal(&self.sweep.shop.name).erase(connection, self.stamp().closed_at, &outdated).await?;
+        Journal(self.sweep.owner).erase(connection, self.stamp().closed_at, &outdated).await?;
         let changed: Vec<_> = changed.into_iter().map(|place| &outcome.closed[place]).collect();
         self.journal(connection, &changed).await
     }
@@ -361,7 +310,9 @@ impl<'a> Batch<'a> {
                 .collect();
             (order, serde_json::to_string(&stock).unwrap_or_default())
         });
-        Journal(&shop.name).write(connection, &self.stamp(), &entries.collect::<Vec<_>>()).await
+        Journal(self.sweep.owner)
+            .write(connection, &self.stamp(), &entries.collect::<Vec<_>>())
+            .await
     }
 
     fn stamp(&self) -> BatchStamp<'_> {
@@ -374,8 +325,8 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn got(lead: Result<Queued>) -> Result<(), BatchError> {
-    match lead.map_err(while_reading)? {
+fn require_locked(busy_row: Result<Queued>) -> Result<(), BatchError> {
+    match busy_row.map_err(while_reading)? {
         Queued::Locked => Ok(()),
         Queued::StillBusy => Err(BatchError::Busy(Busy::WaitedRow)),
     }

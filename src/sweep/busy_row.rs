@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::batch::Blocker;
+use super::outcome::Blocker;
 use super::restock::StockRow;
 use crate::db::{Connection, Result, TransactionKind};
 use crate::shop::{LockableRows, Moment, Queued, Shop};
@@ -22,8 +22,8 @@ pub(super) struct BusyRow<'a> {
 }
 
 impl<'a> BusyRow<'a> {
-    /// This comes before the batch's transaction. A row that only the server can name is no lead.
-    pub async fn look_at(
+    /// This comes before the batch's transaction. It finds nothing for a row that only the server can name.
+    pub async fn find(
         connection: &mut Connection,
         shop: &'a Shop,
         blocker: Option<&'a Blocker>,

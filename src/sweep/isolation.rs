@@ -1,100 +1,15 @@
-//! Finds the orders that fail among those that do not, at a bounded cost.
+//! Reading many orders when the read fails on a few of them.
 
-use std::collections::VecDeque;
-use std::time::Duration;
-
+use super::policy::splitting::Splitter;
 use crate::db::{Error, Result};
 use crate::order::Order;
-
-/// A thousand quick failures, or about half a minute of slow ones.
-const ALLOWANCE: u32 = 1000;
-const TIME_A_POINT: Duration = Duration::from_millis(25);
-/// So that a statement which times out for one order still leaves a few tries for the others.
-const MOST_POINTS: u32 = 200;
-
-/// Orders to be tried in parts, which shrink after a failure and grow after a success.
-pub(super) struct Parts {
-    orders: VecDeque<Order>,
-    size: usize,
-}
-
-impl Parts {
-    pub fn new(orders: Vec<Order>, size: usize) -> Self {
-        Self { orders: orders.into(), size }
-    }
-
-    pub fn next(&mut self, most: usize) -> Option<Vec<Order>> {
-        let count = self.size.min(most).min(self.orders.len());
-        (count > 0).then(|| self.orders.drain(..count).collect())
-    }
-
-    pub fn grow(&mut self) {
-        self.size = self.size.saturating_mul(2);
-    }
-
-    /// They come next again, `size` at a time.
-    pub fn put_back(&mut self, orders: Vec<Order>, size: usize) {
-        self.size = size.max(1);
-        orders.into_iter().rev().for_each(|order| self.orders.push_front(order));
-    }
-
-    /// Takes back a part that failed, unless it is one order, which is then known to be the cause.
-    /// Failing orders are mostly of one age, so after one the search goes on from the other end.
-    pub fn fail(&mut self, mut orders: Vec<Order>) -> Option<Order> {
-        if orders.len() > 1 {
-            let size = orders.len() / 4;
-            self.put_back(orders, size);
-            return None;
-        }
-        self.size = 1;
-        self.orders.make_contiguous().reverse();
-        orders.pop()
-    }
-
-    pub fn take_rest(&mut self) -> Vec<Order> {
-        std::mem::take(&mut self.orders).into()
-    }
-}
-
-/// How much more a pass may spend on batches that fail. Each order that closes earns some back, so
-/// only a search that finds nothing comes to an end.
-pub(super) struct Allowance {
-    points: u32,
-    has_found_one: bool,
-    is_spent: bool,
-}
-
-impl Default for Allowance {
-    fn default() -> Self {
-        Self { points: ALLOWANCE, has_found_one: false, is_spent: false }
-    }
-}
-
-impl Allowance {
-    pub fn is_spent(&self) -> bool {
-        self.is_spent
-    }
-
-    /// It runs out only at a second order that fails alone, so that one is always got past.
-    pub fn charge(&mut self, orders: usize, took: Duration) {
-        let points = 1 + (took.div_duration_f64(TIME_A_POINT) as u32).min(MOST_POINTS);
-        self.points = self.points.saturating_sub(points);
-        self.is_spent |= self.points == 0 && orders == 1 && self.has_found_one;
-        self.has_found_one |= orders == 1;
-    }
-
-    pub fn earn(&mut self, orders: usize) {
-        self.points = ALLOWANCE.min(self.points + orders.min(ALLOWANCE as usize) as u32);
-        self.is_spent &= self.points == 0;
-    }
-}
 
 /// Runs a plain read on these orders, and gives those on which it fails with their errors.
 pub(super) async fn read_around_failures(
     orders: Vec<Order>,
     mut read: impl AsyncFnMut(&[Order]) -> Result<()>,
 ) -> Result<Vec<(Order, Error)>> {
-    let (mut parts, mut failed) = (Parts::new(orders, usize::MAX), Vec::new());
+    let (mut parts, mut failed) = (Splitter::new(orders, usize::MAX), Vec::new());
     while let Some(part) = parts.next(usize::MAX) {
         match read(&part).await {
             Ok(()) => parts.grow(),
@@ -105,41 +20,4 @@ pub(super) async fn read_around_failures(
         }
     }
     Ok(failed)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Gives how many of the orders 0 to 9,999 closed and failed, and in how many tries.
-    fn search(is_bad: impl Fn(u32) -> bool, each_takes: Duration) -> [usize; 3] {
-        let order = |n: u32| Order { key: n.to_string(), number: String::new() };
-        let mut parts = Parts::new((0..10_000).map(order).collect(), 1000);
-        let (mut allowance, [mut closed, mut failed, mut tries]) = (Allowance::default(), [0; 3]);
-        while let Some(part) = parts.next(1000).filter(|_| !allowance.is_spent()) {
-            tries += 1;
-            if part.iter().any(|order| is_bad(order.key.parse().unwrap())) {
-                allowance.charge(part.len(), each_takes);
-                failed += parts.fail(part).iter().count();
-            } else {
-                allowance.earn(part.len());
-                closed += part.len();
-                parts.grow();
-            }
-        }
-        [closed, failed, tries]
-    }
-
-    #[test]
-    fn scattered_failures_are_all_found() {
-        assert_eq!(search(|n| n % 5 == 0, Duration::ZERO)[..2], [8000, 2000]);
-        assert_eq!(search(|n| n == 4321, Duration::from_secs(30))[..2], [9999, 1]);
-    }
-
-    #[test]
-    fn a_fruitless_search_ends_but_has_tried_both_ends() {
-        let [closed, _, tries] = search(|n| n < 9990, Duration::ZERO);
-        assert!(closed == 10 && tries < 1050, "{closed} {tries}");
-        assert_eq!(search(|_| true, Duration::from_secs(30)), [0, 2, 7]);
-    }
 }

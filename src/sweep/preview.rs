@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::backlog::Backlog;
 use super::examine::{Closable, Examined, examine, unlocked_rows};
 use super::isolation::read_around_failures;
-use super::ledger::FailedOrder;
 use super::listing::Listing;
+use super::outcome::FailedOrder;
 use super::restock::{StockRow, json_number, sums};
-use super::{Reopened, Scope, Settings};
+use super::settings::{Reopened, Scope, Settings};
 use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Shop};
@@ -78,7 +78,7 @@ pub(crate) async fn preview(
         reopened: Listing::new(ends),
         missing_products: Listing::new(ends),
         without_stock: 0,
-        has_gate: settings.has_gate,
+        has_gate: settings.gate_batch_size.is_some(),
         has_refunds: shop.has_refunds(),
         paused: None,
         journal_hidden: has_tables.is_none(),

@@ -203,15 +203,15 @@ fn an_order_that_always_fails_is_tried_ever_more_rarely(engine: Engine) {
     let shop = Shop::usual(engine);
     shop.refuse_updates("NEW.id = 1");
     // A manual sweep ignores the backoff, but sets it as a tick of every minute would.
-    for (attempts, seconds) in [(1, 30), (2, 90), (3, 210)] {
+    for (attempts, shortest, longest) in
+        [(1, 22_500, 30_000), (2, 75_000, 90_000), (3, 180_000, 210_000)]
+    {
         let before = Utc::now().timestamp_millis();
         shop.lapsed("sweep").exits(1);
-        let tried_at =
-            format!("SELECT retry_at - {seconds}000 FROM lapsed_holds WHERE attempts = {attempts}");
-        assert!(
-            (before..=Utc::now().timestamp_millis())
-                .contains(&shop.run(&tried_at).parse().unwrap())
-        );
+        let retry_at =
+            shop.run(&format!("SELECT retry_at FROM lapsed_holds WHERE attempts = {attempts}"));
+        let range = before + shortest..=Utc::now().timestamp_millis() + longest;
+        assert!(range.contains(&retry_at.parse().unwrap()));
     }
 
     shop.configure(ONE_TICK);

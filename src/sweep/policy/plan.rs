@@ -1,14 +1,14 @@
-//! Where in a batch the stock rows are locked, and where it waits for a busy one. No I/O.
+//! Where in a batch the stock rows are locked, and where it waits for a busy one.
 //!
 //! A batch must neither wait nor work slowly while it holds stock rows, so it locks them last. The
 //! price is that one busy row undoes all its work. Beside a busy checkout it therefore locks them
 //! first, but only if its writes are quick and cannot wait. On MySQL a write can always wait.
 
-use super::batch::Blocker;
 use crate::shop::{Dependencies, RefundLocks};
+use crate::sweep::outcome::Blocker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Plan {
+pub(in crate::sweep) struct Plan {
     /// Before the close, and not after the refunds.
     pub locks_stock_first: bool,
     pub queue: Queue,
@@ -19,8 +19,8 @@ pub(super) struct Plan {
 /// Where a batch waits in line for the row that its orders have found busy. It does so only while
 /// it holds no row that a checkout is known to want.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Queue {
-    /// It only asks for the row again and again, which no deadlock can come of.
+pub(in crate::sweep) enum Queue {
+    /// It only polls for the row, which cannot cause a deadlock.
     Never,
     AtStart,
     /// It holds its closed orders by then, and nothing else.
@@ -30,18 +30,18 @@ pub(super) enum Queue {
 
 /// What the batches so far have shown.
 #[derive(Clone, Copy)]
-pub(super) struct Conditions {
+pub(in crate::sweep) struct Conditions {
     pub writes_can_refuse_to_wait: bool,
     pub writes_are_quick: bool,
-    pub has_met_checkouts: bool,
+    pub has_stock_contention: bool,
 }
 
 impl Plan {
-    pub fn new(steps: Dependencies, now: Conditions, lead: Option<&Blocker>) -> Self {
-        let is_contended = now.has_met_checkouts || lead.is_some();
+    pub fn new(steps: Dependencies, now: Conditions, wait_for: Option<&Blocker>) -> Self {
+        let is_contended = now.has_stock_contention || wait_for.is_some();
         let locks_stock_first = steps.close_needs_stock
             || (is_contended && now.writes_can_refuse_to_wait && now.writes_are_quick);
-        let queue = match (lead, steps.refund_locks) {
+        let queue = match (wait_for, steps.refund_locks) {
             (None | Some(Blocker::Other(_)), _) => Queue::Never,
             (Some(Blocker::Order(_)), _) => Queue::AtStart,
             _ if locks_stock_first => Queue::AtStart,
@@ -73,10 +73,10 @@ mod tests {
         let now = Conditions {
             writes_can_refuse_to_wait: can_refuse,
             writes_are_quick: is_quick,
-            has_met_checkouts: true,
+            has_stock_contention: true,
         };
-        let lead = Blocker::Stock(StockRow { table: 0, key: "1".into() });
-        let plan = Plan::new(steps, now, Some(&lead));
+        let wait_for = Blocker::Stock(StockRow { table: 0, key: "1".into() });
+        let plan = Plan::new(steps, now, Some(&wait_for));
         (plan.locks_stock_first, plan.queue)
     }
 

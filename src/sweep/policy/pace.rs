@@ -1,34 +1,35 @@
-//! How large the next batch is, and how long to rest before it. No I/O.
+//! How large the next batch is, and how long to rest before it.
 //!
 //! A checkout waits for as long as a batch holds its product. So batches are sized by that time,
 //! and `batch_size` is only their ceiling.
 
 use std::time::{Duration, Instant};
 
-use super::Settings;
+use crate::sweep::settings::Settings;
 
 /// Below this, a batch's time is its round trips and its commit, and shrinking gains nothing.
 const SMALLEST_SIZE: usize = 100;
 /// The same where `on_close` makes a round trip for each order.
 const SMALLEST_SIZE_ONE_BY_ONE: usize = 5;
 /// How long a batch aims to hold stock rows.
-const HOLD: Duration = Duration::from_millis(20);
+const LOCK_TIME: Duration = Duration::from_millis(20);
 /// The same, after a checkout was met.
-const HOLD_IN_COMPANY: Duration = Duration::from_millis(8);
+const CONTENDED_LOCK_TIME: Duration = Duration::from_millis(8);
 /// A close and its refunds that take longer never run while stock rows are held.
 const QUICK_WRITES: Duration = Duration::from_millis(25);
-const COMPANY_STAYS: Duration = Duration::from_secs(5);
-/// With `max_rate`, so that a second's orders do not reach the read replicas as one burst.
+const CONTENTION_LASTS: Duration = Duration::from_secs(5);
+/// `max_rate` is spread over this many batches, so that a second's orders do not reach
+/// the read replicas as one burst.
 const BATCHES_A_SECOND: usize = 10;
 
-pub(super) struct Pace {
+pub(in crate::sweep) struct Pace {
     size: usize,
     smallest: usize,
     largest: usize,
     max_rate: Option<usize>,
-    /// A transaction holds the whole file, and others get in only by polling.
-    is_sqlite: bool,
-    met_company_at: Option<Instant>,
+    /// Others then get in only by polling, so a gap is left for them after each batch.
+    locks_whole_database: bool,
+    contended_at: Option<Instant>,
     writing_time: Option<Duration>,
     next_at: Instant,
 }
@@ -36,8 +37,9 @@ pub(super) struct Pace {
 impl Pace {
     pub fn new(
         &Settings { batch_size, max_rate, .. }: &Settings,
-        is_sqlite: bool,
+        locks_whole_database: bool,
         refunds_one_by_one: bool,
+        now: Instant,
     ) -> Self {
         let largest =
             batch_size.min(max_rate.map_or(usize::MAX, |rate| rate.div_ceil(BATCHES_A_SECOND)));
@@ -48,10 +50,10 @@ impl Pace {
             smallest,
             largest,
             max_rate,
-            is_sqlite,
-            met_company_at: None,
+            locks_whole_database,
+            contended_at: None,
             writing_time: None,
-            next_at: Instant::now(),
+            next_at: now,
         }
     }
 
@@ -60,14 +62,14 @@ impl Pace {
     }
 
     pub fn allows_overlap(&self) -> bool {
-        !self.is_sqlite && self.max_rate.is_none() && self.largest > 1
+        !self.locks_whole_database && self.max_rate.is_none() && self.largest > 1
     }
 
-    pub fn rest(&self) -> Duration {
-        self.next_at.saturating_duration_since(Instant::now())
+    pub fn rest(&self, now: Instant) -> Duration {
+        self.next_at.saturating_duration_since(now)
     }
 
-    /// Until a batch has shown otherwise, they are taken to be slow.
+    /// Until a batch has shown otherwise, the writes are taken to be slow.
     pub fn writes_are_quick(&self) -> bool {
         self.writing_time.is_some_and(|time| time < QUICK_WRITES)
     }
@@ -76,69 +78,82 @@ impl Pace {
         self.writing_time = time.or(self.writing_time);
     }
 
-    pub fn has_company(&self) -> bool {
-        self.met_company_at.is_some_and(|at| at.elapsed() < COMPANY_STAYS)
+    pub fn has_stock_contention(&self, now: Instant) -> bool {
+        self.contended_at.is_some_and(|at| now - at < CONTENTION_LASTS)
     }
 
-    pub fn meet_company(&mut self) {
-        if !self.has_company() {
+    pub fn note_stock_contention(&mut self, now: Instant) {
+        if !self.has_stock_contention(now) {
             self.size = self.size.min(self.smallest * 2);
         }
-        self.met_company_at = Some(Instant::now());
+        self.contended_at = Some(now);
     }
 
-    /// Takes in a batch that has just ended.
-    pub fn learn(&mut self, closed: usize, held: Duration, met_company: bool) {
-        let now = Instant::now();
-        if met_company {
-            self.meet_company();
+    /// Adjusts the size and the rest to a batch that has just ended.
+    pub fn learn(&mut self, closed: usize, lock_time: Duration, was_contended: bool, now: Instant) {
+        if was_contended {
+            self.note_stock_contention(now);
         }
-        if closed * 2 >= self.size && !held.is_zero() {
-            let aim = if self.has_company() { HOLD_IN_COMPANY } else { HOLD };
-            let fitting = (closed as f64 * aim.div_duration_f64(held)) as usize;
+        if closed * 2 >= self.size && !lock_time.is_zero() {
+            let aim = if self.has_stock_contention(now) { CONTENDED_LOCK_TIME } else { LOCK_TIME };
+            let fitting = (closed as f64 * aim.div_duration_f64(lock_time)) as usize;
             self.size =
                 self.size.midpoint(fitting.min(self.size * 3)).max(self.smallest).min(self.largest);
         }
-        // Counted from the last start, but never from before this batch: idle time earns no burst.
+        // The rest counts from this batch's start at the earliest, so that idle time earns no burst.
         let share = self
             .max_rate
             .map_or(Duration::ZERO, |rate| Duration::from_secs_f64(closed as f64 / rate as f64));
-        self.next_at = (self.next_at.max(now - held) + share).max(if self.is_sqlite {
-            now + held / 2
-        } else {
-            now
-        });
+        self.next_at = (self.next_at.max(now - lock_time) + share)
+            .max(if self.locks_whole_database { now + lock_time / 2 } else { now });
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sweep::Reopened;
+    use crate::sweep::settings::Reopened;
 
     fn settled_size(
         batch_size: usize,
         each: Duration,
-        has_company: bool,
+        was_contended: bool,
         one_by_one: bool,
     ) -> usize {
         let settings = Settings {
             batch_size,
             max_rate: None,
             reopened: Reopened::Leave,
-            has_gate: false,
+            gate_batch_size: None,
             has_webhook: false,
         };
-        let mut pace = Pace::new(&settings, false, one_by_one);
+        let mut pace = Pace::new(&settings, false, one_by_one, Instant::now());
         for _ in 0..20 {
-            pace.learn(pace.size(), each * pace.size() as u32, has_company);
+            pace.learn(pace.size(), each * pace.size() as u32, was_contended, Instant::now());
         }
         pace.size()
     }
 
     #[test]
+    fn a_set_rate_is_kept_by_resting_and_idle_time_earns_no_burst() {
+        let settings = Settings {
+            batch_size: 1000,
+            max_rate: Some(100),
+            reopened: Reopened::Leave,
+            gate_batch_size: None,
+            has_webhook: false,
+        };
+        let start = Instant::now();
+        let (mut pace, later) =
+            (Pace::new(&settings, false, false, start), start + Duration::from_mins(1));
+
+        pace.learn(pace.size(), Duration::ZERO, false, later);
+        assert_eq!((pace.size(), pace.rest(later)), (10, Duration::from_millis(100)));
+    }
+
+    #[test]
     fn batches_settle_at_the_size_that_holds_stock_for_the_time_aimed_at() {
-        let each = HOLD / 500;
+        let each = LOCK_TIME / 500;
         assert!((495..=500).contains(&settled_size(1000, each, false, false)));
         assert!(settled_size(1000, each, true, false) < 250);
         assert_eq!(settled_size(1000, Duration::from_millis(50), false, false), SMALLEST_SIZE);

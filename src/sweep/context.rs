@@ -1,18 +1,62 @@
-//! The reasons for which a pass stops between two batches.
+//! What a pass is given, and the reasons for which it stops between two batches.
 
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
 
-use super::{Halt, Sweep};
+use super::settings::{Scope, Settings};
 use crate::db::{Connection, Error};
 use crate::logging;
-use crate::shop::{Access, Moment};
+use crate::notify::Gate;
+use crate::shop::{Access, Moment, Shop};
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
+use crate::state::runs::Counts;
 
 /// A sweep waits this long for its log. Then it leaves the work to a process whose log is read.
 const LONGEST_LOG_STALL: Duration = Duration::from_secs(5);
+
+/// The caller of a pass, which is consulted between batches.
+pub(crate) trait Supervisor {
+    fn may_continue(&self) -> bool;
+    fn on_progress(&self, progress: Progress);
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Progress {
+    pub counts: Counts,
+    pub candidates: u64,
+}
+
+/// What stays the same throughout a pass.
+pub(crate) struct Sweep<'a> {
+    pub shop: &'a Shop,
+    /// Whose rows in the `lapsed_*` tables these are.
+    pub owner: &'a str,
+    pub settings: &'a Settings,
+    pub gate: Option<&'a Gate>,
+    pub replica: &'a str,
+    pub scope: Scope,
+    /// The time between ticks, which is the unit of backoff.
+    pub period: Duration,
+    pub retry_time: Duration,
+    pub supervisor: &'a dyn Supervisor,
+}
+
+/// Why a pass ended early.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    Paused,
+    Stopped,
+    LogUnread,
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
 
 impl Sweep<'_> {
     /// Comes before every batch, with no transaction open.
@@ -26,13 +70,13 @@ impl Sweep<'_> {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         let moment = self.shop.moment(connection).await?;
-        if pauses::current(connection, &self.shop.name, moment.now.to_utc()).await?.is_some() {
+        if pauses::current(connection, self.owner, moment.now.to_utc()).await?.is_some() {
             return Err(Halt::Paused);
         }
         self.require_may_continue().map(|()| moment)
     }
 
-    /// Each further try would write to that table again, so no replica may make one.
+    /// Pauses the job, since each further try by any replica would write to that table again.
     pub(super) async fn pause_for_left_writes(
         &self,
         connection: &mut Connection,
@@ -42,7 +86,7 @@ impl Sweep<'_> {
                       without transactions, which keeps those writes; correct them, convert that \
                       table with ALTER TABLE … ENGINE = InnoDB, and run `lapsed resume`";
         let pause = Pause { reason: Some(reason.into()), since: now, until: None };
-        let paused = pauses::begin(connection, &self.shop.name, &pause).await;
+        let paused = pauses::begin(connection, self.owner, &pause).await;
         Halt::Failed(paused.err().unwrap_or_else(|| Error::mismatch("shop", reason)))
     }
 

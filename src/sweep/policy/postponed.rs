@@ -1,4 +1,4 @@
-//! The due orders that a pass tries after those that were never tried. No I/O.
+//! The due orders that a pass tries after those that were never tried.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -9,7 +9,7 @@ const MOST_ORDERS: usize = 100_000;
 
 /// In the order in which they are tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Rank {
+pub(in crate::sweep) enum Rank {
     /// The gate answered, and kept it.
     Kept,
     /// The gate was failing when its turn came.
@@ -23,7 +23,7 @@ pub(super) enum Rank {
 
 /// Each rank's orders, the newest first.
 #[derive(Default)]
-pub(super) struct Postponed {
+pub(in crate::sweep) struct Postponed {
     ranks: BTreeMap<Rank, VecDeque<Order>>,
     count: usize,
 }

@@ -5,30 +5,21 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
 use tracing::{error, info, warn};
 
-use super::batch::{Blocker, Outcome};
-use super::examine::Closable;
 use super::postponed::{Postponed, Rank};
-use super::unconfirmed::UnconfirmedCommit;
-use super::{Halt, Report};
-use crate::db::{Connection, Result};
+use crate::backoff::Backoff;
 use crate::order::Order;
-use crate::shop::Shop;
-use crate::state::holds::{Hold, Holds, Reason};
+use crate::state::holds::{Hold, Reason};
 use crate::state::runs::Counts;
+use crate::sweep::examine::Closable;
+use crate::sweep::outcome::{Blocker, FailedOrder, Outcome};
+use crate::sweep::unconfirmed::UnconfirmedCommit;
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(30);
 const MOST_FAILURES_NAMED: usize = 100;
 
-#[derive(Debug, Serialize)]
-pub(crate) struct FailedOrder {
-    pub order: String,
-    pub error: String,
-}
-
-/// Without its text, as there may be one for every order of a backlog.
+/// A hold without its text, as there may be one for every order of a backlog.
 struct EarlierHold {
     reason: Reason,
     attempts: u32,
@@ -46,7 +37,7 @@ impl EarlierHold {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(in crate::sweep) struct Results {
     pub counts: Counts,
     pub waiting: Vec<(Order, Blocker)>,
     pub unconfirmed_commits: Vec<UnconfirmedCommit>,
@@ -55,50 +46,54 @@ pub(super) struct Ledger {
     pub last_batch_error: String,
     /// The database's time before the latest batch.
     pub now: DateTime<Utc>,
-    failures: Vec<FailedOrder>,
+    pub failures: Vec<FailedOrder>,
+    stock_tables: Vec<String>,
     period: Duration,
     /// The earlier passes' holds that this one has not confirmed.
-    unconfirmed: HashMap<String, EarlierHold>,
+    earlier_holds: HashMap<String, EarlierHold>,
     new_holds: Vec<(String, Hold)>,
     lifted: Vec<String>,
 }
 
-impl Ledger {
-    pub async fn open(
-        connection: &mut Connection,
-        holds: Holds<'_>,
-        period: Duration,
-        now: DateTime<Utc>,
-    ) -> Result<Self> {
-        let mut unconfirmed = HashMap::new();
-        let mut note = |key, Hold { reason, attempts, retry_at, .. }| {
-            unconfirmed.insert(key, EarlierHold { reason, attempts, retry_at });
-        };
-        holds.each(connection, &mut note).await?;
-        Ok(Self { unconfirmed, period, now, ..Self::default() })
+impl Results {
+    pub fn new(stock_tables: Vec<String>, period: Duration, now: DateTime<Utc>) -> Self {
+        Self { stock_tables, period, now, ..Self::default() }
     }
 
-    /// For storing during the pass, so that they neither fill the memory nor die with the replica.
+    pub fn add_earlier_hold(&mut self, key: String, Hold { reason, attempts, retry_at, .. }: Hold) {
+        self.earlier_holds.insert(key, EarlierHold { reason, attempts, retry_at });
+    }
+
+    /// They are stored during the pass, so that they neither fill the memory nor die with the replica.
     pub fn take_new_holds(&mut self) -> Vec<(String, Hold)> {
         std::mem::take(&mut self.new_holds)
     }
 
+    /// The keys of the holds to lift. After a pass that saw every due order, a hold that it did not
+    /// meet is on an order that is no longer due.
+    pub fn take_stale_holds(&mut self, saw_every_order: bool) -> Vec<String> {
+        if saw_every_order {
+            self.lifted.extend(std::mem::take(&mut self.earlier_holds).into_keys());
+        }
+        std::mem::take(&mut self.lifted)
+    }
+
     pub fn was_reopened(&self, order: &Order) -> bool {
-        self.unconfirmed.get(&order.key).is_some_and(|hold| hold.reason == Reason::Reopened)
+        self.earlier_holds.get(&order.key).is_some_and(|hold| hold.reason == Reason::Reopened)
     }
 
     /// Leaves an earlier pass's hold as it is.
     pub fn confirm_hold(&mut self, order: &Order) {
-        self.unconfirmed.remove(&order.key);
+        self.earlier_holds.remove(&order.key);
     }
 
     /// Gives the orders that no pass has tried. The others are postponed, or left to their backoff.
     pub fn keep_untried(&mut self, orders: Vec<Order>, ignores_backoff: bool) -> Vec<Order> {
         let mut untried = Vec::with_capacity(orders.len());
         for order in orders {
-            match self.unconfirmed.get(&order.key) {
+            match self.earlier_holds.get(&order.key) {
                 None | Some(EarlierHold { reason: Reason::Reopened, .. }) => untried.push(order),
-                Some(hold) if hold.retry_at > self.now && !ignores_backoff => self.put_off(&order),
+                Some(hold) if hold.retry_at > self.now && !ignores_backoff => self.defer(&order),
                 Some(hold) => self.postpone([order], hold.rank()),
             }
         }
@@ -122,8 +117,8 @@ impl Ledger {
 
     /// A suspect gets a hold without any backoff, so that the next pass tries new orders first.
     fn leave_untried(&mut self, order: Order, rank: Rank) {
-        let is_new = rank == Rank::Suspect && !self.unconfirmed.contains_key(&order.key);
-        self.put_off(&order);
+        let is_new = rank == Rank::Suspect && !self.earlier_holds.contains_key(&order.key);
+        self.defer(&order);
         if is_new {
             let detail = short(&format!("its batch failed: {}", self.last_batch_error));
             let hold = Hold { reason: Reason::Failed, detail, attempts: 0, retry_at: self.now };
@@ -131,24 +126,24 @@ impl Ledger {
         }
     }
 
-    /// Defers an order that was not tried, and so has no news for the log.
-    pub fn put_off(&mut self, order: &Order) {
+    /// Counts an order that was not tried as deferred. The log has nothing new to say of it.
+    pub fn defer(&mut self, order: &Order) {
         self.confirm_hold(order);
         self.counts.deferred += 1;
     }
 
-    pub fn enter(&mut self, outcome: Outcome, shop: &Shop) {
+    pub fn record(&mut self, outcome: Outcome) {
         for Closable { order, restock, lacks_lines } in outcome.closed {
             if lacks_lines {
                 warn!(event = "order_without_lines", order = order.number);
             }
             for row in restock.missing {
-                let table = &shop.stock[row.table].name;
+                let table = &self.stock_tables[row.table];
                 warn!(event = "product_missing", order = order.number, table, product = row.key);
             }
             info!(event = "order_closed", order = order.number);
             self.counts.closed += 1;
-            self.lifted.extend(self.unconfirmed.remove_entry(&order.key).map(|(key, _)| key));
+            self.lifted.extend(self.earlier_holds.remove_entry(&order.key).map(|(key, _)| key));
         }
         self.waiting.extend(outcome.busy);
         outcome.reopened.into_iter().for_each(|order| self.leave_reopened(order));
@@ -159,17 +154,17 @@ impl Ledger {
         self.waiting.extend(orders.into_iter().map(|order| (order, blocker.clone())));
     }
 
-    pub fn give_up_beyond(&mut self, most: usize, shop: &Shop) {
+    pub fn give_up_beyond(&mut self, most: usize) {
         for (order, blocker) in self.waiting.split_off(most.min(self.waiting.len())) {
             let reason = match blocker {
                 Blocker::Order(_) => "its own row is busy".into(),
                 Blocker::Stock(row) => {
-                    format!("row {} of {} is busy", row.key, shop.stock[row.table].name)
+                    format!("row {} of {} is busy", row.key, self.stock_tables[row.table])
                 }
                 Blocker::Other(error) => format!("a row is busy: {error}"),
             };
             warn!(event = "order_deferred", order = order.number, reason);
-            self.put_off(&order);
+            self.defer(&order);
         }
     }
 
@@ -182,7 +177,7 @@ impl Ledger {
         }
     }
 
-    /// It is left alone for `at_least`, or for its backoff if that is longer.
+    /// The order is left alone for `at_least`, or for its backoff if that is longer.
     pub fn keep(&mut self, order: Order, reason: Reason, detail: &str, at_least: Duration) {
         info!(event = "order_deferred", order = order.number, reason = detail);
         self.counts.deferred += 1;
@@ -195,32 +190,11 @@ impl Ledger {
     }
 
     fn hold(&mut self, key: String, reason: Reason, detail: &str, at_least: Duration) {
-        let earlier = self.unconfirmed.remove(&key).filter(|hold| hold.reason == reason);
+        let earlier = self.earlier_holds.remove(&key).filter(|hold| hold.reason == reason);
         let attempts = earlier.map_or(1, |hold| hold.attempts.saturating_add(1));
         let retry_at = self.now + backoff(self.period, attempts).max(at_least);
         let detail = short(detail);
         self.new_holds.push((key, Hold { reason, detail, attempts, retry_at }));
-    }
-
-    /// Stores the holds. After a pass that saw every due order, the unconfirmed ones are stale.
-    pub async fn close(
-        mut self,
-        connection: &mut Connection,
-        holds: Holds<'_>,
-        halt: Option<Halt>,
-        is_whole: bool,
-    ) -> Report {
-        if is_whole {
-            self.lifted.extend(self.unconfirmed.into_keys());
-        }
-        let lifted: Vec<_> = self.lifted.iter().map(String::as_str).collect();
-        let stored = async {
-            holds.lift(connection, &lifted).await?;
-            holds.put(connection, &self.new_holds).await
-        };
-        let unstored = stored.await.err().map(Halt::Failed);
-        let Self { counts, failures, unconfirmed_commits, .. } = self;
-        Report { counts, failures, gate_failures: 0, unconfirmed_commits, halt: halt.or(unstored) }
     }
 }
 
@@ -228,19 +202,49 @@ fn short(detail: &str) -> String {
     detail.chars().filter(|c| *c != '\0').take(500).collect()
 }
 
-/// One tick, then two, then four. Half a tick less, so that the tick that is meant is not missed.
+/// One tick, then two, then four. It is half a tick less, so that the tick that is meant is not missed.
 fn backoff(period: Duration, attempts: u32) -> Duration {
-    let ticks = 2_u32.saturating_pow(attempts.saturating_sub(1));
-    LONGEST_BACKOFF.min(period.saturating_mul(ticks) - period / 2)
+    let backoff = Backoff { first: period, longest: LONGEST_BACKOFF + period / 2 };
+    backoff.delay(attempts).saturating_sub(period / 2)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sweep::policy::fixtures::{keys, orders};
+
+    fn hold(reason: Reason, attempts: u32, seconds: i64) -> Hold {
+        let retry_at = DateTime::UNIX_EPOCH + chrono::TimeDelta::seconds(seconds);
+        Hold { reason, detail: String::new(), attempts, retry_at }
+    }
 
     #[test]
-    fn backoff_doubles_in_ticks_up_to_half_an_hour() {
-        let seconds = [1, 2, 3, 6, u32::MAX].map(|n| backoff(Duration::from_mins(1), n).as_secs());
-        assert_eq!(seconds, [30, 90, 210, 1800, 1800]);
+    fn an_order_is_tried_again_after_one_tick_then_two_then_four() {
+        let ticks = [1, 2, 3].map(|n| backoff(Duration::from_mins(1), n).as_secs() / 60 + 1);
+        assert_eq!(ticks, [1, 2, 4]);
+        assert!(backoff(Duration::from_mins(1), u32::MAX) <= LONGEST_BACKOFF);
+    }
+
+    #[test]
+    fn earlier_holds_decide_which_orders_wait_and_are_lifted_once_stale() {
+        let mut results = Results::default();
+        results.add_earlier_hold("0".into(), hold(Reason::Failed, 1, 60));
+        results.add_earlier_hold("1".into(), hold(Reason::Failed, 3, 0));
+        results.add_earlier_hold("2".into(), hold(Reason::Kept, 1, 0));
+        results.add_earlier_hold("paid".into(), hold(Reason::Kept, 1, 0));
+
+        assert_eq!(keys(&results.keep_untried(orders(0..4), false)), "3");
+        let later = results.postponed.take().map(|(_, orders)| keys(&orders));
+        assert_eq!(
+            (Vec::from_iter(later), results.counts.deferred),
+            (vec!["2".into(), "1".into()], 1)
+        );
+        orders(1..3).into_iter().for_each(|order| results.fail(order, "refused".into()));
+        assert_eq!(
+            Vec::from_iter(results.take_new_holds().iter().map(|(_, hold)| hold.attempts)),
+            [4, 1]
+        );
+        assert!(results.take_stale_holds(false).is_empty());
+        assert_eq!(results.take_stale_holds(true), ["paid"]);
     }
 }

@@ -1,0 +1,360 @@
+//! Carries out what [`super::policy`] decides, against the database and the gate.
+
+use std::cell::{RefCell, RefMut};
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use tokio::sync::Mutex;
+use tracing::warn;
+
+use super::backlog::Backlog;
+use super::batch::Batch;
+use super::context::{Halt, Progress, Sweep};
+use super::outcome::FailedOrder;
+use super::policy::attempt::{Attempt, Next, Purpose};
+use super::policy::gate::Unanswered;
+use super::policy::pace::Pace;
+use super::policy::results::Results;
+use super::policy::retry::{Retries, Step};
+use super::policy::second_chance::SecondChance;
+use super::policy::state::{Approval, Intake, PassState, Role};
+use super::settings::Reopened;
+use super::unconfirmed::UnconfirmedCommit;
+use crate::db::Connection;
+use crate::notify::Gate;
+use crate::order::{Order, keys};
+use crate::shop::Moment;
+use crate::state::holds::Holds;
+use crate::state::journal::Journal;
+use crate::state::runs::Counts;
+
+/// A pass that rests looks this often at whether it should stop.
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub(crate) struct Report {
+    pub counts: Counts,
+    /// The first few.
+    pub failures: Vec<FailedOrder>,
+    pub gate_failures: u64,
+    pub unconfirmed_commits: Vec<UnconfirmedCommit>,
+    pub halt: Option<Halt>,
+}
+
+/// A pass under way. Its two connections share it on one thread, and no borrow spans an `await`.
+struct Driver<'a> {
+    sweep: &'a Sweep<'a>,
+    backlog: RefCell<Backlog>,
+    state: RefCell<PassState>,
+    /// The connections take turns at the stock rows, or each would find the other's busy.
+    stock_turn: Mutex<()>,
+}
+
+impl Sweep<'_> {
+    pub async fn run(&self, connection: &mut Connection) -> Report {
+        match Driver::begin(self, connection).await {
+            Ok(driver) => {
+                let halt = driver.drain(connection).await.err();
+                driver.finish(connection, halt).await
+            }
+            Err(halt) => Report { halt: Some(halt), ..Report::default() },
+        }
+    }
+}
+
+impl<'a> Driver<'a> {
+    async fn begin(sweep: &'a Sweep<'a>, connection: &mut Connection) -> Result<Self, Halt> {
+        let Sweep { shop, settings, scope, .. } = sweep;
+        let moment = sweep.checkpoint(connection).await?;
+        let backlog = Backlog::find(connection, shop, &moment, scope.only.as_deref()).await?;
+        let tables = shop.stock.iter().map(|stock| stock.name.clone()).collect();
+        let mut results = Results::new(tables, sweep.period, moment.now.to_utc());
+        Holds(sweep.owner)
+            .each(connection, &mut |key, hold| results.add_earlier_hold(key, hold))
+            .await?;
+        let locks_whole_database = !connection.database().capabilities().has_row_locks;
+        let pace =
+            Pace::new(settings, locks_whole_database, shop.refunds_one_by_one(), Instant::now());
+        let state = PassState::new(settings, scope, results, pace).into();
+        Ok(Self { sweep, backlog: backlog.into(), state, stock_turn: Mutex::default() })
+    }
+
+    async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
+        let mut second = Connection::new(connection.database());
+        let is_wanted = self.state().wants_second_connection(self.backlog.borrow().total());
+        let has_second = is_wanted && second.now().await.is_ok();
+        let drained = self.drain_backlog(connection, has_second.then_some(&mut second)).await;
+        second.close().await;
+        drained?;
+        self.close_postponed(connection).await?;
+        self.retry(connection, Retries::until_idle_for(self.sweep.retry_time)).await?;
+        self.state().results.give_up_postponed();
+        Ok(())
+    }
+
+    async fn finish(self, connection: &mut Connection, halt: Option<Halt>) -> Report {
+        let saw_every_order = halt.is_none()
+            && self.sweep.scope.only.is_none()
+            && self.backlog.into_inner().was_all_taken();
+        let (PassState { mut results, gate, .. }, holds) =
+            (self.state.into_inner(), Holds(self.sweep.owner));
+        let stale = results.take_stale_holds(saw_every_order);
+        let stored = async {
+            holds.lift(connection, &Vec::from_iter(stale.iter().map(String::as_str))).await?;
+            holds.put(connection, &results.take_new_holds()).await
+        };
+        let halt = halt.or(stored.await.err().map(Halt::Failed));
+        let Results { counts, failures, unconfirmed_commits, .. } = results;
+        Report { counts, failures, gate_failures: gate.failed_requests, unconfirmed_commits, halt }
+    }
+
+    async fn drain_backlog(
+        &self,
+        main: &mut Connection,
+        mut second: Option<&mut Connection>,
+    ) -> Result<(), Halt> {
+        while self.intake(Role::Main) != Intake::Stop {
+            let work = async |connection: Option<&mut Connection>, role| {
+                let Some(connection) = connection else { return Ok(()) };
+                self.take_from_backlog(connection, role)
+                    .await
+                    .inspect_err(|_| self.state().is_halting = true)
+            };
+            let (one, other) = tokio::join!(
+                work(Some(main), Role::Main),
+                work(second.as_deref_mut(), Role::Second)
+            );
+            one.and(other)?;
+            if !self.backlog.borrow().is_empty() {
+                self.retry(main, Retries::one_round()).await?;
+            }
+            self.state().resume_intake();
+        }
+        Ok(())
+    }
+
+    async fn take_from_backlog(&self, connection: &mut Connection, role: Role) -> Result<(), Halt> {
+        loop {
+            match self.intake(role) {
+                Intake::Stop => return Ok(()),
+                Intake::Wait => self.rest(POLL).await?,
+                Intake::Take(count) => {
+                    let candidates = self.backlog.borrow_mut().take(count)?;
+                    // Passing over held orders does no I/O, and would starve the lock's renewal.
+                    tokio::task::yield_now().await;
+                    self.sweep.require_may_continue()?;
+                    let candidates = self.without_known_reopened(connection, candidates).await?;
+                    let untried = self.state().select_untried(candidates);
+                    if let Some(unanswered) = self.close_if_allowed(connection, untried).await? {
+                        self.state().give_up_asking(unanswered);
+                    }
+                    self.store_new_holds(connection).await?;
+                }
+            }
+        }
+    }
+
+    /// The hold on a reopened order only saves a batch and a log line, so the journal still decides.
+    async fn without_known_reopened(
+        &self,
+        connection: &mut Connection,
+        mut orders: Vec<Order>,
+    ) -> Result<Vec<Order>, Halt> {
+        let Sweep { shop, owner, settings, .. } = self.sweep;
+        if settings.reopened == Reopened::Leave {
+            let held = Vec::from_iter(
+                orders.iter().filter(|order| self.state().results.was_reopened(order)),
+            );
+            let may_be_same = |a: &Order, b: &Order| shop.orders.may_be_same(a, b);
+            let known =
+                Journal(owner).known_among(connection, held.into_iter(), may_be_same).await?;
+            for order in orders.extract_if(.., |order| known.contains(&order.key)) {
+                self.state().results.confirm_hold(&order);
+            }
+        }
+        Ok(orders)
+    }
+
+    async fn close_postponed(&self, connection: &mut Connection) -> Result<(), Halt> {
+        let mut chance = SecondChance::begin(&mut self.state());
+        while let Some(orders) = self.decide(|state| chance.next(state)) {
+            let unanswered = self.close_if_allowed(connection, orders).await?;
+            chance.after_try(&mut self.state(), unanswered);
+            self.store_new_holds(connection).await?;
+        }
+        Ok(())
+    }
+
+    async fn retry(&self, connection: &mut Connection, mut retries: Retries) -> Result<(), Halt> {
+        while let Some(step) = self.decide(|state| retries.next(state)) {
+            match step {
+                Step::Pause(pause) => self.rest(pause).await?,
+                Step::Try { orders, wait_for } => {
+                    self.keep_pace().await?;
+                    let (started, before) = (Instant::now(), self.state().results.counts.closed);
+                    let purpose = Purpose::Close { wait_for: wait_for.as_ref() };
+                    let attempt = self.attempt(connection, orders, purpose).await?;
+                    let closed = self.state().results.counts.closed - before;
+                    retries.after_try(
+                        &mut self.state(),
+                        attempt.still_waiting,
+                        closed,
+                        started.elapsed(),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes the orders, or those that the gate allows if there is one.
+    async fn close_if_allowed(
+        &self,
+        connection: &mut Connection,
+        mut orders: Vec<Order>,
+    ) -> Result<Option<Unanswered>, Halt> {
+        if let Some(gate) = self.sweep.gate {
+            let rehearsal = self.attempt(connection, orders.clone(), Purpose::Rehearse).await?;
+            keep_those_in(&mut orders, &rehearsal.would_close);
+            orders = match self.ask(connection, gate, orders).await? {
+                Ok(allowed) => allowed,
+                Err(unanswered) => return Ok(Some(unanswered)),
+            };
+        }
+        self.attempt(connection, orders, Purpose::Close { wait_for: None }).await.map(|_| None)
+    }
+
+    async fn attempt<'p>(
+        &self,
+        connection: &mut Connection,
+        orders: Vec<Order>,
+        purpose: Purpose<'p>,
+    ) -> Result<Attempt<'p>, Halt> {
+        let (sweep, mut attempt) = (self.sweep, Attempt::new(orders, purpose));
+        while let Some(mut orders) = attempt.next_batch() {
+            self.keep_pace().await?;
+            if let Some(gate) = sweep.gate.filter(|_| purpose != Purpose::Rehearse) {
+                orders = self.renew_approval(connection, gate, orders).await?;
+            }
+            if orders.is_empty() {
+                continue;
+            }
+            let moment = self.checkpoint(connection).await?;
+            let can_refuse = connection.writes_can_refuse_to_wait();
+            let plan =
+                attempt.plan(&self.state(), sweep.shop.dependencies, can_refuse, Instant::now());
+            let batch = Batch::new(sweep, &moment, plan, &self.stock_turn);
+            let ended = batch.run(connection, &orders, attempt.wait_for()).await;
+            if attempt.should_verify_mapping(&ended) {
+                sweep.verify_mapping(connection).await?;
+            }
+            match self.decide(|state| attempt.after_batch(state, orders, ended, Instant::now())) {
+                Next::Continue => self.report_progress(),
+                Next::PauseJob => {
+                    return Err(sweep.pause_for_left_writes(connection, moment.now.to_utc()).await);
+                }
+                Next::Fail(error) => return Err(error.into()),
+            }
+        }
+        Ok(attempt)
+    }
+
+    /// Returns those of these orders that the gate still allows, just before their batch.
+    async fn renew_approval(
+        &self,
+        connection: &mut Connection,
+        gate: &Gate,
+        orders: Vec<Order>,
+    ) -> Result<Vec<Order>, Halt> {
+        match self.decide(|state| state.approval(orders, Instant::now())) {
+            Approval::Valid(orders) => Ok(orders),
+            Approval::Expired(orders) => {
+                Ok(self.ask(connection, gate, orders).await?.unwrap_or_else(|unanswered| {
+                    self.state().give_up_asking(unanswered);
+                    Vec::new()
+                }))
+            }
+        }
+    }
+
+    async fn ask(
+        &self,
+        connection: &mut Connection,
+        gate: &Gate,
+        mut orders: Vec<Order>,
+    ) -> Result<Result<Vec<Order>, Unanswered>, Halt> {
+        if orders.is_empty() {
+            return Ok(Ok(orders));
+        }
+        let moment = self.checkpoint(connection).await?;
+        match self.sweep.shop.orders.due_among(connection, &keys(&orders), &moment).await {
+            Ok(due) => keep_those_in(&mut orders, due.iter().map(|due| &due.order)),
+            // An order on which the condition fails is left to its batch, which reports it.
+            Err(error) if error.may_depend_on_rows => {}
+            Err(error) => return Err(error.into()),
+        }
+        if orders.is_empty() {
+            return Ok(Ok(orders));
+        }
+        let answer = gate.ask(&orders, moment.now.to_utc()).await;
+        self.report_progress();
+        Ok(match answer {
+            Ok(allowed) => Ok(self.state().apply_answer(orders, allowed, Instant::now())),
+            Err(error) => {
+                warn!(event = "gate_failed", %error, orders = orders.len());
+                self.state().gate.note_failure(&error);
+                Err(Unanswered { orders, error })
+            }
+        })
+    }
+
+    async fn store_new_holds(&self, connection: &mut Connection) -> Result<(), Halt> {
+        let holds = self.state().results.take_new_holds();
+        Ok(Holds(self.sweep.owner).put(connection, &holds).await?)
+    }
+
+    async fn checkpoint(&self, connection: &mut Connection) -> Result<Moment, Halt> {
+        let moment = self.sweep.checkpoint(connection).await?;
+        self.state().results.now = moment.now.to_utc();
+        Ok(moment)
+    }
+
+    async fn keep_pace(&self) -> Result<(), Halt> {
+        self.rest(self.decide(|state| state.pace.rest(Instant::now()))).await
+    }
+
+    async fn rest(&self, duration: Duration) -> Result<(), Halt> {
+        let started = Instant::now();
+        while let Some(left) =
+            duration.checked_sub(started.elapsed()).filter(|left| !left.is_zero())
+        {
+            self.sweep.require_may_continue()?;
+            tokio::time::sleep(left.min(POLL)).await;
+        }
+        Ok(())
+    }
+
+    fn report_progress(&self) {
+        let (counts, candidates) = (self.state().results.counts, self.backlog.borrow().total());
+        self.sweep.supervisor.on_progress(Progress { counts, candidates });
+    }
+
+    fn intake(&self, role: Role) -> Intake {
+        self.state().intake(role, !self.backlog.borrow().is_empty(), Instant::now())
+    }
+
+    fn state(&self) -> RefMut<'_, PassState> {
+        self.state.borrow_mut()
+    }
+
+    /// As [`Self::state`], for a `match` or a loop, where a borrow would last through the body.
+    fn decide<T>(&self, decision: impl FnOnce(&mut PassState) -> T) -> T {
+        decision(&mut self.state())
+    }
+}
+
+/// The orders keep their sequence, which the search for failing ones relies on.
+fn keep_those_in<'a>(orders: &mut Vec<Order>, kept: impl IntoIterator<Item = &'a Order>) {
+    let kept = HashSet::<_>::from_iter(keys(kept));
+    orders.retain(|order| kept.contains(order.key.as_str()));
+}

@@ -1,0 +1,35 @@
+//! Orders and outcomes for the unit tests.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::order::Order;
+use crate::sweep::examine::Closable;
+use crate::sweep::outcome::{BatchError, Blocker, EndedBatch, Outcome};
+use crate::sweep::restock::StockRow;
+
+pub fn orders(keys: Range<u32>) -> Vec<Order> {
+    keys.map(|key| Order { key: key.to_string(), number: String::new() }).collect()
+}
+
+/// As `1 2 3`.
+pub fn keys(orders: &[Order]) -> String {
+    crate::order::keys(orders).join(" ")
+}
+
+pub fn product(key: u32) -> Blocker {
+    Blocker::Stock(StockRow { table: 0, key: key.to_string() })
+}
+
+pub fn closed(orders: &[Order]) -> Outcome {
+    let closable = |order: &Order| Closable {
+        order: order.clone(),
+        restock: Default::default(),
+        lacks_lines: false,
+    };
+    Outcome { closed: orders.iter().map(closable).collect(), ..Outcome::default() }
+}
+
+pub fn ended(result: Result<Outcome, BatchError>) -> EndedBatch {
+    EndedBatch { result, took: Duration::ZERO, lock_time: Duration::ZERO, writing_time: None }
+}

@@ -1,0 +1,54 @@
+//! How the gate has answered in this pass.
+//!
+//! The shop may cancel a payment when it is asked, so it is asked only about orders whose close
+//! has been rehearsed. Its answer is valid only for a moment: an order that had to wait is asked
+//! about again.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use crate::notify::EndpointError;
+use crate::order::Order;
+
+/// After this many failures in a row the gate counts as down, and is left alone.
+const MOST_FAILURES: u32 = 3;
+pub(super) const ANSWER_LASTS: Duration = Duration::from_secs(1);
+
+/// The orders of a request that failed.
+pub(in crate::sweep) struct Unanswered {
+    pub orders: Vec<Order>,
+    pub error: EndpointError,
+}
+
+#[derive(Default)]
+pub(in crate::sweep) struct GateState {
+    pub failed_requests: u64,
+    pub(super) failures_in_a_row: u32,
+    has_sent_retry_after: bool,
+    approved_at: HashMap<String, Instant>,
+}
+
+impl GateState {
+    pub fn is_down(&self) -> bool {
+        self.keeps_failing() || self.has_sent_retry_after
+    }
+
+    pub fn keeps_failing(&self) -> bool {
+        self.failures_in_a_row >= MOST_FAILURES
+    }
+
+    pub fn has_just_approved(&self, order: &Order, now: Instant) -> bool {
+        self.approved_at.get(&order.key).is_some_and(|at| now - *at < ANSWER_LASTS)
+    }
+
+    pub fn note_answer(&mut self, allowed: HashSet<String>, now: Instant) {
+        self.failures_in_a_row = 0;
+        self.approved_at.retain(|_, at| now - *at < ANSWER_LASTS);
+        self.approved_at.extend(allowed.into_iter().map(|key| (key, now)));
+    }
+
+    pub fn note_failure(&mut self, error: &EndpointError) {
+        self.failed_requests += 1;
+        self.has_sent_retry_after |= error.retry_after.is_some();
+    }
+}

@@ -1,0 +1,230 @@
+//! All that a pass has learnt so far, and how much it takes on next.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use super::gate::{GateState, Unanswered};
+use super::pace::Pace;
+use super::postponed::Rank;
+use super::results::Results;
+use super::splitting::FailureBudget;
+use crate::order::Order;
+use crate::state::holds::Reason;
+use crate::sweep::settings::{Scope, Settings};
+
+/// Busy orders get a round of retries each time that this many more are waiting.
+const WAITING_STEP: usize = 5000;
+
+/// Which of a pass's two connections is asking.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::sweep) enum Role {
+    Main,
+    Second,
+}
+
+/// What a connection does about the backlog.
+#[derive(Debug, PartialEq, Eq)]
+pub(in crate::sweep) enum Intake {
+    Take(usize),
+    Wait,
+    Stop,
+}
+
+/// Whether orders may go into a batch on the gate's last answer.
+pub(in crate::sweep) enum Approval {
+    Valid(Vec<Order>),
+    Expired(Vec<Order>),
+}
+
+pub(in crate::sweep) struct PassState {
+    pub results: Results,
+    pub pace: Pace,
+    pub gate: GateState,
+    pub(super) budget: FailureBudget,
+    /// One connection has failed, so the other stops after its batch.
+    pub is_halting: bool,
+    settings: Settings,
+    limit: Option<usize>,
+    ignores_backoff: bool,
+    /// The intake stops for a round of retries once this many orders are waiting.
+    most_waiting: usize,
+}
+
+impl PassState {
+    pub fn new(settings: &Settings, scope: &Scope, results: Results, pace: Pace) -> Self {
+        Self {
+            results,
+            pace,
+            gate: GateState::default(),
+            budget: FailureBudget::default(),
+            is_halting: false,
+            settings: settings.clone(),
+            limit: scope.limit,
+            ignores_backoff: scope.ignores_backoff,
+            most_waiting: WAITING_STEP,
+        }
+    }
+
+    /// The most orders that the next batch may have.
+    pub fn room(&self) -> usize {
+        let closed = usize::try_from(self.results.counts.closed).unwrap_or(usize::MAX);
+        let left = self.limit.map(|limit| limit.saturating_sub(closed));
+        left.into_iter().chain(self.settings.gate_batch_size).fold(self.pace.size(), usize::min)
+    }
+
+    /// A second connection reads and journals one batch while the first writes another.
+    pub fn wants_second_connection(&self, candidates: u64) -> bool {
+        candidates > 2 * self.settings.batch_size as u64
+            && self.pace.allows_overlap()
+            && self.settings.gate_batch_size.is_none()
+            && self.limit.is_none()
+    }
+
+    pub fn intake(&self, role: Role, has_backlog: bool, now: Instant) -> Intake {
+        match self.room() {
+            0 => Intake::Stop,
+            _ if self.is_halting || !has_backlog => Intake::Stop,
+            _ if self.results.waiting.len() >= self.most_waiting => Intake::Stop,
+            // Two connections would hand the stock rows to each other, and leave checkouts no gap.
+            _ if role == Role::Second && self.pace.has_stock_contention(now) => Intake::Wait,
+            room => Intake::Take(room),
+        }
+    }
+
+    /// Lets the intake go on after a round of retries.
+    pub fn resume_intake(&mut self) {
+        self.most_waiting = self.results.waiting.len() + WAITING_STEP;
+    }
+
+    /// Returns the candidates to try now. Those that an earlier pass has tried come later, so that
+    /// no number of failing orders holds up a new one.
+    pub fn select_untried(&mut self, candidates: Vec<Order>) -> Vec<Order> {
+        let untried = self.results.keep_untried(candidates, self.ignores_backoff);
+        self.postpone_if_gate_is_down(untried)
+    }
+
+    pub fn approval(&mut self, orders: Vec<Order>, now: Instant) -> Approval {
+        match orders.iter().all(|order| self.gate.has_just_approved(order, now)) {
+            true => Approval::Valid(orders),
+            false => Approval::Expired(self.postpone_if_gate_is_down(orders)),
+        }
+    }
+
+    /// Returns the orders that the gate allows, and puts a hold on the others.
+    pub fn apply_answer(
+        &mut self,
+        mut orders: Vec<Order>,
+        allowed: HashSet<String>,
+        now: Instant,
+    ) -> Vec<Order> {
+        for order in orders.extract_if(.., |order| !allowed.contains(&order.key)) {
+            self.results.keep(order, Reason::Kept, "the gate keeps it", Duration::ZERO);
+        }
+        self.gate.note_answer(allowed, now);
+        orders
+    }
+
+    pub fn give_up_asking(&mut self, Unanswered { orders, error }: Unanswered) {
+        self.gate.failures_in_a_row += 1;
+        let detail = format!("the gate failed: {error}");
+        for order in orders {
+            self.results.keep(
+                order,
+                Reason::Unanswered,
+                &detail,
+                error.retry_after.unwrap_or_default(),
+            );
+        }
+    }
+
+    fn postpone_if_gate_is_down(&mut self, mut orders: Vec<Order>) -> Vec<Order> {
+        if self.gate.is_down() {
+            self.results.postpone(std::mem::take(&mut orders), Rank::Unasked);
+        }
+        orders
+    }
+}
+
+#[cfg(test)]
+impl PassState {
+    /// With batches of 200 orders, and one stock table.
+    pub(super) fn for_tests(gate_batch_size: Option<usize>, limit: Option<usize>) -> Self {
+        let reopened = crate::sweep::settings::Reopened::Leave;
+        let settings = Settings {
+            batch_size: 200,
+            max_rate: None,
+            reopened,
+            gate_batch_size,
+            has_webhook: false,
+        };
+        let results =
+            Results::new(vec!["products".into()], Duration::from_mins(1), Default::default());
+        let pace = Pace::new(&settings, false, false, Instant::now());
+        Self::new(&settings, &Scope { limit, ..Scope::default() }, results, pace)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sweep::policy::fixtures::{closed, keys, orders, product};
+    use crate::sweep::policy::gate::ANSWER_LASTS;
+
+    #[test]
+    fn a_batch_never_exceeds_the_gates_size_or_what_the_limit_leaves() {
+        let mut state = PassState::for_tests(Some(50), Some(70));
+        assert_eq!(state.room(), 50);
+        state.results.record(closed(&orders(0..50)));
+        assert_eq!(state.room(), 20);
+        state.results.record(closed(&orders(50..70)));
+        assert_eq!(state.intake(Role::Main, true, Instant::now()), Intake::Stop);
+    }
+
+    #[test]
+    fn the_second_connection_waits_while_checkouts_contend_for_the_stock() {
+        let (mut state, now) = (PassState::for_tests(None, None), Instant::now());
+        assert!(state.wants_second_connection(401) && !state.wants_second_connection(400));
+
+        state.pace.note_stock_contention(now);
+        assert_eq!(state.intake(Role::Main, true, now), Intake::Take(200));
+        assert_eq!(state.intake(Role::Second, true, now), Intake::Wait);
+        assert_eq!(
+            state.intake(Role::Second, true, now + Duration::from_secs(5)),
+            Intake::Take(200)
+        );
+    }
+
+    #[test]
+    fn the_intake_stops_for_retries_when_many_orders_are_waiting() {
+        let (mut state, now) = (PassState::for_tests(None, None), Instant::now());
+        state.results.wait(orders(0..5000), &product(1));
+        assert_eq!(state.intake(Role::Main, true, now), Intake::Stop);
+        state.resume_intake();
+        assert_eq!(state.intake(Role::Main, true, now), Intake::Take(200));
+    }
+
+    #[test]
+    fn the_gates_answer_is_valid_for_a_moment() {
+        let (mut state, now) = (PassState::for_tests(Some(10), None), Instant::now());
+        let allowed = state.apply_answer(orders(0..2), ["1".into()].into(), now);
+        assert_eq!((keys(&allowed).as_str(), state.results.counts.deferred), ("1", 1));
+
+        assert!(matches!(state.approval(allowed.clone(), now), Approval::Valid(_)));
+        assert!(matches!(state.approval(allowed, now + ANSWER_LASTS), Approval::Expired(_)));
+    }
+
+    #[test]
+    fn a_gate_that_failed_three_times_is_not_asked_about_new_orders() {
+        let mut state = PassState::for_tests(Some(10), None);
+        for key in 0..3 {
+            let orders = state.select_untried(orders(key..key + 1));
+            assert_eq!(orders.len(), 1);
+            state.give_up_asking(Unanswered { orders, error: "500".to_owned().into() });
+        }
+        assert!(state.select_untried(orders(3..5)).is_empty());
+        assert_eq!(
+            Vec::from_iter(state.results.postponed.take().map(|(rank, _)| rank)),
+            [Rank::Unasked]
+        );
+    }
+}

@@ -1,0 +1,38 @@
+//! What a pass is asked to do.
+
+use std::time::Duration;
+
+use crate::order::Order;
+
+/// How long a pass may retry busy orders without closing any. It is longer than the server lets a
+/// frozen replica keep its rows.
+pub(crate) const RETRY_TIME: Duration = Duration::from_secs(7);
+/// After a signal, the batch in hand gets this long. Then it is rolled back.
+pub(crate) const LAST_BATCH: Duration = Duration::from_millis(2700);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub batch_size: usize,
+    /// Orders a second.
+    pub max_rate: Option<usize>,
+    pub reopened: Reopened,
+    /// The most orders in a request to the gate, if there is one.
+    pub gate_batch_size: Option<usize>,
+    pub has_webhook: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reopened {
+    Leave,
+    Close,
+}
+
+/// Which of the due orders a pass is for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scope {
+    /// Close no more than this many.
+    pub limit: Option<usize>,
+    pub only: Option<Vec<Order>>,
+    /// Also those whose next try is not due yet.
+    pub ignores_backoff: bool,
+}
