@@ -22,6 +22,7 @@ pub mod lock;
 mod logging;
 mod notify;
 mod order;
+mod outage;
 mod schedule;
 mod secret;
 mod shop;

@@ -25,14 +25,12 @@
 //! or not; all but [`Checkout::place`] and [`Checkout::add_product`] are safe to repeat.
 
 mod outcome;
-mod pool;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 pub use self::outcome::{Cancellation, Payment, Placement, Sale};
-use self::pool::Pool;
 use crate::Database;
 use crate::DatabaseError;
 use crate::db::{Connection, TransactionKind};
@@ -42,6 +40,7 @@ use crate::state::migrate;
 
 type Result<T> = std::result::Result<T, DatabaseError>;
 
+const CONNECTIONS: usize = 8;
 const MOST_LINES: usize = 1000;
 
 /// One line of a cart.
@@ -57,13 +56,18 @@ pub struct Line {
 #[derive(Clone)]
 pub struct Checkout {
     database: Database,
-    pool: Pool,
 }
 
 impl Checkout {
     /// Connects at the first call.
     pub fn new(database: &Database) -> Self {
-        Self { database: database.clone(), pool: Pool::new(database) }
+        // Without row locks there is one writer, and the others would poll for their turn.
+        let limit = if database.capabilities().has_row_locks { CONNECTIONS } else { 1 };
+        Self { database: database.pooled(limit) }
+    }
+
+    fn connect(&self) -> Connection {
+        Connection::new(&self.database)
     }
 
     /// Creates the `sample_*` tables where they are missing, and a SQLite database's file.
@@ -76,12 +80,12 @@ impl Checkout {
 
     /// Fails if the id is taken, or the stock is negative.
     pub async fn add_product(&self, id: i64, name: &str, stock: i64) -> Result<()> {
-        sample::add_product(&mut *self.pool.lend().await, id, name, stock).await
+        sample::add_product(&mut self.connect(), id, name, stock).await
     }
 
     /// The units on sale. `None` if there is no such product.
     pub async fn stock(&self, product: i64) -> Result<Option<i64>> {
-        sample::stock(&mut *self.pool.lend().await, product).await
+        sample::stock(&mut self.connect(), product).await
     }
 
     /// Takes the stock of every line, or of none.
@@ -98,7 +102,7 @@ impl Checkout {
                 _ => return Ok(Placement::BadQuantity { product }),
             }
         }
-        let connection = &mut *self.pool.lend().await;
+        let connection = &mut self.connect();
         connection.begin(TransactionKind::Ordinary).await?;
         match place(connection, buyer, &Vec::from_iter(cart)).await {
             placed @ Ok(Placement::Placed { .. }) => connection.commit_or_rollback(placed).await,
@@ -111,7 +115,7 @@ impl Checkout {
 
     /// Marks an order paid, if it is still unpaid.
     pub async fn pay(&self, order: i64) -> Result<Payment> {
-        let connection = &mut *self.pool.lend().await;
+        let connection = &mut self.connect();
         if sample::end_unpaid(connection, order, "paid").await? {
             return Ok(Payment::Paid);
         }
@@ -125,7 +129,7 @@ impl Checkout {
 
     /// Cancels an order and returns its stock, if it is still unpaid.
     pub async fn cancel(&self, order: i64) -> Result<Cancellation> {
-        let connection = &mut *self.pool.lend().await;
+        let connection = &mut self.connect();
         connection.begin(TransactionKind::Ordinary).await?;
         let cancelled = cancel(connection, order).await;
         connection.commit_or_rollback(cancelled).await
@@ -143,8 +147,8 @@ impl Checkout {
         buyer: i64,
         product: i64,
     ) -> Result<Sale> {
-        let connection = self.pool.lend();
-        if let Some(refusal) = refuse(&mut *connection.await, buyer, product).await? {
+        let refusal = refuse(&mut self.connect(), buyer, product).await?;
+        if let Some(refusal) = refusal {
             return Ok(refusal);
         }
         let lock = lock.for_key(format!("{}:{product}", lock.key()));
@@ -153,10 +157,10 @@ impl Checkout {
             tried => tried,
         };
         if matches!(guard, Ok(None)) {
-            let refusal = refuse(&mut *self.pool.lend().await, buyer, product).await?;
+            let refusal = refuse(&mut self.connect(), buyer, product).await?;
             return Ok(refusal.unwrap_or(Sale::Busy));
         }
-        let connection = &mut *self.pool.lend().await;
+        let connection = &mut self.connect();
         connection.begin(TransactionKind::Ordinary).await?;
         let sale = sell(connection, buyer, product).await;
         connection.commit_or_rollback(sale).await

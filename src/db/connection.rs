@@ -4,6 +4,9 @@
 //! that timed out or was cancelled closes the socket, and [`super::abandoned`] has the server end
 //! the session. Inside a transaction a lost session is an error; outside, the next call opens
 //! another.
+//!
+//! The session comes from the database's pool, and goes back when the connection is released or
+//! dropped.
 
 use std::time::{Duration, Instant};
 
@@ -11,13 +14,15 @@ use chrono::{DateTime, FixedOffset};
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
-use super::abandoned::{InFlight, SessionId};
-use super::database::{Database, Opened};
+use super::abandoned::InFlight;
+use super::database::Database;
 use super::dialect::{Dialect, TransactionKind};
-use super::driver::{Driver, RowSink, Rows};
+use super::driver::{RowSink, Rows};
 use super::error::{Error, ErrorKind, Result, Warning, no_answer, within_limit};
 use super::fragment::Fragment;
+use super::pool::{Pool, Slot};
 use super::row::{Row, unreadable};
+use super::session::Session;
 use super::sql::{Param, Sql, sql};
 use super::syntax::Syntax;
 
@@ -38,18 +43,11 @@ pub(crate) enum Rollback {
     Partial,
 }
 
-struct Session {
-    driver: Driver,
-    id: Option<SessionId>,
-    is_strict: bool,
-    offset: Option<FixedOffset>,
-    used_at: Instant,
-    has_run_xa: bool,
-}
-
 pub(crate) struct Connection {
     database: Database,
     dialect: &'static dyn Dialect,
+    pool: Pool,
+    slot: Option<Slot>,
     session: Option<Session>,
     transaction: Option<TransactionKind>,
 }
@@ -58,7 +56,29 @@ impl Connection {
     /// Opens nothing until the first call.
     pub fn new(database: &Database) -> Self {
         let dialect = database.presumed_dialect();
-        Self { database: database.clone(), dialect, session: None, transaction: None }
+        let (database, pool) = (database.clone(), database.pool_or_new(1));
+        Self { database, dialect, pool, slot: None, session: None, transaction: None }
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// Waits until the pool has a session for it, or room for one. Any other call does so too.
+    pub async fn reserve(&mut self) {
+        if self.slot.is_none() {
+            let (slot, session) = self.pool.reserve(&self.database.session_key()).await;
+            (self.slot, self.session) = (Some(slot), session);
+        }
+    }
+
+    /// Lets others use the session. One that is in a transaction is dropped, which rolls back.
+    pub fn release(&mut self) {
+        let is_clean = self.transaction.take().is_none();
+        let session = self.session.take().filter(|_| is_clean);
+        if let Some(slot) = self.slot.take() {
+            slot.give_back(session);
+        }
     }
 
     pub fn database(&self) -> &Database {
@@ -179,12 +199,15 @@ impl Connection {
         result
     }
 
+    /// Ends the session, and any that was given up in the middle of a statement.
     pub async fn close(&mut self) {
-        self.transaction = None;
         if let Some(session) = self.session.take() {
-            let _ = timeout(Duration::from_millis(200), session.driver.close()).await;
+            session.close().await;
         }
-        self.database.end_abandoned_sessions().await;
+        if self.slot.is_some() {
+            self.database.end_abandoned_sessions().await;
+        }
+        self.release();
     }
 
     pub(crate) async fn rows(&mut self, sql: &Sql) -> Result<Vec<Row>> {
@@ -375,24 +398,26 @@ impl Connection {
         if self.is_in_transaction() {
             return Ok(());
         }
+        self.reserve().await;
         let deadline = self.connect_timeout();
-        if let Some(mut session) = self.session.take()
-            && (session.used_at.elapsed() < STALE_AFTER
-                || within_limit(deadline, session.driver.ping()).await.is_ok())
-        {
-            self.session = Some(session);
+        if let Some(session) = self.session.as_ref().filter(|s| s.used_at.elapsed() < STALE_AFTER) {
+            self.dialect = session.dialect;
             return Ok(());
         }
-        let Opened { driver, dialect, id, is_strict, .. } = self.database.open(deadline).await?;
-        self.dialect = dialect;
-        self.session = Some(Session {
-            driver,
-            id,
-            is_strict,
-            offset: None,
-            has_run_xa: false,
-            used_at: Instant::now(),
-        });
+        self.pool.outage().check()?;
+        if let Some(mut session) = self.session.take()
+            && within_limit(deadline, session.driver.ping()).await.is_ok()
+        {
+            (self.dialect, self.session) = (session.dialect, Some(session));
+            return Ok(());
+        }
+        let started = Instant::now();
+        let session = self.database.open(deadline).await.inspect_err(|error| {
+            if error.is_transient() {
+                self.pool.outage().note(started, error);
+            }
+        })?;
+        (self.dialect, self.session) = (session.dialect, Some(session));
         // No statement may run in the wrong zone. Boxed, as `now` comes back through here.
         let aligned = self.now_boxed().await;
         if aligned.is_err() {
@@ -403,6 +428,12 @@ impl Connection {
 
     fn now_boxed(&mut self) -> futures_util::future::BoxFuture<'_, Result<Now>> {
         Box::pin(self.now())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.release();
     }
 }
 

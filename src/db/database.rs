@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
 use sqlx::ConnectOptions;
@@ -19,7 +19,9 @@ use super::dialect::{
 use super::driver::{Driver, Options, Rows};
 use super::error::{Error, ErrorKind, Result, within_limit};
 use super::location::Location;
+use super::pool::Pool;
 use super::row::Row;
+use super::session::{Session, SessionKey};
 use super::syntax::Syntax;
 use crate::zone::Zone;
 
@@ -43,18 +45,9 @@ pub struct Database {
     pub(super) abandoned: Abandoned,
     pub(crate) table_prefix: Arc<str>,
     pub(crate) settings: SessionSettings,
+    /// Without one, each connection keeps its session to itself.
+    pub(crate) pool: Option<Pool>,
     pub(crate) jdbc_zone: Option<Zone>,
-}
-
-/// A session that has just been opened.
-pub(crate) struct Opened {
-    pub driver: Driver,
-    pub dialect: &'static dyn Dialect,
-    /// SQLite has no sessions.
-    pub id: Option<SessionId>,
-    /// Whether the server itself refuses a value that does not fit its column.
-    pub is_strict: bool,
-    is_writer: bool,
 }
 
 impl Database {
@@ -91,6 +84,7 @@ impl Database {
             abandoned: Abandoned::default(),
             table_prefix: "".into(),
             settings: SessionSettings::default(),
+            pool: None,
             jdbc_zone: location.jdbc_zone(),
         })
     }
@@ -100,7 +94,21 @@ impl Database {
         Self { settings: SessionSettings { read_only: true, ..self.settings }, ..self.clone() }
     }
 
-    /// Otherwise a misspelt SQLite path is an error, and not a new, empty database.
+    /// The same database with a pool: its own, or else a new one of `limit` sessions.
+    pub(crate) fn pooled(&self, limit: usize) -> Self {
+        Self { pool: Some(self.pool_or_new(limit)), ..self.clone() }
+    }
+
+    pub(super) fn pool_or_new(&self, limit: usize) -> Pool {
+        self.pool.clone().unwrap_or_else(|| Pool::new(limit, self.capabilities()))
+    }
+
+    pub(super) fn session_key(&self) -> SessionKey {
+        SessionKey { hosts: self.hosts.clone(), settings: self.settings }
+    }
+
+    /// The same database, whose SQLite file is created if it is missing. That is not the default, so
+    /// that a misspelt path is an error.
     pub(crate) fn creating_file(mut self) -> Self {
         if let [Options::Sqlite(options)] = Arc::make_mut(&mut self.hosts).as_mut_slice() {
             **options = options.clone().create_if_missing(true);
@@ -147,18 +155,20 @@ impl Database {
 
     /// Of several hosts it takes the one that accepts writes. A session that only reads makes do
     /// with another while there is none.
-    pub(crate) async fn open(&self, deadline: Duration) -> Result<Opened> {
+    pub(super) async fn open(&self, deadline: Duration) -> Result<Session> {
         let (mut reader, mut errors) = (None, Vec::new());
         let hosts = self.hosts.iter().enumerate().cycle().skip(self.writer.load(Ordering::Relaxed));
         for (place, host) in hosts.take(self.hosts.len()) {
             match self.open_host(host, deadline).await {
-                Ok(opened) if opened.is_writer || self.hosts.len() == 1 => {
+                Ok(session) if session.is_writer || self.hosts.len() == 1 => {
                     self.writer.store(place, Ordering::Relaxed);
-                    return Ok(opened);
+                    return Ok(session);
                 }
-                Ok(opened) if self.settings.read_only && reader.is_none() => reader = Some(opened),
-                Ok(opened) => {
-                    opened.driver.close().await;
+                Ok(session) if self.settings.read_only && reader.is_none() => {
+                    reader = Some(session)
+                }
+                Ok(session) => {
+                    session.driver.close().await;
                     let problem = format!("cannot reach a host of {self} that accepts writes");
                     errors.push(Error::new(ErrorKind::Unavailable, problem));
                 }
@@ -172,7 +182,7 @@ impl Database {
         })
     }
 
-    async fn open_host(&self, host: &Options, deadline: Duration) -> Result<Opened> {
+    async fn open_host(&self, host: &Options, deadline: Duration) -> Result<Session> {
         within_limit(deadline, self.handshake(host)).await.map_err(|error| {
             let text = crate::tls::with_advice(&error);
             if text.contains("unsupported startup parameter") {
@@ -194,7 +204,7 @@ impl Database {
         })
     }
 
-    async fn handshake(&self, host: &Options) -> Result<Opened> {
+    async fn handshake(&self, host: &Options) -> Result<Session> {
         let mut driver = Driver::connect(host).await?;
         let mut dialect = self.presumed_dialect();
         match self.syntax() {
@@ -219,12 +229,16 @@ impl Database {
         let settings = dialect.open_session(self.settings);
         let mut facts =
             driver.script(format!("{settings}; {}", dialect.describe_session())).await?;
-        Ok(Opened {
+        Ok(Session {
             driver,
             dialect,
             id: facts.optional().map(SessionId),
             is_strict: facts.flag(),
             is_writer: facts.flag(),
+            key: self.session_key(),
+            offset: None,
+            used_at: Instant::now(),
+            has_run_xa: false,
         })
     }
 }

@@ -82,9 +82,11 @@ impl<'a> Driver<'a> {
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
         let mut second = Connection::new(connection.database());
         let is_wanted = self.state().wants_second_connection(self.backlog.borrow().total());
-        let has_second = is_wanted && second.now().await.is_ok();
+        let turn = is_wanted.then(|| second.pool().spare_turn()).flatten();
+        let has_second = turn.is_some() && second.now().await.is_ok();
         let drained = self.drain_backlog(connection, has_second.then_some(&mut second)).await;
         second.close().await;
+        drop(turn);
         drained?;
         self.close_postponed(connection).await?;
         self.retry(connection, Retries::until_idle_for(self.sweep.retry_time)).await?;

@@ -1,7 +1,7 @@
-//! The `database` mode: a lease row, on a connection of its own.
+//! The `database` mode: a lease row. Each request borrows a session for a moment.
 
 use futures_util::future::BoxFuture;
-use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::db::{self, Connection, Database, ErrorKind};
 use crate::lock::backend::{Backend, Claim, Error, Holder, Request, Response};
@@ -11,12 +11,12 @@ use crate::state::lease;
 const LONGEST_KEY: usize = 1000;
 
 pub(in crate::lock) struct Lease {
-    connection: Mutex<Connection>,
+    database: Database,
 }
 
 impl Lease {
     pub fn new(database: &Database) -> Self {
-        Self { connection: Mutex::new(Connection::new(database)) }
+        Self { database: database.pooled(1) }
     }
 
     async fn run(
@@ -24,7 +24,11 @@ impl Lease {
         request: Request,
         Claim { key, token, ttl }: &Claim,
     ) -> db::Result<Response> {
-        let connection = &mut *self.connection.lock().await;
+        let connection = &mut Connection::new(&self.database);
+        if timeout(self.database.settings.timeout, connection.reserve()).await.is_err() {
+            let problem = format!("every session to {} is busy", self.database);
+            return Err(db::Error::new(ErrorKind::Unavailable, problem));
+        }
         let mut response = Response::default();
         match request {
             Request::Extend { .. } => {

@@ -1,0 +1,113 @@
+//! Bounds the sessions to one server, and keeps the idle ones for their next use.
+//!
+//! Long work, such as a sweep, first takes a [`Turn`]. There are fewer turns than sessions, so a
+//! session is always left for short work, such as renewing a lease. Short work never waits for one
+//! session while it has another, so no one waits in a circle.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::dialect::Capabilities;
+use super::error::Error;
+use super::session::{Session, SessionKey};
+use crate::outage::Outage;
+
+#[derive(Clone)]
+pub(crate) struct Pool(Arc<Shared>);
+
+struct Shared {
+    slots: Arc<Semaphore>,
+    turns: Arc<Semaphore>,
+    sessions: Mutex<Sessions>,
+    outage: Outage<Error>,
+}
+
+#[derive(Default)]
+struct Sessions {
+    limit: usize,
+    in_use: usize,
+    /// The one that was used last is at the back.
+    idle: VecDeque<Session>,
+}
+
+/// The right to have one session open.
+pub(super) struct Slot {
+    pool: Pool,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+/// The right to keep a session for long.
+pub(crate) struct Turn {
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Pool {
+    pub fn new(limit: usize, Capabilities { has_row_locks, .. }: Capabilities) -> Self {
+        Self(Arc::new(Shared {
+            slots: Semaphore::new(limit).into(),
+            turns: Semaphore::new(turns(limit, has_row_locks)).into(),
+            sessions: Sessions { limit, ..Sessions::default() }.into(),
+            outage: Outage::default(),
+        }))
+    }
+
+    /// Turns are given in the order in which they were asked for.
+    pub async fn turn(&self) -> Turn {
+        Turn { _permit: self.0.turns.clone().acquire_owned().await.ok() }
+    }
+
+    /// A turn that no one is waiting for.
+    pub fn spare_turn(&self) -> Option<Turn> {
+        self.0.turns.clone().try_acquire_owned().ok().map(|permit| Turn { _permit: Some(permit) })
+    }
+
+    pub async fn close_idle(&self) {
+        let idle = std::mem::take(&mut self.sessions().idle);
+        futures_util::future::join_all(idle.into_iter().map(Session::close)).await;
+    }
+
+    pub(super) fn outage(&self) -> &Outage<Error> {
+        &self.0.outage
+    }
+
+    /// Waits for a slot. It comes with an idle session of this key, or with room to open one.
+    pub(super) async fn reserve(&self, key: &SessionKey) -> (Slot, Option<Session>) {
+        let permit = self.0.slots.clone().acquire_owned().await.ok();
+        let (session, surplus) = {
+            let Sessions { limit, in_use, idle } = &mut *self.sessions();
+            *in_use += 1;
+            let session =
+                idle.iter().rposition(|idle| idle.key == *key).and_then(|at| idle.remove(at));
+            let surplus = (*in_use + idle.len()).saturating_sub(*limit).min(idle.len());
+            (session, Vec::from_iter(idle.drain(..surplus)))
+        };
+        let slot = Slot { pool: self.clone(), _permit: permit };
+        for session in surplus {
+            session.close().await;
+        }
+        (slot, session)
+    }
+
+    fn sessions(&self) -> MutexGuard<'_, Sessions> {
+        self.0.sessions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Without row locks there is one writer, and the others would only poll for the database.
+fn turns(limit: usize, has_row_locks: bool) -> usize {
+    if has_row_locks { (limit * 3 / 4).max(1) } else { 1 }
+}
+
+impl Slot {
+    pub fn give_back(self, session: Option<Session>) {
+        self.pool.sessions().idle.extend(session);
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.pool.sessions().in_use -= 1;
+    }
+}

@@ -1,0 +1,45 @@
+//! An open session with a server.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use chrono::FixedOffset;
+
+use super::abandoned::SessionId;
+use super::dialect::{Dialect, SessionSettings};
+use super::driver::{Driver, Options};
+
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
+
+/// The login and the settings with which a session was opened. It serves only those who want both.
+pub(super) struct SessionKey {
+    pub hosts: Arc<Vec<Options>>,
+    pub settings: SessionSettings,
+}
+
+impl PartialEq for SessionKey {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.hosts, &other.hosts) && self.settings == other.settings
+    }
+}
+
+pub(super) struct Session {
+    pub driver: Driver,
+    pub key: SessionKey,
+    pub dialect: &'static dyn Dialect,
+    /// SQLite has none.
+    pub id: Option<SessionId>,
+    /// Whether the server itself refuses a value that does not fit its column.
+    pub is_strict: bool,
+    pub is_writer: bool,
+    /// The offset that it was last moved to.
+    pub offset: Option<FixedOffset>,
+    pub used_at: Instant,
+    pub has_run_xa: bool,
+}
+
+impl Session {
+    pub async fn close(self) {
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.driver.close()).await;
+    }
+}
