@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use serde::Serialize;
+
 use crate::db;
 
 /// The exit codes. 75 and 78 are those of `sysexits.h`.
@@ -15,14 +17,27 @@ pub(crate) enum Exit {
 }
 
 impl Exit {
+    /// Of several jobs' codes, a command exits with the one that most needs a person.
+    pub fn urgency(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::TryLater => 1,
+            Self::Failed => 2,
+            Self::Usage | Self::Config => 3,
+        }
+    }
+
     pub fn failed_unless(is_fine: bool) -> Self {
         if is_fine { Self::Done } else { Self::Failed }
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+/// In JSON it is its message.
+#[derive(Clone, Debug, Serialize, thiserror::Error)]
 #[error("{message}")]
+#[serde(transparent)]
 pub(crate) struct Failure {
+    #[serde(skip)]
     pub exit: Exit,
     pub message: String,
 }

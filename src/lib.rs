@@ -20,6 +20,7 @@ mod failure;
 mod job;
 pub mod lock;
 mod logging;
+mod memo;
 mod notify;
 mod order;
 mod outage;

@@ -32,7 +32,28 @@ pub(crate) enum Format {
     Text,
 }
 
-pub(crate) fn start(format: Format, level: Level, replica: &str) {
+#[derive(Clone, Copy)]
+pub(crate) struct LogSettings {
+    pub format: Format,
+    pub level: Level,
+}
+
+impl Default for LogSettings {
+    fn default() -> Self {
+        Self { format: Format::Auto, level: Level::INFO }
+    }
+}
+
+tokio::task_local! {
+    static JOB: String;
+}
+
+/// Adds `job` to every line that `work` logs.
+pub(crate) fn in_job<F: Future>(job: &str, work: F) -> impl Future<Output = F::Output> + use<F> {
+    JOB.scope(job.into(), work)
+}
+
+pub(crate) fn start(LogSettings { format, level }: LogSettings, replica: &str) {
     let is_json =
         format == Format::Json || (format == Format::Auto && !std::io::stderr().is_terminal());
     IS_JSON.store(is_json, Ordering::Relaxed);
@@ -110,6 +131,7 @@ impl<S: Subscriber> Layer<S> for LogWriter {
             false => write!(line.text, "{time} {level:5}"),
         };
         event.record(&mut line);
+        let _ = JOB.try_with(|job| line.quoted("job", job));
         line.quoted("replica", &self.replica);
         line.text.push_str(if self.is_json { "}\n" } else { "\n" });
         UNWRITTEN.fetch_add(line.text.len(), Ordering::Relaxed);

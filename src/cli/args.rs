@@ -4,12 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use clap::{Args, Parser, Subcommand};
 
-use crate::db::Now;
+use crate::commands::report::When;
 use crate::duration;
-use crate::zone::{WrittenTime, Zone};
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 1 failed, in whole or for some orders; 2 usage; \
                           75 lock busy or unreachable, or paused; 78 config wrong, or at odds with the schema.";
@@ -130,30 +128,6 @@ pub(super) struct SweepArgs {
     /// Close only this order, which must be due; may be repeated
     #[arg(long, value_name = "NUMBER")]
     pub order: Vec<String>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum When {
-    Ago(Duration),
-    At(WrittenTime),
-}
-
-impl When {
-    fn parse(text: &str) -> Result<Self, String> {
-        match WrittenTime::parse(text) {
-            Some(time) => Ok(Self::At(time)),
-            None => duration::parse(text)
-                .map(Self::Ago)
-                .map_err(|problem| format!("{problem}; or a time such as \"2026-01-31 12:00\"")),
-        }
-    }
-
-    pub fn instant(self, zone: Option<Zone>, now: Now) -> Option<DateTime<Utc>> {
-        match self {
-            Self::Ago(age) => Some(now.to_utc() - age),
-            Self::At(time) => time.instant(zone.unwrap_or(Zone::Fixed(*now.offset()))),
-        }
-    }
 }
 
 fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {

@@ -1,6 +1,15 @@
 //! The commands that are not the daemon. Each returns a value, which `cli` prints.
 
+pub(crate) mod answer;
 pub(crate) mod check;
 pub(crate) mod demo;
+mod each_job;
 pub(crate) mod init;
+pub(crate) mod migrate;
+pub(crate) mod page;
+pub(crate) mod pause;
 pub(crate) mod report;
+mod scope;
+pub(crate) mod show_config;
+pub(crate) mod sweep;
+mod sweep_summary;

@@ -8,7 +8,8 @@ use config::{Environment, File, FileFormat};
 use toml::de::DeTable;
 use toml::{Table, Value};
 
-use super::{Result, limits, presets};
+use super::section::Result;
+use super::{limits, presets};
 use crate::failure::Failure;
 
 const DEFAULTS: &str = include_str!("../../config/defaults.toml");

@@ -1,11 +1,10 @@
 //! `[lock]`.
 
-use super::Result;
+use std::time::Duration;
+
 use super::secrets::Files;
-use super::section::{Section, boolean, filled, one_of};
-use crate::db::Database;
+use super::section::{Result, Section, boolean, filled, one_of};
 use crate::duration;
-use crate::lock::job::JobLock;
 use crate::lock::{KeyFormat, LONGEST_TTL, Lock, Mode, Redis, SHORTEST_TTL};
 
 const KEYS: [&str; 15] = [
@@ -27,7 +26,36 @@ const KEYS: [&str; 15] = [
 ];
 const LONGEST_KEY: usize = 200;
 
-pub(super) fn read(root: &Section<'_>, files: &Files, database: &Database) -> Result<JobLock> {
+pub(crate) struct LockConfig {
+    pub servers: LockServers,
+    /// The same for two jobs that can share their connections. It may hold a password.
+    pub servers_id: String,
+    pub key: String,
+    pub ttl: Duration,
+    pub has_fallback: bool,
+}
+
+pub(crate) enum LockServers {
+    SetNxPx(Redis),
+    SetnxGetset(Redis),
+    Redisson(Redis),
+    Redlock(Vec<Redis>),
+    Database,
+}
+
+impl LockServers {
+    pub fn mode(&self) -> Mode {
+        match self {
+            Self::SetNxPx(_) => Mode::SetNxPx,
+            Self::SetnxGetset(_) => Mode::SetnxGetset,
+            Self::Redisson(_) => Mode::Redisson,
+            Self::Redlock(_) => Mode::Redlock,
+            Self::Database => Mode::Database,
+        }
+    }
+}
+
+pub(super) fn read(root: &Section<'_>, files: &Files) -> Result<LockConfig> {
     let section = root.child("lock", &KEYS)?;
     let key = section.required("key", |text| match filled(text)? {
         key if key.chars().count() > LONGEST_KEY || key.contains(char::is_control) => {
@@ -48,17 +76,15 @@ pub(super) fn read(root: &Section<'_>, files: &Files, database: &Database) -> Re
         return Err(section.fault("key_format", problem));
     }
 
-    let lease = Lock::database(database, &key).with_ttl(ttl);
-    let primary = match mode {
-        Mode::SetNxPx => Lock::set_nx_px(servers.one()?, key),
-        Mode::SetnxGetset => Lock::setnx_getset(servers.one()?, key),
-        Mode::Redisson => Lock::redisson(servers.one()?, key),
-        Mode::Redlock => {
-            Lock::redlock(servers.each()?, key).map_err(|error| section.fault("urls", error))?
-        }
-        Mode::Database => return Ok(JobLock { primary: lease, fallback: None }),
+    let servers = match mode {
+        Mode::SetNxPx => LockServers::SetNxPx(servers.one()?),
+        Mode::SetnxGetset => LockServers::SetnxGetset(servers.one()?),
+        Mode::Redisson => LockServers::Redisson(servers.one()?),
+        Mode::Redlock => LockServers::Redlock(servers.each()?),
+        Mode::Database => LockServers::Database,
     };
-    Ok(JobLock { primary: primary.with_ttl(ttl), fallback: has_fallback.then_some(lease) })
+    let servers_id = section.text_without(&["key", "ttl", "fallback"]);
+    Ok(LockConfig { servers, servers_id, key, ttl, has_fallback })
 }
 
 struct Servers<'a> {
@@ -119,7 +145,11 @@ impl<'a> Servers<'a> {
                 .section
                 .fault("mode", "redlock needs independent servers; remove sentinel and cluster"));
         }
-        self.urls.iter().map(|url| self.secured(Redis::new(url))).collect()
+        let nodes: Vec<_> =
+            self.urls.iter().map(|url| self.secured(Redis::new(url))).collect::<Result<_>>()?;
+        Lock::redlock(nodes.clone(), "")
+            .map(|_| nodes)
+            .map_err(|error| self.section.fault("urls", error))
     }
 
     fn secured(&self, redis: std::result::Result<Redis, crate::lock::Error>) -> Result<Redis> {

@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::Result;
 use super::layers::read_text;
-use super::section::{Section, filled};
+use super::section::{Result, Section, filled};
 use crate::db::Location;
 use crate::secret::{parse_url, redact_lone_user};
 

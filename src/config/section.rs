@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 
 use toml::{Table, Value};
 
-use super::Result;
 use crate::failure::Failure;
 use crate::spelling;
+
+pub(super) type Result<T> = std::result::Result<T, Failure>;
 
 /// A value's meaning, or what is wrong with it.
 pub(super) type Parsed<T> = std::result::Result<T, String>;
@@ -94,6 +95,12 @@ impl<'a> Section<'a> {
                 .map_err(|problem| Failure::config(key, problem))
         };
         self.entries(name).into_iter().map(read).collect()
+    }
+
+    /// Its other keys and their values, for telling whether two sections agree.
+    pub fn text_without(&self, names: &[&str]) -> String {
+        let others = self.table.iter().filter(|(name, _)| !names.contains(&name.as_str()));
+        others.map(|(name, value)| format!("{name} = {value}\n")).collect()
     }
 
     /// One value stands for a list of one.

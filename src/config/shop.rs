@@ -1,10 +1,10 @@
 //! `[shop]`, and the time limits of `[close]`.
 
-use super::Result;
-use super::section::{Parsed, Section, boolean, filled, one_of};
+use super::database::DatabaseConfig;
+use super::section::{Parsed, Result, Section, boolean, filled, one_of};
 use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
 use crate::db::schema::{TableName, unquote};
-use crate::db::{Database, Fragment, Syntax};
+use crate::db::{Fragment, Syntax};
 use crate::duration;
 use crate::failure::Failure;
 use crate::shop::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
@@ -16,11 +16,11 @@ pub(super) const KEYS: [&str; 7] =
 pub(super) fn read(
     shop: &Section<'_>,
     close: &Section<'_>,
-    database: &Database,
+    database: &DatabaseConfig,
     is_sample: bool,
 ) -> Result<Mapping> {
     let reader = Reader {
-        syntax: database.syntax(),
+        syntax: database.location.syntax(),
         prefix: if is_sample { &database.table_prefix } else { "" },
     };
     let orders = [

@@ -10,6 +10,7 @@ use axum::routing::get;
 use chrono::{DateTime, Utc};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
@@ -21,82 +22,68 @@ use crate::state::runs::{Outcome, Run};
 
 const BIND_RETRY: Duration = Duration::from_secs(30);
 
-pub(super) struct Metrics {
-    registry: Registry,
-    pub orders_closed: Counter,
-    orders_failed: Counter,
-    orders_deferred: Counter,
-    sweeps_paused: Counter,
-    pub sweep_failures: Counter,
-    sweep_seconds: Histogram,
-    last_tick: Gauge,
-    pub lock_unreachable: Counter,
-    gate_failures: Counter,
-    pub webhook_failures: Counter,
-    pub webhook_pending: Gauge,
+/// Empty where the config has no `[jobs]`.
+type Labels = Vec<(&'static str, String)>;
+
+/// Declares each series once: as a family for the registry, and as one job's member of that.
+macro_rules! metrics {
+    ($($field:ident: $type:ty = $new:expr, $name:literal, $help:literal;)*) => {
+        pub(super) struct Metrics {
+            registry: Registry,
+            $($field: Family<Labels, $type>,)*
+        }
+
+        pub(super) struct JobMetrics {
+            $(pub $field: $type,)*
+        }
+
+        impl Default for Metrics {
+            fn default() -> Self {
+                let mut registry = Registry::with_prefix("lapsed");
+                $(
+                    let $field = Family::<Labels, $type>::new_with_constructor($new);
+                    registry.register($name, $help, $field.clone());
+                )*
+                Self { registry, $($field),* }
+            }
+        }
+
+        impl Metrics {
+            pub fn of_job(&self, job: Option<&str>) -> JobMetrics {
+                let labels = labels(job);
+                JobMetrics { $($field: self.$field.get_or_create_owned(&labels)),* }
+            }
+        }
+    };
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
-        let mut registry = Registry::with_prefix("lapsed");
-        macro_rules! metric {
-            ($name:literal, $help:literal, $metric:expr) => {{
-                let metric = $metric;
-                registry.register($name, $help, metric.clone());
-                metric
-            }};
-        }
-        let (counter, gauge) = (<Counter>::default, <Gauge>::default);
-        Self {
-            orders_closed: metric!("orders_closed", "Orders that this replica closed", counter()),
-            orders_failed: metric!(
-                "orders_failed",
-                "Tries to close an order that failed",
-                counter()
-            ),
-            orders_deferred: metric!(
-                "orders_deferred",
-                "Due orders left to a later tick, once a tick",
-                counter()
-            ),
-            sweeps_paused: metric!("sweeps_paused", "Sweeps that met a pause", counter()),
-            sweep_failures: metric!(
-                "sweep_failures",
-                "Tries at a tick that failed as a whole",
-                counter()
-            ),
-            sweep_seconds: metric!(
-                "sweep_duration_seconds",
-                "How long sweeps took",
-                Histogram::new(exponential_buckets(0.004, 4.0, 9))
-            ),
-            last_tick: metric!(
-                "last_finished_tick_timestamp_seconds",
-                "The newest tick that any replica is known to have finished",
-                gauge()
-            ),
-            lock_unreachable: metric!(
-                "lock_unreachable",
-                "Ticks in which the lock's server gave no answer",
-                counter()
-            ),
-            gate_failures: metric!(
-                "gate_failures",
-                "Requests to the gate that got no usable answer",
-                counter()
-            ),
-            webhook_failures: metric!("webhook_failures", "Deliveries that failed", counter()),
-            webhook_pending: metric!(
-                "webhook_pending",
-                "Closures that awaited the webhook after a failed delivery",
-                gauge()
-            ),
-            registry,
-        }
-    }
+metrics! {
+    orders_closed: Counter = Counter::default, "orders_closed", "Orders that this replica closed";
+    orders_failed: Counter = Counter::default, "orders_failed", "Tries to close an order that failed";
+    orders_deferred: Counter = Counter::default, "orders_deferred",
+        "Due orders left to a later tick, once a tick";
+    sweeps_paused: Counter = Counter::default, "sweeps_paused", "Sweeps that met a pause";
+    sweep_failures: Counter = Counter::default, "sweep_failures",
+        "Tries at a tick that failed as a whole";
+    sweep_seconds: Histogram = || Histogram::new(exponential_buckets(0.004, 4.0, 9)),
+        "sweep_duration_seconds", "How long sweeps took";
+    last_tick: Gauge = Gauge::default, "last_finished_tick_timestamp_seconds",
+        "The newest tick that any replica is known to have finished";
+    lock_unreachable: Counter = Counter::default, "lock_unreachable",
+        "Ticks in which the lock's server gave no answer";
+    gate_failures: Counter = Counter::default, "gate_failures",
+        "Requests to the gate that got no usable answer";
+    webhook_failures: Counter = Counter::default, "webhook_failures", "Deliveries that failed";
+    webhook_pending: Gauge = Gauge::default, "webhook_pending",
+        "Closures that awaited the webhook after a failed delivery";
 }
 
-impl Metrics {
+/// Prometheus keeps the label `job` for itself.
+fn labels(job: Option<&str>) -> Labels {
+    Vec::from_iter(job.map(|job| ("lapsed_job", job.into())))
+}
+
+impl JobMetrics {
     pub fn count(&self, run: &Run, gate_failures: u64) {
         self.orders_closed.inc_by(run.counts.closed);
         self.orders_failed.inc_by(run.counts.failed);
@@ -109,7 +96,9 @@ impl Metrics {
     pub fn saw_finished(&self, tick: DateTime<Utc>) {
         self.last_tick.set(tick.timestamp());
     }
+}
 
+impl Metrics {
     fn text(&self) -> String {
         let mut text = String::new();
         let _ = prometheus_text::encode(&mut text, &self.registry);
@@ -126,7 +115,7 @@ pub(super) async fn serve(
     let Some(address) = address else { return };
     let health = async move || match liveness.is_alive() {
         true => (StatusCode::OK, "ok\n"),
-        false => (StatusCode::SERVICE_UNAVAILABLE, "the worker hangs\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "a worker hangs\n"),
     };
     let text = async move || {
         ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.text())

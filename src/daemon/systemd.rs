@@ -1,5 +1,7 @@
 //! The notify protocol. Outside systemd there is no socket, and nothing is sent.
 
+use std::sync::Arc;
+
 use sd_notify::NotifyState;
 
 use super::liveness::Liveness;
@@ -12,7 +14,7 @@ pub(super) fn stopping() {
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
 }
 
-pub(super) async fn feed_watchdog(liveness: &Liveness) {
+pub(super) async fn feed_watchdog(liveness: Arc<Liveness>) {
     let Some(limit) = sd_notify::watchdog_enabled() else { return };
     loop {
         if liveness.is_alive() {

@@ -41,7 +41,7 @@ enum Token {
 pub(crate) struct Fragment {
     /// Its config key, for errors.
     pub key: String,
-    syntax: Syntax,
+    pub syntax: Syntax,
     /// Shared, since a job keeps several copies of its mapping.
     tokens: Arc<[Token]>,
 }

@@ -1,5 +1,6 @@
 //! Database URLs as people paste them, JDBC's included. No error repeats the URL.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
@@ -11,7 +12,7 @@ use crate::secret::{encode_credential, parse_url, redact, refuse_stray_password}
 use crate::zone::Zone;
 
 /// Not `Debug`: it holds the password. A server has one URL for each of its hosts, and never none.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Location {
     MySql(Vec<Url>),
     Postgres(Vec<Url>),
@@ -86,6 +87,34 @@ impl Location {
         self.written(redact)
     }
 
+    pub fn syntax(&self) -> Syntax {
+        match self {
+            Self::MySql(_) => Syntax::MySql,
+            Self::Postgres(_) => Syntax::Postgres,
+            Self::Sqlite(_) => Syntax::Sqlite,
+        }
+    }
+
+    /// The same for any two URLs that name the same hosts and ports. All SQLite files count as one
+    /// server, since each session with one is a thread of this process.
+    pub fn server_id(&self) -> String {
+        let usual_port = if self.syntax() == Syntax::MySql { 3306 } else { 5432 };
+        let host = |url: &Url| {
+            let host =
+                url.host_str().unwrap_or_default().to_lowercase().replace("localhost", "127.0.0.1");
+            let place = parameters(url, &["socket", "host", "hostaddr", "port"]);
+            format!("{host}:{}{place}", url.port().unwrap_or(usual_port))
+        };
+        Vec::from_iter(BTreeSet::from_iter(self.urls().iter().map(host))).join(",")
+    }
+
+    /// The same for any two URLs that lead to the same tables, whoever logs in.
+    pub fn database_id(&self) -> String {
+        let Some(url) = self.urls().first() else { return self.label() };
+        let schema = parameters(url, &["dbname", "options", "options[search_path]"]);
+        format!("{}{}{schema}", self.server_id(), url.path())
+    }
+
     fn urls(&self) -> &[Url] {
         match self {
             Self::MySql(urls) | Self::Postgres(urls) => urls,
@@ -106,6 +135,11 @@ impl Location {
             Vec::from_iter(hosts.map(|url| &url[Position::BeforeHost..Position::AfterPort]));
         format!("{start}{}{rest}", hosts.join(","))
     }
+}
+
+fn parameters(url: &Url, names: &[&str]) -> String {
+    let wanted = url.query_pairs().filter(|(name, _)| names.contains(&name.as_ref()));
+    wanted.map(|(name, value)| format!(" {name}={value}")).collect()
 }
 
 /// What comes before the hosts, the hosts, and what follows them.
@@ -238,6 +272,24 @@ mod tests {
         }
         assert_eq!(read("postgresql://a:b,c@h1,h2:5433/db"), "postgresql://a:b,c@h1,h2:5433/db");
         assert!(read("jdbc:mysql://address=(host=h1)(port=1)/db").contains("HOST:PORT"));
+    }
+
+    #[test]
+    fn urls_that_differ_only_in_their_spelling_or_their_user_name_one_server() {
+        let ids = |url| Location::parse(url).map(|at| (at.server_id(), at.database_id())).unwrap();
+        let (server, database) = ids("mysql://a@localhost/one");
+        assert_eq!(
+            ids("jdbc:mariadb://b:c@127.0.0.1:3306/one?useSSL=no"),
+            (server.clone(), database.clone())
+        );
+        assert!(
+            ids("mysql://localhost/two").0 == server && ids("mysql://localhost/two").1 != database
+        );
+        assert_ne!(ids("mysql://localhost/one?socket=/other").0, server);
+        assert_ne!(
+            ids("postgres://db/one?currentSchema=a").1,
+            ids("postgres://db/one?currentSchema=b").1
+        );
     }
 
     #[test]

@@ -1,15 +1,21 @@
 //! The lock as a sweep uses it: with its fallback, and with the log events that operators watch.
 
+use std::sync::Arc;
+use std::time::Instant;
+
 use tracing::{info, warn};
 
 use super::backend::{Error, Holder, Mode};
 use super::guard::Guard;
-use super::{Acquisition, Lock};
+use super::handle::{Acquisition, Lock};
+use crate::outage::Outage;
 
 pub(crate) struct JobLock {
     pub primary: Lock,
     /// Used while the primary is unreachable.
     pub fallback: Option<Lock>,
+    /// Shared by the jobs whose primary locks are on the same servers.
+    pub outage: Arc<Outage<Error>>,
 }
 
 /// What has been logged in this tick already.
@@ -26,30 +32,37 @@ pub(crate) struct JobGuard<'a> {
 
 impl JobLock {
     pub fn key(&self) -> &str {
-        &self.primary.key
+        self.primary.key()
     }
 
     pub fn mode(&self) -> Mode {
-        self.primary.mode
+        self.primary.mode()
     }
 
     pub async fn try_acquire(
         &self,
         reported: &mut Reported,
     ) -> Result<Option<JobGuard<'_>>, Error> {
-        match (try_one(&self.primary, reported).await, &self.fallback) {
-            (Err(_), Some(fallback)) => try_one(fallback, reported).await,
+        match (log_attempt(&self.primary, self.attempt_primary().await, reported), &self.fallback) {
+            (Err(_), Some(fallback)) => log_attempt(fallback, fallback.attempt().await, reported),
             (tried, _) => tried,
         }
     }
+
+    async fn attempt_primary(&self) -> Result<Acquisition, Error> {
+        self.outage.check()?;
+        let started = Instant::now();
+        self.primary.attempt().await.inspect_err(|error| self.outage.note(started, error))
+    }
 }
 
-async fn try_one<'a>(
+fn log_attempt<'a>(
     lock: &'a Lock,
+    attempt: Result<Acquisition, Error>,
     reported: &mut Reported,
 ) -> Result<Option<JobGuard<'a>>, Error> {
-    let (key, mode) = (lock.key.as_str(), lock.mode.name());
-    match lock.attempt().await {
+    let (key, mode) = (lock.key(), lock.mode().name());
+    match attempt {
         Ok(Acquisition::Won(guard, recovered)) => {
             if let Some(value) = recovered {
                 warn!(event = "lock_recovered", key, mode, value);
@@ -82,7 +95,7 @@ impl JobGuard<'_> {
     }
 
     pub async fn release(self) {
-        let (key, mode) = (self.lock.key.as_str(), self.lock.mode.name());
+        let (key, mode) = (self.lock.key(), self.lock.mode().name());
         match self.guard.release().await {
             Ok(true) => info!(event = "lock_released", key, mode),
             Ok(false) => warn!(event = "lock_lost", key, mode),

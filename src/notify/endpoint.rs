@@ -1,5 +1,6 @@
 //! One URL of the shop, and requests to it that are signed as Standard Webhooks describes.
 
+use std::collections::HashMap;
 use std::error::Error;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use chrono::{DateTime, Utc};
 use hmac::{Hmac, KeyInit, Mac};
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, Response, redirect};
+use serde_json::Value;
 use sha2::Sha256;
 use url::Url;
 
@@ -34,14 +36,27 @@ impl From<String> for EndpointError {
     }
 }
 
+/// It is not `Debug`, since it holds the secret.
+pub(crate) struct EndpointConfig {
+    pub url: Url,
+    pub secret: Vec<u8>,
+    pub timeout: Duration,
+}
+
 pub(crate) struct Endpoint {
     url: Url,
     signer: Hmac<Sha256>,
     client: Client,
-    pub timeout: Duration,
+    timeout: Duration,
+    /// The job that its requests name, if they name one.
+    job: Option<String>,
 }
 
-impl Endpoint {
+/// One HTTP client for each scheme, since one for HTTPS holds all of the system's certificates.
+#[derive(Default)]
+pub(crate) struct Clients(HashMap<String, Client>);
+
+impl EndpointConfig {
     pub fn parse_url(text: &str) -> Result<Url, String> {
         match text.trim().split_once("://") {
             Some(("http" | "https", _)) => crate::secret::parse_url(text),
@@ -57,39 +72,63 @@ impl Endpoint {
             "must be `whsec_` and base64, such as the output of `openssl rand -base64 32`".into()
         })
     }
+}
 
-    pub fn new(url: Url, secret: &[u8], timeout: Duration) -> Result<Self, String> {
+impl Clients {
+    fn for_scheme(&mut self, scheme: &str) -> Result<Client, String> {
+        if let Some(client) = self.0.get(scheme) {
+            return Ok(client.clone());
+        }
         crate::tls::install_provider();
-        let mut client = Client::builder()
+        let mut builder = Client::builder()
             .user_agent(concat!("lapsed/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .no_proxy()
-            // Shorter than web servers keep an idle connection, so that none is closed under us.
-            .pool_idle_timeout(Duration::from_secs(1))
-            .timeout(timeout);
-        if url.scheme() == "http" {
-            client = client.tls_certs_only([]);
+            // This is shorter than web servers keep an idle connection, so none is closed in use.
+            .pool_idle_timeout(Duration::from_secs(1));
+        if scheme == "http" {
+            builder = builder.tls_certs_only([]);
         }
-        let client = client
-            .build()
-            .map_err(|error| format!("{}; install the system's CA certificates", cause(&error)))?;
-        let signer = Hmac::new_from_slice(secret).map_err(|error| error.to_string())?;
-        Ok(Self { url, signer, client, timeout })
+        let advice = |error| format!("{}; install the system's CA certificates", cause(&error));
+        let client = builder.build().map_err(advice)?;
+        self.0.insert(scheme.into(), client.clone());
+        Ok(client)
+    }
+}
+
+impl Endpoint {
+    pub fn new(
+        config: &EndpointConfig,
+        job: Option<&str>,
+        clients: &mut Clients,
+    ) -> Result<Self, String> {
+        Ok(Self {
+            url: config.url.clone(),
+            signer: Hmac::new_from_slice(&config.secret).map_err(|error| error.to_string())?,
+            client: clients.for_scheme(config.url.scheme())?,
+            timeout: config.timeout,
+            job: job.map(Into::into),
+        })
     }
 
-    /// Gives a 2xx response. `now` is the database's time, since a replica's may be hours off.
+    /// Returns a 2xx response. `now` is the database's time, since a replica's may be hours off.
     pub(super) async fn post(
         &self,
         id: &str,
         now: DateTime<Utc>,
-        body: String,
+        mut body: Value,
     ) -> Result<Response, EndpointError> {
+        if let Some(job) = &self.job {
+            body["job"] = job.as_str().into();
+        }
+        let body = body.to_string();
         let timestamp = now.timestamp();
         let signature =
             self.signer.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(&body);
         let request = self
             .client
             .post(self.url.clone())
+            .timeout(self.timeout)
             .header("content-type", "application/json")
             .header("webhook-id", id)
             .header("webhook-timestamp", timestamp)

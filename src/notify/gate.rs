@@ -9,11 +9,7 @@ use tracing::warn;
 use super::endpoint::{Endpoint, EndpointError};
 use crate::order::Order;
 
-pub(crate) struct Gate {
-    pub endpoint: Endpoint,
-    /// The most orders in one request.
-    pub batch_size: usize,
-}
+pub(crate) struct Gate(pub Endpoint);
 
 impl Gate {
     /// Gives the keys, among those asked about, that may close.
@@ -23,9 +19,8 @@ impl Gate {
         now: DateTime<Utc>,
     ) -> Result<HashSet<String>, EndpointError> {
         let id = format!("msg_{}", uuid::Uuid::new_v4().simple());
-        let response =
-            self.endpoint.post(&id, now, json!({ "orders": orders }).to_string()).await?;
-        let mut named = read_keys(&self.endpoint.read(response).await?)?;
+        let response = self.0.post(&id, now, json!({ "orders": orders })).await?;
+        let mut named = read_keys(&self.0.read(response).await?)?;
         let allowed = orders.iter().filter_map(|order| named.take(&order.key)).collect();
         if let Some(example) = named.iter().next() {
             let example: String = example.chars().take(64).collect();

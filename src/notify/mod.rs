@@ -4,6 +4,6 @@ mod endpoint;
 mod gate;
 mod webhook;
 
-pub(crate) use endpoint::{Endpoint, EndpointError};
+pub(crate) use endpoint::{Clients, Endpoint, EndpointConfig, EndpointError};
 pub(crate) use gate::Gate;
-pub(crate) use webhook::WebhookSender;
+pub(crate) use webhook::{Delivery, WebhookSender};

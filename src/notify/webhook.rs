@@ -1,6 +1,6 @@
 //! Sends the journal's pending closures to the shop, and clears each after a 2xx.
 //!
-//! Two rounds go through them, each with a backoff of its own. One takes the closures that were
+//! Two cursors go through them, each with a backoff of its own. One takes the closures that were
 //! never tried, so that no refused one holds them back. The other follows behind it, again and
 //! again, in ever smaller pages, so that a closure which the shop always refuses ends up alone.
 
@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use chrono::DateTime;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::endpoint::{Endpoint, EndpointError};
@@ -27,25 +28,35 @@ const TRIED: usize = 1;
 
 type Sent<T> = Result<T, Box<dyn std::error::Error>>;
 
-struct Round {
+/// How a call to [`WebhookSender::deliver`] ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    Done,
+    /// Another process is sending, or the shop has asked all of them to wait.
+    Busy,
+    Failed,
+}
+
+struct Cursor {
     position: Position,
     page: usize,
     failures: u32,
     not_before: Instant,
 }
 
+/// It borrows a session for one statement at a time, so that a slow endpoint keeps none.
 pub(crate) struct WebhookSender<'a> {
     endpoint: &'a Endpoint,
-    table: String,
-    pub connection: Connection,
+    database: &'a Database,
+    journal: Journal<'a>,
     /// Keeps replicas from sending the same closures side by side.
     lock: Lock,
-    rounds: [Round; 2],
+    cursors: [Cursor; 2],
 }
 
 impl<'a> WebhookSender<'a> {
-    pub fn new(endpoint: &'a Endpoint, database: &Database, table: &str) -> Self {
-        let round = |_| Round {
+    pub fn new(endpoint: &'a Endpoint, database: &'a Database, owner: &'a str) -> Self {
+        let cursor = |_| Cursor {
             position: START,
             page: LARGEST_PAGE,
             failures: 0,
@@ -53,121 +64,137 @@ impl<'a> WebhookSender<'a> {
         };
         Self {
             endpoint,
-            table: table.into(),
-            connection: Connection::new(database),
-            lock: Lock::database(database, format!("lapsed:webhook:{table}")),
-            rounds: std::array::from_fn(round),
+            database,
+            journal: Journal(owner),
+            lock: Lock::database(database, format!("lapsed:webhook:{owner}")),
+            cursors: std::array::from_fn(cursor),
         }
     }
 
-    pub async fn backlog(&mut self) -> Option<u64> {
-        Some(Journal(&self.table).backlog(&mut self.connection).await.ok()?.0)
+    pub async fn backlog(&self) -> Option<u64> {
+        Some(self.journal.backlog(&mut self.connect()).await.ok()?.0)
     }
 
-    /// Sends all that is not backing off. Gives false at the first failure.
-    pub async fn deliver(&mut self) -> bool {
-        for round in [NEW, TRIED] {
-            if self.rounds[round].not_before > Instant::now() {
+    /// Sends all that is not backing off, up to the first failure. After `stop` it begins no request.
+    pub async fn deliver(&mut self, stop: &CancellationToken) -> Delivery {
+        for cursor in [NEW, TRIED] {
+            if self.cursors[cursor].not_before > Instant::now() {
                 continue;
             }
-            let Err(error) = self.send_all(round).await else { continue };
-            let asked_for =
-                error.downcast_ref().and_then(|refusal: &EndpointError| refusal.retry_after);
-            if let Some(rest) = asked_for {
+            let error = match self.send_all(cursor, stop).await {
+                Ok(Delivery::Done) => continue,
+                Ok(delivery) => return delivery,
+                Err(error) => error,
+            };
+            let retry_after =
+                error.downcast_ref().and_then(|error: &EndpointError| error.retry_after);
+            if let Some(rest) = retry_after {
                 // While this lease runs, no replica gets the lock, and so none sends.
                 let _ =
-                    lease::create(&mut self.connection, self.lock.key(), "retry-after", rest).await;
+                    lease::create(&mut self.connect(), self.lock.key(), "retry-after", rest).await;
             }
-            let Round { failures, not_before, .. } = &mut self.rounds[round];
+            let Cursor { failures, not_before, .. } = &mut self.cursors[cursor];
             *failures = failures.saturating_add(1);
             let backoff = BACKOFF.delay(*failures);
             *not_before = Instant::now() + backoff;
-            warn!(event = "webhook_failed", %error, retry_in = duration::show(backoff.max(asked_for.unwrap_or_default())));
-            return false;
+            let retry_in = duration::show(backoff.max(retry_after.unwrap_or_default()));
+            warn!(event = "webhook_failed", %error, retry_in);
+            return Delivery::Failed;
         }
-        true
+        Delivery::Done
     }
 
-    async fn send_all(&mut self, round: usize) -> Sent<()> {
-        if self.next_page(round).await?.is_empty() {
-            return Ok(());
+    async fn send_all(&mut self, cursor: usize, stop: &CancellationToken) -> Sent<Delivery> {
+        if self.next_page(cursor).await?.is_empty() {
+            return Ok(Delivery::Done);
         }
-        let Some(guard) = self.lock.try_acquire().await? else { return Ok(()) };
-        let mut sent = self.send_page(round).await;
-        // New closures are not kept waiting behind a long line of old ones.
-        while matches!(sent, Ok(true)) && guard.is_held() && (round == NEW || !self.has_new().await)
-        {
-            sent = self.send_page(round).await;
-        }
+        let Some(guard) = self.lock.try_acquire().await? else { return Ok(Delivery::Busy) };
+        let sent = async {
+            while !stop.is_cancelled() && guard.is_held() {
+                let closures = self.next_page(cursor).await?;
+                if closures.is_empty() {
+                    break;
+                }
+                self.send(cursor, &closures).await?;
+                // New closures are not kept waiting behind a long line of old ones.
+                if cursor == TRIED && self.has_new().await {
+                    break;
+                }
+            }
+            Ok(Delivery::Done)
+        };
+        let sent = sent.await;
         let _ = guard.release().await;
-        sent.map(drop)
+        sent
     }
 
     async fn has_new(&mut self) -> bool {
-        self.rounds[NEW].not_before <= Instant::now()
+        self.cursors[NEW].not_before <= Instant::now()
             && self.next_page(NEW).await.is_ok_and(|page| !page.is_empty())
     }
 
-    async fn next_page(&mut self, round: usize) -> Sent<Vec<Closure>> {
+    async fn next_page(&mut self, cursor: usize) -> Sent<Vec<Closure>> {
         loop {
-            let Round { position, page, .. } = &self.rounds[round];
+            let Cursor { position, page, .. } = &self.cursors[cursor];
             let mut page =
-                Journal(&self.table).page(&mut self.connection, true, position, *page).await?;
-            if round == NEW {
+                self.journal.page(&mut self.connect(), true, position, None, *page).await?;
+            if cursor == NEW {
                 return Ok(page);
             }
-            page.retain(|closure| closure.position() <= self.rounds[NEW].position);
-            // Going round again also finds a closure that committed behind the position.
+            page.retain(|closure| closure.position() <= self.cursors[NEW].position);
+            // Starting over also finds a closure that committed behind the position.
             if !page.is_empty()
-                || std::mem::replace(&mut self.rounds[round].position, START) == START
+                || std::mem::replace(&mut self.cursors[cursor].position, START) == START
             {
                 return Ok(page);
             }
         }
     }
 
-    /// Gives whether there was one.
-    async fn send_page(&mut self, round: usize) -> Sent<bool> {
-        let closures = self.next_page(round).await?;
-        let Some(last) = closures.last() else { return Ok(false) };
-        self.rounds[round].position = last.position();
-        if round == TRIED {
-            self.rounds[round].page = closures.len().div_ceil(2);
+    async fn send(&mut self, cursor: usize, closures: &[Closure]) -> Sent<()> {
+        let Some(last) = closures.last() else { return Ok(()) };
+        self.cursors[cursor].position = last.position();
+        if cursor == TRIED {
+            self.cursors[cursor].page = closures.len().div_ceil(2);
         }
 
-        let now = self.connection.now().await?.to_utc();
+        let now = self.connect().now().await?.to_utc();
         let orders: Vec<_> = closures.iter().map(|closure| self.describe(closure)).collect();
         let data = json!({ "orders": orders });
         let id = format!("msg_{}", digest(&data.to_string()));
         // This is the event's time, and so is the same in a retry. The header has the attempt's.
         let body = json!({ "type": "orders.closed", "timestamp": last.closed_at, "data": data });
-        let response = self.endpoint.post(&id, now, body.to_string()).await?;
+        let response = self.endpoint.post(&id, now, body).await?;
         if let Err(error) = self.endpoint.read(response).await {
             warn!(event = "webhook_reply_ignored", error);
         }
 
-        Journal(&self.table).mark_delivered(&mut self.connection, &closures).await?;
+        self.journal.mark_delivered(&mut self.connect(), closures).await?;
         info!(event = "webhook_delivered", orders = closures.len());
-        // The shop is up, so neither round has a reason to stay away.
-        for round in &mut self.rounds {
-            (round.failures, round.not_before) = (0, Instant::now());
+        // The shop is up, so neither cursor has a reason to back off.
+        for cursor in &mut self.cursors {
+            (cursor.failures, cursor.not_before) = (0, Instant::now());
         }
-        self.rounds[round].page = LARGEST_PAGE.min(self.rounds[round].page * 4);
-        Ok(true)
+        self.cursors[cursor].page = LARGEST_PAGE.min(self.cursors[cursor].page * 4);
+        Ok(())
     }
 
     fn describe(&self, Closure { order, closed_at, stock, .. }: &Closure) -> Value {
         json!({
-            "id": format!("{}:{}:{}", self.table, order.key, closed_at.timestamp_millis()),
+            "id": format!("{}:{}:{}", self.journal.0, order.key, closed_at.timestamp_millis()),
             "key": order.key,
             "number": order.number,
             "closed_at": closed_at,
             "stock": stock,
         })
     }
+
+    fn connect(&self) -> Connection {
+        Connection::new(self.database)
+    }
 }
 
-/// The same closures make the same message id, as the spec asks of a retry.
+/// The same closures make the same message id, as the specification asks of a retry.
 fn digest(text: &str) -> String {
     Sha256::digest(text).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
 }

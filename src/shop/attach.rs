@@ -2,6 +2,7 @@
 
 use super::mapping::Mapping;
 use super::probe::Access;
+use super::reach::SharedObjects;
 use super::resolved::Shop;
 use crate::db::{Connection, Result};
 
@@ -11,8 +12,9 @@ impl Shop {
         connection: &mut Connection,
         mapping: &Mapping,
         access: Access,
+        shared: SharedObjects<'_>,
     ) -> Result<Self> {
-        let mut shop = Self::resolve(connection, mapping).await?;
+        let mut shop = Self::resolve(connection, mapping, shared).await?;
         if let Some(fault) = shop.probe(connection, access).await?.into_iter().next() {
             return Err(fault);
         }

@@ -27,5 +27,6 @@ pub(crate) use self::lines::{FoundLines, OrderLine};
 pub(crate) use self::locking::{LockableRows, Queued};
 pub(crate) use self::moment::Moment;
 pub(crate) use self::probe::Access;
+pub(crate) use self::reach::{ObjectsMemo, SharedObjects};
 pub(crate) use self::resolved::Shop;
 pub(crate) use self::survey::{ChangeSinceClose, OrderFacts, UnpaidTest};

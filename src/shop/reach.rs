@@ -1,18 +1,32 @@
 //! What the mapping's SQL reaches, also through views, routines and triggers.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Instant;
 
 use super::mapping::Mapping;
 use crate::db::outline::{Outline, Write};
 use crate::db::schema::{Object, ObjectKind, TableName};
 use crate::db::{Connection, Fragment, Result, Syntax, catalog};
+use crate::memo::Memo;
 
 /// The database's tables, views, routines and triggers, as far as this user may see them.
-pub(super) struct Objects {
+pub(crate) struct Objects {
     /// By name in lower case, each with a number of its own.
     by_name: HashMap<String, Vec<(usize, Object)>>,
     syntax: Syntax,
 }
+
+/// Where a shop gets its [`Objects`]. A database of a thousand shards has thousands of them, so
+/// its jobs share them, by the schemas that they cover.
+#[derive(Clone, Copy)]
+pub(crate) struct SharedObjects<'a> {
+    pub memo: &'a ObjectsMemo,
+    /// They must have been read after this.
+    pub since: Instant,
+}
+
+pub(crate) type ObjectsMemo = Memo<BTreeSet<String>, Rc<Objects>>;
 
 #[derive(Default)]
 pub(super) struct Reach {
@@ -39,13 +53,25 @@ impl Reach {
 }
 
 impl Objects {
-    pub async fn read(connection: &mut Connection, mapping: &Mapping) -> Result<Self> {
-        let syntax = connection.database().syntax();
+    pub(super) async fn find(
+        connection: &mut Connection,
+        mapping: &Mapping,
+        shared: SharedObjects<'_>,
+    ) -> Result<Rc<Self>> {
         let statements = mapping.on_close.iter().chain(&mapping.on_close_locks);
         let named = statements.flat_map(|sql| sql.outline().references());
         let mapped = mapping.stock.iter().map(|stock| &stock.table).chain([&mapping.orders.table]);
         let names = named.map(|reference| reference.table).chain(mapped.cloned());
-        let schemas = HashSet::<String>::from_iter(names.filter_map(|name| name.schema));
+        let schemas = BTreeSet::from_iter(names.filter_map(|name| name.schema));
+        let read = Self::read(connection, &schemas, mapping.orders.unpaid.syntax);
+        shared.memo.get(schemas.clone(), shared.since, read).await
+    }
+
+    async fn read(
+        connection: &mut Connection,
+        schemas: &BTreeSet<String>,
+        syntax: Syntax,
+    ) -> Result<Rc<Self>> {
         let schemas = Vec::from_iter(schemas.iter().map(String::as_str));
         let mut by_name = HashMap::<_, Vec<_>>::new();
         for (number, object) in
@@ -53,17 +79,17 @@ impl Objects {
         {
             by_name.entry(object.name.to_lowercase()).or_default().push((number, object));
         }
-        Ok(Self { by_name, syntax })
+        Ok(Self { by_name, syntax }.into())
     }
 
-    pub fn names_a_routine(&self, sql: &Fragment) -> bool {
+    pub(super) fn names_a_routine(&self, sql: &Fragment) -> bool {
         let references = sql.outline().references();
         let mut named = references.iter().flat_map(|reference| self.named(&reference.table));
         named.any(|(_, object)| object.kind == ObjectKind::Routine)
     }
 
     /// What these pieces of SQL reach, together with the triggers of an UPDATE of `updated`.
-    pub fn reach<'a>(
+    pub(super) fn reach<'a>(
         &self,
         fragments: impl IntoIterator<Item = &'a Fragment>,
         updated: impl IntoIterator<Item = &'a TableName>,
@@ -77,7 +103,7 @@ impl Objects {
     }
 
     /// What these pieces of SQL reach, together with a SELECT from `read`.
-    pub fn reach_of_reading<'a>(
+    pub(super) fn reach_of_reading<'a>(
         &self,
         fragments: impl IntoIterator<Item = &'a Fragment>,
         read: Option<&TableName>,

@@ -9,12 +9,12 @@ use super::lines::{FoundLines, Lines};
 use super::mapping::Mapping;
 use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
-use super::reach::Objects;
+use super::reach::{Objects, SharedObjects};
 use super::stock::StockTable;
 use crate::db::{Connection, Error, Fragment, Result, catalog};
 
 pub(crate) struct Shop {
-    /// The orders table as the database spells it. The `lapsed_*` rows belong to this name.
+    /// The orders table as the database spells it.
     pub name: String,
     pub orders: Orders,
     pub stock: Vec<StockTable>,
@@ -30,7 +30,11 @@ pub(crate) struct Shop {
 
 impl Shop {
     /// Finds the tables and columns.
-    pub async fn resolve(connection: &mut Connection, mapping: &Mapping) -> Result<Self> {
+    pub async fn resolve(
+        connection: &mut Connection,
+        mapping: &Mapping,
+        shared: SharedObjects<'_>,
+    ) -> Result<Self> {
         let server = catalog::server(connection).await?;
         if let Some(needed) = server.outdated() {
             let (product, version) = (server.product, server.version);
@@ -53,7 +57,7 @@ impl Shop {
             Some(items) => Some(Lines::resolve(connection, items, &orders, &stock).await?),
             None => None,
         };
-        let objects = Objects::read(connection, mapping).await?;
+        let objects = Objects::find(connection, mapping, shared).await?;
         atomicity::require_transactions(connection, mapping, &objects).await?;
         let (dependencies, assumptions) = Dependencies::find(connection, mapping, &objects).await?;
         Ok(Self {

@@ -53,7 +53,7 @@ pub(crate) struct Hold {
     pub retry_at: DateTime<Utc>,
 }
 
-/// The holds on one orders table, by order key.
+/// The holds of one owner, by order key.
 #[derive(Clone, Copy)]
 pub(crate) struct Holds<'a>(pub &'a str);
 
@@ -65,8 +65,8 @@ impl Holds<'_> {
     ) -> Result<()> {
         let query = sql!(
             "SELECT order_key, reason, detail, attempts, retry_at FROM {prefix}lapsed_holds \
-             WHERE orders_table = {table}",
-            table = self.0,
+             WHERE orders_table = {owner}",
+            owner = self.0,
         );
         let mut each = |mut row: Row| {
             let key = row.text();
@@ -91,8 +91,8 @@ impl Holds<'_> {
             self.lift(connection, &keys).await?;
             let rows = holds.iter().map(|(key, hold)| {
                 sql!(
-                    "({table}, {key}, {reason}, {detail}, {attempts}, {retry_at})",
-                    table = self.0,
+                    "({owner}, {key}, {reason}, {detail}, {attempts}, {retry_at})",
+                    owner = self.0,
                     key,
                     reason = hold.reason.stored(),
                     detail = hold.detail,
@@ -114,8 +114,8 @@ impl Holds<'_> {
     pub async fn end_backoff(self, connection: &mut Connection, now: DateTime<Utc>) -> Result<()> {
         let update = sql!(
             "UPDATE {prefix}lapsed_holds SET retry_at = {now} \
-             WHERE orders_table = {table} AND retry_at > {now}",
-            table = self.0,
+             WHERE orders_table = {owner} AND retry_at > {now}",
+            owner = self.0,
             now,
         );
         connection.execute(&update).await.map(drop)

@@ -52,7 +52,7 @@ pub(crate) struct BatchStamp<'a> {
 /// An order, with its stock as `[[table, key, quantity], …]`.
 pub(crate) type Entry<'a> = (&'a Order, String);
 
-/// The journal of one orders table.
+/// The journal of one owner.
 #[derive(Clone, Copy)]
 pub(crate) struct Journal<'a>(pub &'a str);
 
@@ -75,8 +75,8 @@ impl Journal<'_> {
         let insert = sql!(
             "INSERT INTO {prefix}lapsed_closures \
              (orders_table, closed_at, pending, replica, order_key, order_number, stock) \
-             SELECT {table}, {closed_at}, {pending}, {replica}, {values} FROM {source}",
-            table = self.0,
+             SELECT {owner}, {closed_at}, {pending}, {replica}, {values} FROM {source}",
+            owner = self.0,
             closed_at = stamp.closed_at,
             pending = stamp.is_pending,
             replica = stamp.replica,
@@ -123,29 +123,32 @@ impl Journal<'_> {
         number: &str,
     ) -> Result<Vec<Closure>> {
         let rest = sql!(
-            "{prefix}lapsed_closures WHERE orders_table = {table} AND order_number = {number} \
+            "{prefix}lapsed_closures WHERE orders_table = {owner} AND order_number = {number} \
              ORDER BY closed_at DESC",
-            table = self.0,
+            owner = self.0,
             number,
         );
         read(connection, &rest).await
     }
 
     /// The next closures after `position`, oldest first, among the pending or among the others.
+    /// The index has all owners' closures, so `before` also bounds what is read to find them.
     pub async fn page(
         self,
         connection: &mut Connection,
         is_pending: bool,
         (time, key): &Position,
+        before: Option<DateTime<Utc>>,
         limit: usize,
     ) -> Result<Vec<Closure>> {
         let rest = sql!(
-            "{all} AND closed_at >= {time} \
+            "{all} AND closed_at >= {time} AND closed_at < {before} \
              AND (closed_at > {time} OR closed_at = {time} AND order_key > {key}) \
              ORDER BY closed_at, order_key LIMIT {limit}",
             all = self.all(connection, is_pending),
             time,
             key,
+            before = before.unwrap_or(DateTime::<Utc>::MAX_UTC),
             limit = limit as u64,
         );
         read(connection, &rest).await
@@ -181,9 +184,9 @@ impl Journal<'_> {
         (since, until): (DateTime<Utc>, DateTime<Utc>),
     ) -> Result<u64> {
         let query = sql!(
-            "SELECT COUNT(*) FROM {prefix}lapsed_closures WHERE orders_table = {table} \
+            "SELECT COUNT(*) FROM {prefix}lapsed_closures WHERE orders_table = {owner} \
              AND pending IN (0, 1) AND closed_at >= {since} AND closed_at < {until}",
-            table = self.0,
+            owner = self.0,
             since,
             until,
         );
@@ -255,25 +258,25 @@ impl Journal<'_> {
     fn all(self, connection: &Connection, pending: bool) -> Sql {
         let by_age = format!("{}lapsed_closures_by_age", connection.database().table_prefix);
         sql!(
-            "{closures} WHERE orders_table = {table} AND pending = {pending}",
+            "{closures} WHERE orders_table = {owner} AND pending = {pending}",
             closures =
                 connection.dialect().through_index(&sql!("{prefix}lapsed_closures"), &by_age),
-            table = self.0,
+            owner = self.0,
             pending,
         )
     }
 
     fn among(self, connection: &Connection, keys: &[&str]) -> Sql {
         sql!(
-            "{closures} WHERE orders_table = {table} AND {chosen}",
+            "{closures} WHERE orders_table = {owner} AND {chosen}",
             closures = by_key(connection),
-            table = self.0,
+            owner = self.0,
             chosen = has_key(connection, keys),
         )
     }
 
     fn batch(self, closed_at: DateTime<Utc>) -> Sql {
-        sql!("orders_table = {table} AND closed_at = {closed_at}", table = self.0, closed_at)
+        sql!("orders_table = {owner} AND closed_at = {closed_at}", owner = self.0, closed_at)
     }
 }
 

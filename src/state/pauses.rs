@@ -1,4 +1,4 @@
-//! `lapsed_pauses`: at most one row for an orders table, which every batch looks at first.
+//! `lapsed_pauses`: at most one row for an owner, which every batch looks at first.
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -16,13 +16,13 @@ pub(crate) struct Pause {
 /// The pause in force.
 pub(crate) async fn current(
     connection: &mut Connection,
-    table: &str,
+    owner: &str,
     now: DateTime<Utc>,
 ) -> Result<Option<Pause>> {
     let query = sql!(
         "SELECT reason, paused_at, ends_at FROM {prefix}lapsed_pauses \
-         WHERE orders_table = {table} AND (ends_at IS NULL OR ends_at > {now})",
-        table,
+         WHERE orders_table = {owner} AND (ends_at IS NULL OR ends_at > {now})",
+        owner,
         now,
     );
     let Some(mut row) = connection.optional(&query).await? else { return Ok(None) };
@@ -34,28 +34,28 @@ pub(crate) async fn current(
 }
 
 /// Replaces any earlier pause, with no gap between the two.
-pub(crate) async fn begin(connection: &mut Connection, table: &str, pause: &Pause) -> Result<()> {
+pub(crate) async fn begin(connection: &mut Connection, owner: &str, pause: &Pause) -> Result<()> {
     let Pause { reason, since, until } = pause;
     let row = sql!(
         "{prefix}lapsed_pauses (orders_table, reason, paused_at, ends_at) \
-         VALUES ({table}, {reason}, {since}, {until})",
-        table,
+         VALUES ({owner}, {reason}, {since}, {until})",
+        owner,
         reason,
         since,
         until,
     );
     let update = sql!(
         "UPDATE {prefix}lapsed_pauses SET reason = {reason}, paused_at = {since}, ends_at = {until} \
-         WHERE orders_table = {table}",
+         WHERE orders_table = {owner}",
         reason,
         since,
         until,
-        table,
+        owner,
     );
     connection.upsert(&update, &row).await
 }
 
-pub(crate) async fn end(connection: &mut Connection, table: &str) -> Result<()> {
-    let delete = sql!("DELETE FROM {prefix}lapsed_pauses WHERE orders_table = {table}", table);
+pub(crate) async fn end(connection: &mut Connection, owner: &str) -> Result<()> {
+    let delete = sql!("DELETE FROM {prefix}lapsed_pauses WHERE orders_table = {owner}", owner);
     connection.execute(&delete).await.map(drop)
 }

@@ -40,22 +40,22 @@ impl Replica {
 
 pub(crate) async fn announce(
     connection: &mut Connection,
-    table: &str,
+    owner: &str,
     replica: &Replica,
 ) -> Result<()> {
     let Replica { instance, name, version, unpaid_digest, seen_at } = replica;
     let version = Vec::from_iter([version].into_iter().chain(unpaid_digest).cloned()).join("+");
     let update = sql!(
         "UPDATE {prefix}lapsed_replicas SET seen_at = {seen_at} \
-         WHERE orders_table = {table} AND instance = {instance}",
+         WHERE orders_table = {owner} AND instance = {instance}",
         seen_at,
-        table,
+        owner,
         instance,
     );
     let row = sql!(
         "{prefix}lapsed_replicas (orders_table, instance, name, version, seen_at) \
-         VALUES ({table}, {instance}, {name}, {version}, {seen_at})",
-        table,
+         VALUES ({owner}, {instance}, {name}, {version}, {seen_at})",
+        owner,
         instance,
         name,
         version,
@@ -64,11 +64,11 @@ pub(crate) async fn announce(
     connection.upsert(&update, &row).await
 }
 
-pub(crate) async fn all(connection: &mut Connection, table: &str) -> Result<Vec<Replica>> {
+pub(crate) async fn all(connection: &mut Connection, owner: &str) -> Result<Vec<Replica>> {
     let query = sql!(
         "SELECT instance, name, version, seen_at FROM {prefix}lapsed_replicas \
-         WHERE orders_table = {table} ORDER BY name, seen_at DESC",
-        table,
+         WHERE orders_table = {owner} ORDER BY name, seen_at DESC",
+        owner,
     );
     let replica = |mut row: Row| {
         let (instance, name, version) = (row.text(), row.text(), row.text());
@@ -103,19 +103,27 @@ pub(crate) fn warn_of_other_configs(
 /// Forgets one that is leaving.
 pub(crate) async fn withdraw(
     connection: &mut Connection,
-    table: &str,
+    owner: &str,
     instance: &str,
 ) -> Result<()> {
     let delete = sql!(
-        "DELETE FROM {prefix}lapsed_replicas WHERE orders_table = {table} AND instance = {instance}",
-        table,
+        "DELETE FROM {prefix}lapsed_replicas WHERE orders_table = {owner} AND instance = {instance}",
+        owner,
         instance,
     );
     connection.execute(&delete).await.map(drop)
 }
 
-/// Forgets those that died without a word.
-pub(crate) async fn forget(connection: &mut Connection, before: DateTime<Utc>) -> Result<()> {
-    let delete = sql!("DELETE FROM {prefix}lapsed_replicas WHERE seen_at < {before}", before);
+/// Forgets those that died without withdrawing.
+pub(crate) async fn forget(
+    connection: &mut Connection,
+    owner: &str,
+    before: DateTime<Utc>,
+) -> Result<()> {
+    let delete = sql!(
+        "DELETE FROM {prefix}lapsed_replicas WHERE orders_table = {owner} AND seen_at < {before}",
+        owner,
+        before
+    );
     connection.execute(&delete).await.map(drop)
 }

@@ -58,11 +58,11 @@ pub(crate) struct Run {
     pub error: Option<String>,
 }
 
-/// The runs of one job: an orders table, under one lock key.
+/// The runs of one owner under one lock key, which the `job` column holds.
 #[derive(Clone, Copy)]
 pub(crate) struct Runs<'a> {
-    pub table: &'a str,
-    pub job: &'a str,
+    pub owner: &'a str,
+    pub lock_key: &'a str,
 }
 
 impl Runs<'_> {
@@ -96,11 +96,11 @@ impl Runs<'_> {
         let Counts { closed, failed, deferred } = run.counts;
         let row = sql!(
             "{prefix}lapsed_runs (orders_table, job, tick, attempt, id, replica, outcome, idle, \
-             closed, failed, deferred, duration_ms, error) VALUES ({table}, {job}, {tick}, \
+             closed, failed, deferred, duration_ms, error) VALUES ({owner}, {job}, {tick}, \
              {attempt}, {id}, {replica}, {outcome}, {idle}, {closed}, {failed}, {deferred}, \
              {duration}, {error})",
-            table = self.table,
-            job = self.job,
+            owner = self.owner,
+            job = self.lock_key,
             tick = run.tick,
             attempt,
             id = run.id,
@@ -179,15 +179,15 @@ impl Runs<'_> {
     pub async fn reopen_future_ticks(self, connection: &mut Connection) -> Result<u64> {
         let update = sql!(
             "UPDATE {prefix}lapsed_runs SET attempt = id \
-             WHERE orders_table = {table} AND job = {job} AND attempt = '' AND tick > {now}",
-            table = self.table,
-            job = self.job,
+             WHERE orders_table = {owner} AND job = {job} AND attempt = '' AND tick > {now}",
+            owner = self.owner,
+            job = self.lock_key,
             now = connection.dialect().epoch_millis(),
         );
         connection.execute(&update).await
     }
 
-    /// Deletes about `limit` old runs, of any job on this table. Gives how many.
+    /// Deletes about `limit` old runs, under any of the owner's lock keys, and returns how many.
     pub async fn forget(
         self,
         connection: &mut Connection,
@@ -196,8 +196,8 @@ impl Runs<'_> {
         limit: usize,
     ) -> Result<u64> {
         let old = sql!(
-            "{prefix}lapsed_runs WHERE orders_table = {table} AND idle = {idle} AND tick < {before}",
-            table = self.table,
+            "{prefix}lapsed_runs WHERE orders_table = {owner} AND idle = {idle} AND tick < {before}",
+            owner = self.owner,
             idle,
             before,
         );
@@ -211,9 +211,9 @@ impl Runs<'_> {
 
     fn all(self) -> Sql {
         sql!(
-            "{prefix}lapsed_runs WHERE orders_table = {table} AND job = {job}",
-            table = self.table,
-            job = self.job,
+            "{prefix}lapsed_runs WHERE orders_table = {owner} AND job = {job}",
+            owner = self.owner,
+            job = self.lock_key,
         )
     }
 }

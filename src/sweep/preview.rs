@@ -62,6 +62,7 @@ pub(crate) struct MissingProduct {
 pub(crate) async fn preview(
     connection: &mut Connection,
     shop: &Shop,
+    owner: &str,
     settings: &Settings,
     scope: &Scope,
     ends: usize,
@@ -85,10 +86,9 @@ pub(crate) async fn preview(
     };
     let is_migrated = has_tables == Some(true);
     if is_migrated {
-        preview.paused = pauses::current(connection, &shop.name, moment.now.to_utc()).await?;
+        preview.paused = pauses::current(connection, owner, moment.now.to_utc()).await?;
     }
-    let journal =
-        (is_migrated && settings.reopened == Reopened::Leave).then_some(Journal(&shop.name));
+    let journal = (is_migrated && settings.reopened == Reopened::Leave).then_some(Journal(owner));
     let mut backlog = Backlog::find(connection, shop, &moment, scope.only.as_deref()).await?;
     let mut totals = BTreeMap::<StockRow, Decimal>::new();
     loop {

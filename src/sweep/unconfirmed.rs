@@ -20,9 +20,9 @@ impl UnconfirmedCommit {
     }
 
     /// Logs the orders that did close, and gives their number.
-    pub async fn resolve(&self, connection: &mut Connection, table: &str) -> Result<u64> {
+    pub async fn resolve(&self, connection: &mut Connection, owner: &str) -> Result<u64> {
         let keys: Vec<_> = self.keys.iter().map(String::as_str).collect();
-        let mut closures = Journal(table).of_orders(connection, &keys).await?;
+        let mut closures = Journal(owner).of_orders(connection, &keys).await?;
         closures.retain(|closure| {
             closure.closed_at == self.closed_at && closure.replica == self.replica
         });

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use super::Findings;
+use super::findings::Findings;
 use super::zones::WALL_TIME_FIX;
-use crate::commands::report::{Page, count};
-use crate::config::Config;
+use crate::commands::page::{Page, count};
 use crate::db::{Connection, Result};
 use crate::duration;
+use crate::job::{Attached, Job};
 use crate::shop::{Moment, OrderFacts, Shop};
 use crate::sweep::preview::preview;
 use crate::sweep::{Scope, tally};
@@ -31,18 +31,20 @@ impl Findings {
     pub(super) async fn orders(
         &mut self,
         reader: &mut Connection,
-        shop: &Shop,
-        config: &Config,
+        Attached { shop, owner }: &Attached,
+        job: &Job,
     ) -> Result<()> {
         let moment = shop.moment(reader).await?;
-        self.limits(shop, config, moment.now.to_utc());
-        self.dates(reader, shop, config, &moment).await?;
-        self.due(reader, shop, config, &moment).await?;
-        self.lines(reader, shop, config).await
+        self.limits(shop, job, moment.now.to_utc());
+        self.dates(reader, shop, job, &moment).await?;
+        self.due(reader, shop, job, &moment).await?;
+        self.lines(reader, shop, owner, job).await
     }
 
-    fn limits(&mut self, shop: &Shop, config: &Config, now: DateTime<Utc>) {
-        if let Some(limit) = config.mapping.limits.shortest().filter(|limit| limit.as_secs() < 60) {
+    fn limits(&mut self, shop: &Shop, job: &Job, now: DateTime<Utc>) {
+        if let Some(limit) =
+            job.config.mapping.limits.shortest().filter(|limit| limit.as_secs() < 60)
+        {
             self.warn(
                 "limits",
                 format!(
@@ -60,10 +62,10 @@ impl Findings {
         &mut self,
         reader: &mut Connection,
         shop: &Shop,
-        config: &Config,
+        job: &Job,
         moment: &Moment,
     ) -> Result<()> {
-        let page = Page::new(config.database.settings.zone, moment.now);
+        let page = Page::new(job.database.settings.zone, moment.now);
         let fix = match shop.orders.is_placed_at_an_instant() {
             true => WALL_TIME_FIX,
             false => "correct shop.timezone, or shop.orders.placed_at_unit for an epoch",
@@ -102,11 +104,10 @@ impl Findings {
         &mut self,
         reader: &mut Connection,
         shop: &Shop,
-        config: &Config,
+        job: &Job,
         moment: &Moment,
     ) -> Result<()> {
-        let (now, page) =
-            (moment.now.to_utc(), Page::new(config.database.settings.zone, moment.now));
+        let (now, page) = (moment.now.to_utc(), Page::new(job.database.settings.zone, moment.now));
         let add = |total: &mut Due, facts: OrderFacts| {
             total.due += 1;
             total.stale += u64::from(facts.due_at().is_some_and(|due_at| now - due_at > STALE));
@@ -118,7 +119,7 @@ impl Findings {
         let oldest =
             oldest.map(|at| format!(", the oldest placed {}", page.when(at))).unwrap_or_default();
         let summary = format!("{} due{oldest}", count(due, "order"));
-        if stale > 0 && config.mapping.limits.ignore_before.is_none() {
+        if stale > 0 && job.config.mapping.limits.ignore_before.is_none() {
             let date = (moment.now - STALE).format("%F");
             let fix = format!(
                 "unless their stock should still return, set close.ignore_before = \"{date}\""
@@ -127,7 +128,7 @@ impl Findings {
         } else {
             self.ok("due", summary);
         }
-        if due > 0 && !config.mapping.limits.rules.is_empty() {
+        if due > 0 && !job.config.mapping.limits.rules.is_empty() {
             self.ok(
                 "due",
                 Vec::from_iter(by_rule.iter().map(|(rule, due)| format!("{due} by {rule}")))
@@ -137,11 +138,18 @@ impl Findings {
         Ok(())
     }
 
-    async fn lines(&mut self, reader: &mut Connection, shop: &Shop, config: &Config) -> Result<()> {
+    async fn lines(
+        &mut self,
+        reader: &mut Connection,
+        shop: &Shop,
+        owner: &str,
+        job: &Job,
+    ) -> Result<()> {
         let oldest = preview(
             reader,
             shop,
-            &config.sweep,
+            owner,
+            &job.config.sweep,
             &Scope { limit: Some(SAMPLE), ..Scope::default() },
             1,
         )

@@ -1,6 +1,6 @@
 //! Findings about whether this user, on this server, could close an order.
 
-use super::Findings;
+use super::findings::Findings;
 use crate::db::schema::Cluster;
 use crate::db::{Connection, Error, ErrorKind, Result, catalog};
 use crate::shop::{Access, Shop};

@@ -1,6 +1,6 @@
 //! Findings about the mapping and its indexes.
 
-use super::Findings;
+use super::findings::Findings;
 use crate::db::{Connection, Result};
 use crate::shop::{Access, Shop};
 

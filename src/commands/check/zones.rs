@@ -1,9 +1,9 @@
 //! Findings about the zones of the shop, its driver and its server.
 
-use super::Findings;
-use crate::config::Config;
+use super::findings::Findings;
 use crate::db::Now;
 use crate::db::schema::Server;
+use crate::job::Job;
 use crate::shop::Shop;
 use crate::zone::Zone;
 
@@ -11,8 +11,8 @@ pub(super) const WALL_TIME_FIX: &str = "set shop.orders.placed_at_is_wall_time =
     shop.timezone to the zone in which the shop writes its times";
 
 impl Findings {
-    pub(super) fn zones(&mut self, shop: &Shop, config: &Config, server: &Server, now: Now) {
-        let database = &config.database;
+    pub(super) fn zones(&mut self, shop: &Shop, job: &Job, server: &Server, now: Now) {
+        let database = &job.database;
         let offset = |zone: Zone| zone.offset_at(now.to_utc());
         if server.is_zone_assumed
             && (database.settings.zone.is_none() || database.settings.keeps_server_zone)
@@ -35,7 +35,7 @@ impl Findings {
             return;
         }
         // MySQL's drivers send a TIMESTAMP without its offset, and the server assumes its own.
-        let is_undecided = config.mapping.orders.placed_at_is_wall_time.is_none();
+        let is_undecided = job.config.mapping.orders.placed_at_is_wall_time.is_none();
         if let (Some(shops), Ok(servers)) =
             (database.jdbc_zone.or(database.settings.zone), server.zone.parse())
             && database.capabilities().assumes_zone_of_instants

@@ -2,8 +2,8 @@
 //! value does not load.
 
 use super::guess::{self, Described, Guess, Items};
-use super::{quoted, timezone};
-use crate::commands::report::count;
+use super::text::{quoted, timezone};
+use crate::commands::page::count;
 use crate::db::schema::{Kind, Server, Table};
 use crate::db::{Connection, Result, catalog};
 use crate::escape::plain;

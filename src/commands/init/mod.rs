@@ -2,6 +2,7 @@
 
 mod draft;
 mod guess;
+mod text;
 
 use std::path::Path;
 
@@ -9,9 +10,11 @@ use serde::Serialize;
 use toml::Value;
 
 use self::guess::Described;
-use crate::config::{CONFIG_DIRECTORY, presets};
-use crate::db::schema::{Kind, Server, Table, TableName};
+use self::text::{quoted, timezone};
+use crate::config::{CONFIG_DIRECTORY, presets, read_secret};
+use crate::db::schema::{Kind, Table, TableName};
 use crate::db::{Connection, Database, Location, Result, catalog};
+use crate::failure::Failure;
 
 #[derive(Serialize)]
 pub(crate) struct Draft {
@@ -20,7 +23,20 @@ pub(crate) struct Draft {
     pub config: String,
 }
 
-pub(crate) async fn draft(
+pub(crate) async fn run(url: &str, password_file: Option<&Path>) -> Result<Draft, Failure> {
+    let mut location =
+        Location::parse(url).map_err(|problem| Failure::config("--database", problem))?;
+    if let Some(path) = password_file {
+        let set = read_secret(path).and_then(|password| location.set_password(&password));
+        set.map_err(|problem| Failure::config("--password-file", problem))?;
+    }
+    let mut connection = Connection::new(&Database::at(&location)?.read_only());
+    let draft = draft(&mut connection, &location, password_file).await;
+    connection.close().await;
+    Ok(draft?)
+}
+
+async fn draft(
     connection: &mut Connection,
     location: &Location,
     password_file: Option<&Path>,
@@ -83,38 +99,6 @@ fn database(location: &Location, password_file: Option<&Path>) -> String {
     format!("[database]\nurl = {}\n{password}", quoted(&location.without_password()))
 }
 
-fn timezone(placed_at: Option<Kind>, database: &Database, server: &Server) -> String {
-    let is_needed = match placed_at {
-        Some(Kind::Instant { .. }) => false,
-        Some(kind) => {
-            !kind.is_integer()
-                && (kind != Kind::Decimal || database.capabilities().has_strict_types)
-        }
-        None => true,
-    };
-    let lead = match is_needed {
-        true => {
-            "DECIDE: the zone in which the shop writes its times, such as \"Asia/Shanghai\".\n# A wrong one closes orders hours early."
-        }
-        false => "Optional: the zone for the times that a close writes, and that reports show.\n#",
-    };
-    let (source, zone) = match database.jdbc_zone {
-        Some(zone) => ("The JDBC URL's", zone.to_string()),
-        None => ("The database server's own", server.zone.clone()),
-    };
-    let is_converted = matches!(placed_at, Some(Kind::Instant { .. }));
-    let wall_time = match is_converted && database.capabilities().assumes_zone_of_instants {
-        true => format!(
-            "# The server takes a TIMESTAMP to be in its own zone, {}. If the shop writes in another,\n\
-             # as Connector/J's serverTimezone makes it, set timezone to that one, and set\n\
-             # placed_at_is_wall_time = true under [shop.orders].\n",
-            server.zone
-        ),
-        false => String::new(),
-    };
-    format!("# {lead} {source} is:\n# timezone = {}\n{wall_time}", quoted(&zone))
-}
-
 struct Fit {
     placed_at: Kind,
     after: String,
@@ -139,9 +123,4 @@ fn fitting(preset: &str, schema: &[Described]) -> Option<Fit> {
         find(orders, &["key", "number"])?.column(orders.get("placed_at")?.as_str()?)?.of.kind;
     let after = preset.get("close").and_then(|close| close.get("after")?.as_str());
     Some(Fit { placed_at, after: after.unwrap_or("2h").into() })
-}
-
-/// As a TOML string on one line, so that it is safe in a comment too.
-fn quoted(text: &str) -> String {
-    crate::escape::json(text).unwrap_or_default()
 }

@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::Report;
-use super::text::{self, Page, count};
+use crate::commands::answer::Report;
+use crate::commands::page::{self, Page, count};
 use crate::db::{Connection, Result};
-use crate::shop::{ChangeSinceClose, Shop};
+use crate::failure::Exit;
+use crate::job::Attached;
+use crate::shop::ChangeSinceClose;
 use crate::state::journal::{Closure, Journal};
 use crate::state::migrate;
 
@@ -32,7 +34,7 @@ struct Finding {
 
 pub(crate) async fn gather(
     connection: &mut Connection,
-    shop: &Shop,
+    Attached { shop, owner }: &Attached,
     since: DateTime<Utc>,
 ) -> Result<Audit> {
     let moment = shop.moment(connection).await?;
@@ -47,7 +49,7 @@ pub(crate) async fn gather(
         let mut position = (since, String::new());
         loop {
             let closures =
-                Journal(&shop.name).page(connection, is_pending, &position, PAGE).await?;
+                Journal(owner).page(connection, is_pending, &position, None, PAGE).await?;
             let Some(last) = closures.last() else { break };
             position = last.position();
             audit.checked += closures.len();
@@ -71,16 +73,14 @@ pub(crate) async fn gather(
     Ok(audit)
 }
 
-impl Audit {
-    pub fn is_clean(&self) -> bool {
-        self.orders.is_empty()
-    }
-}
-
 impl Report for Audit {
+    fn exit(&self) -> Exit {
+        Exit::failed_unless(self.orders.is_empty())
+    }
+
     fn write(&self, page: &mut Page) {
         let checked = count(self.checked, "closure");
-        if self.is_clean() {
+        if self.orders.is_empty() {
             return page.line(format!("Checked {checked}: every order is still closed."));
         }
         page.line(format!(
@@ -96,7 +96,7 @@ impl Report for Audit {
                 closure.order.number.clone(),
                 state.into(),
                 page.time(closure.closed_at),
-                text::stock(&closure.stock),
+                page::stock(&closure.stock),
             ]
         };
         let rows: Vec<_> = self.orders.iter().map(row).collect();

@@ -1,7 +1,7 @@
 //! A dry run, written so that a person can check it against the shop's admin page.
 
-use super::Report;
-use super::text::{self, Page, count};
+use crate::commands::answer::Report;
+use crate::commands::page::{self, Page, count};
 use crate::sweep::listing::Listing;
 use crate::sweep::preview::Preview;
 
@@ -18,7 +18,7 @@ impl Report for Preview {
             page.line(format!("Closing is paused {}", page.pause(pause)));
         }
         if self.journal_hidden {
-            page.line(text::JOURNAL_HIDDEN);
+            page.line(page::JOURNAL_HIDDEN);
         }
         if self.without_stock > 0 {
             page.line(format!(
@@ -34,7 +34,7 @@ impl Report for Preview {
         }
         let orders = rows(&self.orders, |due| {
             let placed = due.placed_at.map(|placed| page.when(placed)).unwrap_or_default();
-            [due.order.number.clone(), placed, text::stock(&due.stock)]
+            [due.order.number.clone(), placed, page::stock(&due.stock)]
         });
         section(page, "Orders, oldest first", ["ORDER", "PLACED", "STOCK"], orders);
         let stock =

@@ -3,13 +3,14 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::Report;
-use super::text::{self, Page};
+use crate::commands::answer::Report;
+use crate::commands::page::{self, Page};
 use crate::db::{Connection, Result};
 use crate::duration;
 use crate::failure::Failure;
+use crate::job::{Attached, Job};
 use crate::order::Order;
-use crate::shop::{Moment, OrderFacts, Shop, UnpaidTest};
+use crate::shop::{Moment, OrderFacts, UnpaidTest};
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::{Closure, Journal, ReturnedStock};
 use crate::state::migrate;
@@ -19,10 +20,39 @@ use crate::sweep::{Reopened, Scope, Settings};
 
 #[derive(Serialize)]
 pub(crate) struct Explanation {
-    /// All that go by the number: usually one, and never none.
+    /// All that go by the number: usually one.
     pub orders: Vec<ExplainedOrder>,
     paused: Option<Pause>,
     journal_hidden: bool,
+    #[serde(skip)]
+    searched: Searched,
+}
+
+struct Searched {
+    number: String,
+    table: String,
+    column: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Search {
+    Table,
+    /// The journal also has the orders that the shop has deleted.
+    TableAndJournal,
+}
+
+impl Explanation {
+    /// The error for a number that none of this many jobs has.
+    pub fn not_found(&self, jobs: usize) -> Failure {
+        let Searched { number, table, column } = &self.searched;
+        let place = if jobs == 1 {
+            format!("{table} has no")
+        } else {
+            format!("none of the {jobs} jobs has an")
+        };
+        let fix = "if people go by another column, name it in shop.orders.number";
+        Failure::failed(format!("{place} order whose {column} is {number:?}; {fix}"))
+    }
 }
 
 #[derive(Serialize)]
@@ -84,23 +114,31 @@ impl State {
 
 pub(crate) async fn gather(
     connection: &mut Connection,
-    shop: &Shop,
-    settings: &Settings,
+    job: &Job,
+    attached @ Attached { shop, owner }: &Attached,
     number: &str,
-) -> Result<Explanation, Failure> {
+    search: Search,
+) -> Result<Explanation> {
+    let settings = &job.config.sweep;
     let (number, moment) = (number.trim(), shop.moment(connection).await?);
     let has_tables = migrate::has_tables_if_known(connection).await?;
-    let journal = (has_tables == Some(true)).then_some(Journal(&shop.name));
-    let mut explanation =
-        Explanation { orders: Vec::new(), paused: None, journal_hidden: has_tables.is_none() };
+    let journal = (has_tables == Some(true)).then_some(Journal(owner));
+    let (table, column) = (shop.name.clone(), shop.orders.number_column().into());
+    let searched = Searched { number: number.into(), table, column };
+    let mut explanation = Explanation {
+        orders: Vec::new(),
+        paused: None,
+        journal_hidden: has_tables.is_none(),
+        searched,
+    };
     for facts in shop.orders.find(connection, number, &moment).await? {
         explanation
             .orders
-            .push(explain_order(connection, shop, settings, journal, facts, &moment).await?);
+            .push(explain_order(connection, attached, settings, journal, facts, &moment).await?);
     }
     if let Some(journal) = journal {
-        explanation.paused = pauses::current(connection, &shop.name, moment.now.to_utc()).await?;
-        if explanation.orders.is_empty() {
+        explanation.paused = pauses::current(connection, owner, moment.now.to_utc()).await?;
+        if explanation.orders.is_empty() && search == Search::TableAndJournal {
             let closures = journal.of_number(connection, number).await?;
             let order = closures.first().map(|closure| closure.order.clone());
             explanation
@@ -108,19 +146,12 @@ pub(crate) async fn gather(
                 .extend(order.map(|order| ExplainedOrder::new(order, State::Deleted, closures)));
         }
     }
-    if explanation.orders.is_empty() {
-        let (table, column) = (&shop.name, shop.orders.number_column());
-        let fix = "if people go by another column, name it in shop.orders.number";
-        return Err(Failure::failed(format!(
-            "{table} has no order whose {column} is {number:?}; {fix}"
-        )));
-    }
     Ok(explanation)
 }
 
 async fn explain_order(
     connection: &mut Connection,
-    shop: &Shop,
+    Attached { shop, owner }: &Attached,
     settings: &Settings,
     journal: Option<Journal<'_>>,
     facts: OrderFacts,
@@ -161,11 +192,11 @@ async fn explain_order(
     }
     if state == State::Due {
         let scope = Scope { only: Some(vec![facts.order.clone()]), ..Scope::default() };
-        let preview = preview(connection, shop, settings, &scope, usize::MAX).await?;
+        let preview = preview(connection, shop, owner, settings, &scope, usize::MAX).await?;
         explained.stock = preview.stock.iter().cloned().collect();
         explained.error = preview.failures.iter().next().map(|failure| failure.error.clone());
         if journal.is_some() {
-            explained.hold = Holds(&shop.name)
+            explained.hold = Holds(owner)
                 .all(connection)
                 .await?
                 .remove(key)
@@ -208,7 +239,7 @@ impl ExplainedOrder {
         match &self.error {
             Some(error) => facts.push(("  Would fail", error.clone())),
             None if self.state == State::Due => {
-                facts.push(("  Would return", text::stock(&self.stock)))
+                facts.push(("  Would return", page::stock(&self.stock)))
             }
             None => {}
         }
@@ -221,7 +252,7 @@ impl ExplainedOrder {
                 "  Closed",
                 format!("{}, by {}", page.when(closure.closed_at), closure.replica),
             ));
-            facts.push(("  Returned", text::stock(&closure.stock)));
+            facts.push(("  Returned", page::stock(&closure.stock)));
         }
         facts
     }
@@ -241,7 +272,7 @@ impl Report for Explanation {
             page.heading(format!("Closing is paused {}", page.pause(pause)));
         }
         if self.journal_hidden {
-            page.heading(text::JOURNAL_HIDDEN);
+            page.heading(page::JOURNAL_HIDDEN);
         }
     }
 }

@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::Report;
-use super::text::{self, Page};
+use crate::commands::answer::Report;
+use crate::commands::page::{self, Page};
 use crate::db::{Connection, Result};
 use crate::state::journal::{Closure, Journal};
 use crate::state::migrate;
@@ -29,7 +29,7 @@ pub(crate) async fn gather(
     if !migrate::has_tables(connection).await? {
         return Ok(History::default());
     }
-    let journal = Journal(runs.table);
+    let journal = Journal(runs.owner);
     let mut history = History {
         runs: runs.newest(connection, span, limit).await?,
         closures: journal.newest(connection, span, limit).await?,
@@ -58,7 +58,7 @@ impl Report for History {
                 page.time(closure.closed_at),
                 closure.order.number.clone(),
                 closure.replica.clone(),
-                text::stock(&closure.stock),
+                page::stock(&closure.stock),
             ]
         };
         let rows: Vec<_> = self.closures.iter().map(row).collect();

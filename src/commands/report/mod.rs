@@ -1,17 +1,13 @@
 //! Answers to an operator's questions. Each is gathered by plain reads into one value, which is
 //! the `--json` output, and which can write itself for a person.
 
-pub(crate) mod audit;
-pub(crate) mod dry_run;
-pub(crate) mod explain;
-pub(crate) mod history;
-pub(crate) mod status;
-mod text;
+mod audit;
+mod dry_run;
+pub(super) mod explain;
+mod history;
+mod questions;
+mod status;
+mod when;
 
-use serde::Serialize;
-
-pub(crate) use self::text::{Page, count, rough};
-
-pub(crate) trait Report: Serialize {
-    fn write(&self, page: &mut Page);
-}
+pub(crate) use self::questions::{audit, dry_run, explain, history, status};
+pub(crate) use self::when::When;

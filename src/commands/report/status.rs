@@ -6,18 +6,19 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
-use super::Report;
 use super::history::write_runs;
-use super::text::{Page, count, rough};
-use crate::config::Config;
+use crate::commands::answer::Report;
+use crate::commands::page::{Page, count, rough};
 use crate::db::{Connection, Result};
+use crate::failure::Exit;
+use crate::job::{Attached, Job};
 use crate::shop::{Moment, OrderFacts, Shop};
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::Journal;
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 use crate::state::replicas::{self, Replica};
-use crate::state::runs::{Outcome, Run, Runs};
+use crate::state::runs::{Outcome, Run};
 use crate::sweep::tally;
 
 const RUNS_SHOWN: usize = 5;
@@ -74,21 +75,21 @@ struct Webhook {
 
 pub(crate) async fn gather(
     connection: &mut Connection,
-    shop: &Shop,
-    config: &Config,
+    job: &Job,
+    Attached { shop, owner }: &Attached,
 ) -> Result<Status> {
     let moment = shop.moment(connection).await?;
-    let (now, table) = (moment.now.to_utc(), shop.name.as_str());
+    let now = moment.now.to_utc();
     let lock = LockState {
-        key: config.lock.key().into(),
-        mode: config.lock.mode().name(),
+        key: job.lock.key().into(),
+        mode: job.lock.mode().name(),
         ..LockState::default()
     };
     let mut status =
-        Status { now, next_tick: config.schedule.next(now), lock, ..Status::default() };
+        Status { now, next_tick: job.config.schedule.next(now), lock, ..Status::default() };
     let mut holds = HashMap::new();
     if migrate::has_tables(connection).await? {
-        let runs = Runs { table, job: config.lock.key() };
+        let runs = job.runs(owner);
         status.runs = runs
             .newest(
                 connection,
@@ -97,19 +98,19 @@ pub(crate) async fn gather(
             )
             .await?;
         status.last_tick = runs.last_finished_tick(connection).await?;
-        status.paused = pauses::current(connection, table, now).await?;
-        status.replicas = replicas::all(connection, table).await?;
+        status.paused = pauses::current(connection, owner, now).await?;
+        status.replicas = replicas::all(connection, owner).await?;
         // They come by name, the latest first.
         status
             .replicas
             .dedup_by(|earlier, later| earlier.name == later.name && earlier.is_gone(now));
-        let digest = config.mapping.orders.unpaid.digest();
+        let digest = job.config.mapping.orders.unpaid.digest();
         status.warnings.extend(replicas::warn_of_other_configs(&status.replicas, &digest, now));
         (status.webhook.pending, status.webhook.oldest) =
-            Journal(table).backlog(connection).await?;
-        holds = Holds(table).all(connection).await?;
-        status.look_at_lock(config).await;
-        status.judge(connection, table, config).await?;
+            Journal(owner).backlog(connection).await?;
+        holds = Holds(owner).all(connection).await?;
+        status.look_at_lock(job).await;
+        status.find_problems(connection, owner, job).await?;
     } else {
         status.problems.push("lapsed has never run on this database".into());
     }
@@ -151,10 +152,10 @@ async fn backlog(
 }
 
 impl Status {
-    async fn look_at_lock(&mut self, config: &Config) {
-        let mut holder = config.lock.primary.holder().await;
+    async fn look_at_lock(&mut self, job: &Job) {
+        let mut holder = job.lock.primary.holder().await;
         self.lock.error = holder.as_ref().err().map(ToString::to_string);
-        if let (Err(_), Some(fallback)) = (&holder, &config.lock.fallback) {
+        if let (Err(_), Some(fallback)) = (&holder, &job.lock.fallback) {
             holder = fallback.holder().await;
         }
         if let Ok(Some(holder)) = holder {
@@ -166,14 +167,14 @@ impl Status {
         }
     }
 
-    async fn judge(
+    async fn find_problems(
         &mut self,
         connection: &mut Connection,
-        table: &str,
-        config: &Config,
+        owner: &str,
+        job: &Job,
     ) -> Result<()> {
-        let (schedule, now) = (&config.schedule, self.now);
-        let grace = config.lock.primary.ttl()
+        let (schedule, now) = (&job.config.schedule, self.now);
+        let grace = job.lock.primary.ttl()
             + schedule.period(now).min(LONGEST_GRACE)
             + Duration::from_secs(2);
         // A tick may have begun and finished since `now` was read.
@@ -184,7 +185,7 @@ impl Status {
         self.is_sweeping = is_overdue
             && !self.replicas.is_empty()
             && (self.lock.holder.is_some() || self.lock.error.is_some())
-            && !Journal(table).newest(connection, (now - grace, now + grace), 1).await?.is_empty();
+            && !Journal(owner).newest(connection, (now - grace, now + grace), 1).await?.is_empty();
         if !self.is_sweeping && self.replicas.iter().all(|replica| replica.is_gone(now)) {
             self.warnings.push("no replica is running, so the next tick will be missed".into());
         }
@@ -240,6 +241,10 @@ impl Backlog {
 }
 
 impl Report for Status {
+    fn exit(&self) -> Exit {
+        Exit::failed_unless(self.healthy)
+    }
+
     fn write(&self, page: &mut Page) {
         let when = |instant: Option<_>| instant.map_or("none".into(), |instant| page.when(instant));
         let oldest =

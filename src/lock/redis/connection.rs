@@ -6,11 +6,12 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
-use redis::{AsyncConnectionConfig, Cmd, ConnectionInfo, FromRedisValue, RedisResult};
+use redis::{Cmd, FromRedisValue, RedisResult};
 use tokio::sync::Mutex;
 
+use super::address::{Redis, Topology};
 use super::key_format::KeyFormat;
-use super::{Redis, Topology, sentinel};
+use super::sentinel;
 use crate::lock::backend::Error;
 
 /// For a request, with any connecting that it needs.
@@ -97,7 +98,7 @@ impl RedisConnection {
         let redis = &self.redis;
         let connection = match &redis.topology {
             Topology::Single => {
-                Transport::Single(connect(redis, redis.logged_in(&redis.nodes[0])).await?)
+                Transport::Single(redis.connect(redis.logged_in(&redis.nodes[0])).await?)
             }
             Topology::Sentinel { master } => {
                 Transport::Single(sentinel::connect_to_master(redis, master).await?)
@@ -117,15 +118,6 @@ impl RedisConnection {
             *open = connection;
         }
     }
-}
-
-pub(super) async fn connect(
-    redis: &Redis,
-    node: ConnectionInfo,
-) -> RedisResult<MultiplexedConnection> {
-    let config =
-        AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-    redis.client(node)?.get_multiplexed_async_connection_with_config(&config).await
 }
 
 async fn connect_to_cluster(redis: &Redis) -> RedisResult<ClusterConnection> {

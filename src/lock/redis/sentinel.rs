@@ -4,8 +4,7 @@ use futures_util::future::select_ok;
 use redis::aio::MultiplexedConnection;
 use redis::{ConnectionAddr, ConnectionInfo, ErrorKind, RedisConnectionInfo, RedisResult, Value};
 
-use super::Redis;
-use super::connection::connect;
+use super::address::Redis;
 
 pub(super) async fn connect_to_master(
     redis: &Redis,
@@ -66,11 +65,11 @@ async fn connect_with_or_without_login(
     node: ConnectionInfo,
 ) -> RedisResult<MultiplexedConnection> {
     let stranger = node.clone().set_redis_settings(anonymous(node.redis_settings().db()));
-    let refusal = match connect(redis, node).await {
+    let refusal = match redis.connect(node).await {
         Err(error) if !error.is_io_error() => error,
         connected => return connected,
     };
-    let Ok(mut connection) = connect(redis, stranger).await else { return Err(refusal) };
+    let Ok(mut connection) = redis.connect(stranger).await else { return Err(refusal) };
     redis::cmd("PING").exec_async(&mut connection).await.map(|()| connection).map_err(|_| refusal)
 }
 

@@ -12,10 +12,11 @@ use crate::state::journal::ReturnedStock;
 use crate::state::pauses::Pause;
 use crate::zone::Zone;
 
-pub(super) const JOURNAL_HIDDEN: &str = "This user may not read the lapsed_* tables, if they exist, \
+pub(crate) const JOURNAL_HIDDEN: &str = "This user may not read the lapsed_* tables, if they exist, \
     so earlier closures, reopened orders and a pause are not known.";
 
 /// A report as it is being written. No value can break out of its line.
+#[derive(Clone)]
 pub(crate) struct Page {
     text: String,
     zone: Zone,
@@ -44,6 +45,11 @@ impl Page {
     pub fn line(&mut self, line: impl Display) {
         self.text.push_str(plain(&line.to_string()).trim_end());
         self.text.push('\n');
+    }
+
+    /// Adds lines that need no escaping, such as SQL or another page's text.
+    pub fn verbatim(&mut self, text: &str) {
+        self.text.push_str(text);
     }
 
     /// Begins a paragraph.
@@ -118,7 +124,7 @@ pub(crate) fn count(number: impl Display, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
-pub(super) fn stock(returned: &[ReturnedStock]) -> String {
+pub(crate) fn stock(returned: &[ReturnedStock]) -> String {
     let tables = returned.chunk_by(|a, b| a.table == b.table).map(|rows| {
         let each: Vec<_> =
             rows.iter().map(|row| format!("{} of #{}", row.quantity, row.key)).collect();

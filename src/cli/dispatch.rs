@@ -1,0 +1,160 @@
+//! From the command line to a command, and from its end to the exit code.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::Duration;
+
+use clap::Parser;
+use tokio::task::LocalSet;
+
+use super::args::{Cli, Command, SweepArgs};
+use super::output::Output;
+use super::signals::{stop_signal, stop_token};
+use crate::commands::demo::Demo;
+use crate::commands::sweep::ManualSweep;
+use crate::commands::{check, init, migrate, pause, report, show_config};
+use crate::config::Config;
+use crate::escape::plain;
+use crate::failure::{Exit, Failure};
+use crate::job::{Job, Servers};
+use crate::logging;
+use crate::state::migrate::LostJournal;
+
+type Ended = Result<Exit, Failure>;
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { Exit::Usage } else { Exit::Done } as u8);
+        }
+    };
+    let output = Output::new(cli.json);
+    let ended = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Failure::from)
+        .and_then(|runtime| {
+            let ended = LocalSet::new().block_on(&runtime, dispatch(&cli, &output));
+            // A name lookup that hangs must not hold up the exit.
+            runtime.shutdown_background();
+            ended
+        });
+    let exit = ended.unwrap_or_else(|failure| {
+        output.failure(&failure);
+        report_failure(&failure);
+        failure.exit
+    });
+    // A daemon has five seconds to stop; a manual sweep's log may be going to a slow reader.
+    let is_daemon = matches!(cli.command, Command::Run { .. });
+    logging::flush(if is_daemon { Duration::from_millis(400) } else { Duration::MAX });
+    ExitCode::from(exit as u8)
+}
+
+fn report_failure(Failure { exit, message }: &Failure) {
+    if logging::is_json() {
+        tracing::error!(event = "fatal", error = message, exit_code = *exit as u64);
+    } else {
+        logging::flush(Duration::from_millis(400));
+        let _ = writeln!(std::io::stderr(), "lapsed: {}", plain(message));
+    }
+}
+
+async fn dispatch(cli: &Cli, output: &Output) -> Ended {
+    let load = || Config::load(&cli.config);
+    let config = match &cli.command {
+        Command::Demo { database, redis } => {
+            return demo(database.as_deref(), redis.as_deref(), output).await;
+        }
+        Command::Init { database, password_file } => {
+            let draft = init::run(database, password_file.as_deref()).await?;
+            return output.result(&draft, &draft.config).map(|()| Exit::Done);
+        }
+        Command::Run { replica } => {
+            let (signal, replica) = (stop_signal()?, replica.clone().unwrap_or_else(host_name));
+            let config = start_logging(load(), &replica)?;
+            return crate::daemon::run(config, &replica, signal).await.map(|()| Exit::Done);
+        }
+        Command::Sweep(SweepArgs { dry_run: false, .. }) => {
+            start_logging(load(), &manual_replica())?
+        }
+        _ => load()?,
+    };
+    output.name_jobs(config.has_jobs);
+    if let Command::Check { show_config: true } = cli.command {
+        return output.answers(&show_config::run(&config.jobs));
+    }
+    let mut servers = Servers::default();
+    let ended = on_jobs(&cli.command, &servers.build(config.jobs)?, output).await;
+    servers.close().await;
+    ended
+}
+
+async fn on_jobs(command: &Command, jobs: &[Rc<Job>], output: &Output) -> Ended {
+    match command {
+        Command::Check { .. } => output.answers(&check::run(jobs).await),
+        Command::Explain { number } => output.answers(&report::explain(jobs, number).await?),
+        Command::Migrate { sample_shop, print: true, .. } => {
+            output.answers(&migrate::print(jobs, *sample_shop))
+        }
+        Command::Migrate { sample_shop, new_journal, .. } => {
+            let journal = if *new_journal { LostJournal::StartEmpty } else { LostJournal::Refuse };
+            output.answers(&migrate::run(jobs, *sample_shop, journal).await)
+        }
+        Command::Sweep(args) => sweep(args, jobs, output).await,
+        Command::Status => output.answers(&report::status(jobs).await),
+        Command::History { since, until, limit } => {
+            output.answers(&report::history(jobs, *since, *until, limit.get()).await)
+        }
+        Command::Pause { reason, duration } => {
+            output.answers(&pause::pause(jobs, reason.as_deref(), *duration).await)
+        }
+        Command::Resume => output.answers(&pause::resume(jobs).await),
+        Command::Audit { since } => output.answers(&report::audit(jobs, *since).await),
+        Command::Demo { .. } | Command::Init { .. } | Command::Run { .. } => Ok(Exit::Usage),
+    }
+}
+
+async fn sweep(args: &SweepArgs, jobs: &[Rc<Job>], output: &Output) -> Ended {
+    let limit = args.limit.map(NonZeroUsize::get);
+    if args.dry_run {
+        return report::dry_run(jobs, limit, &args.order, output.is_json, |all| {
+            output.answers(all)
+        })
+        .await;
+    }
+    let (replica, stop) = (manual_replica(), stop_token()?);
+    let sweep = ManualSweep::new(jobs, limit, &args.order, &replica, &stop).await?;
+    let answers = sweep.run().await;
+    // The result comes last, after the lines about each order.
+    logging::flush(Duration::from_secs(1));
+    let ended = output.answers(&answers);
+    sweep.send_webhooks(&answers).await;
+    ended
+}
+
+/// It starts for a config that does not load too, whose error is then a log line like any other.
+fn start_logging(config: Result<Config, Failure>, replica: &str) -> Result<Config, Failure> {
+    logging::start(config.as_ref().map(|config| config.log).unwrap_or_default(), replica);
+    config
+}
+
+async fn demo(database_url: Option<&str>, redis_url: Option<&str>, output: &Output) -> Ended {
+    let summary = Demo { database_url, redis_url, say: &|text| output.narrate(text) }
+        .run(stop_signal()?)
+        .await?;
+    output.result(&summary, "")?;
+    Ok(Exit::failed_unless(summary.faults.is_empty()))
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+fn manual_replica() -> String {
+    format!("{} (manual)", host_name())
+}

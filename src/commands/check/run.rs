@@ -1,0 +1,131 @@
+//! The order in which a job is checked.
+
+use std::rc::Rc;
+
+use chrono::{TimeDelta, Utc};
+
+use super::findings::Findings;
+use crate::commands::answer::Answer;
+use crate::commands::each_job::each_job;
+use crate::commands::page::{Page, rough};
+use crate::db::{Connection, Result, catalog};
+use crate::job::{Attached, Job};
+use crate::lock::{Holder, Mode};
+use crate::shop::Access;
+use crate::state::{migrate, replicas};
+
+const TOLERATED_SKEW: TimeDelta = TimeDelta::seconds(2);
+
+pub(crate) async fn run(jobs: &[Rc<Job>]) -> Vec<Answer<'_, Findings>> {
+    each_job(jobs, Access::Read, async |job, reader| {
+        Ok((check(job, reader).await, Page::default()))
+    })
+    .await
+}
+
+async fn check(job: &Job, reader: &mut Connection) -> Findings {
+    let mut findings = Findings::default();
+    for key in &job.config.dropped_refunds {
+        let fix = "a list replaces the preset's whole list, so repeat its entries, which `lapsed check --show-config` prints once the key is removed";
+        findings.warn(
+            "config",
+            format!("{key} drops something that the preset returns at a close; {fix}"),
+        );
+    }
+    if let Err(error) = findings.database(reader, job).await {
+        findings.error("database", error);
+    }
+    if job.lock.mode() != Mode::Database || migrate::has_tables(reader).await.unwrap_or(false) {
+        findings.lock(job).await;
+    }
+    findings
+}
+
+impl Findings {
+    async fn database(&mut self, reader: &mut Connection, job: &Job) -> Result<()> {
+        let server = catalog::server(reader).await?;
+        self.ok("database", format!("{} {} at {}", server.product, server.version, job.database));
+        self.clock(reader, job).await?;
+        let attached = match job.resolve(reader).await {
+            Err(fault) if !fault.is_transient() => {
+                self.error("mapping", fault);
+                return Ok(());
+            }
+            attached => attached?,
+        };
+        let Attached { shop, owner } = &attached;
+        self.zones(shop, job, &server, reader.now().await?);
+        if self.mapping(reader, shop).await? {
+            // A server compiles a write only in a session that may write. None is run.
+            self.rights(&mut job.connect(), shop).await?;
+            self.other_configs(reader, owner, job).await?;
+            self.speed(reader, shop).await?;
+            self.orders(reader, &attached, job).await?;
+        }
+        Ok(())
+    }
+
+    async fn other_configs(
+        &mut self,
+        reader: &mut Connection,
+        owner: &str,
+        job: &Job,
+    ) -> Result<()> {
+        let all = match replicas::all(reader, owner).await {
+            // A table that is missing or hidden is a finding of its own.
+            Err(error) if error.is_misconfiguration() => return Ok(()),
+            all => all?,
+        };
+        let (digest, now) =
+            (job.config.mapping.orders.unpaid.digest(), reader.now().await?.to_utc());
+        if let Some(warning) = replicas::warn_of_other_configs(&all, &digest, now) {
+            self.warn("replicas", warning);
+        }
+        Ok(())
+    }
+
+    async fn clock(&mut self, reader: &mut Connection, job: &Job) -> Result<()> {
+        let now = reader.now().await?.to_utc();
+        let skew = Utc::now() - now;
+        if skew.abs() > TOLERATED_SKEW {
+            let (amount, way) =
+                (rough(skew), if skew > TimeDelta::zero() { "ahead of" } else { "behind" });
+            let fix = "lapsed goes by the database's, so see that NTP keeps that one right";
+            self.warn(
+                "clock",
+                format!("this host's clock is {amount} {way} the database's; {fix}"),
+            );
+        } else {
+            self.ok("clock", "this host's clock agrees with the database's");
+        }
+        let ticks = std::iter::successors(job.config.schedule.next(now), |tick| {
+            job.config.schedule.next(*tick)
+        });
+        let ticks: Vec<_> = ticks.take(3).map(|tick| tick.format("%a %F %T").to_string()).collect();
+        self.ok("schedule", format!("next ticks, in UTC: {}", ticks.join(", ")));
+        Ok(())
+    }
+
+    async fn lock(&mut self, job: &Job) {
+        let name = format!("{} ({})", job.lock.key(), job.lock.mode().name());
+        let (holder, warning) = match job.lock.primary.probe().await {
+            Ok((holder, warning)) => (Ok(holder), warning),
+            Err(error) => (Err(error), None),
+        };
+        match holder {
+            Ok(_) if let Some(warning) = warning => self.warn("lock", format!("{name}: {warning}")),
+            Ok(None) => self.ok("lock", format!("{name} is reachable, and free")),
+            Ok(Some(Holder { advice: Some(advice), .. })) => {
+                self.warn("lock", format!("{name}: {advice}"))
+            }
+            Ok(Some(_)) => {
+                self.ok("lock", format!("{name} is reachable, and held in the right format"))
+            }
+            Err(error) if job.lock.fallback.is_some() => {
+                self.warn("lock", format!("{error}; the database lock stands in until [lock] is corrected or Redis is back"));
+            }
+            Err(error) => self
+                .error("lock", format!("{error}; [lock] must name a server that takes writes, with a user and a password for it")),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Which orders `sweep` is for, by its flags.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::each_job::each_job;
+use super::page::Page;
+use super::report::explain::{self, ExplainedOrder, Search, State};
+use crate::failure::Failure;
+use crate::job::Job;
+use crate::order::Order;
+use crate::shop::Access;
+use crate::sweep::Scope;
+
+/// The flags of `sweep`, for all its jobs together.
+pub(super) struct Selection {
+    pub jobs: Vec<Rc<Job>>,
+    /// How many more orders may close.
+    pub limit: Option<usize>,
+    /// The orders that `--order` names, by their job.
+    only: HashMap<String, Vec<Order>>,
+}
+
+impl Selection {
+    /// With `numbers`, it keeps the jobs that have those orders. It refuses one that is not due.
+    pub async fn new(
+        jobs: &[Rc<Job>],
+        limit: Option<usize>,
+        numbers: &[String],
+    ) -> Result<Self, Failure> {
+        let mut only = HashMap::<_, Vec<_>>::new();
+        for number in numbers {
+            let (job, order) = find(jobs, number).await?;
+            let orders = only.entry(job).or_default();
+            if !orders.contains(&order) {
+                orders.push(order);
+            }
+        }
+        let has_work = |job: &&Rc<Job>| numbers.is_empty() || only.contains_key(job.name());
+        Ok(Self { jobs: jobs.iter().filter(has_work).cloned().collect(), limit, only })
+    }
+
+    /// Jobs that share a limit go one after another. Others go all at once.
+    pub fn groups(&self) -> std::slice::Chunks<'_, Rc<Job>> {
+        self.jobs.chunks(if self.limit.is_some() { 1 } else { self.jobs.len().max(1) })
+    }
+
+    /// `closed` is how many orders the jobs before this one have closed.
+    pub fn scope(&self, job: &Job, closed: usize) -> Scope {
+        Scope {
+            limit: self.limit.map(|limit| limit.saturating_sub(closed)),
+            only: self.only.get(job.name()).cloned(),
+            ignores_backoff: true,
+        }
+    }
+}
+
+async fn find(jobs: &[Rc<Job>], number: &str) -> Result<(String, Order), Failure> {
+    let search = if jobs.len() == 1 { Search::TableAndJournal } else { Search::Table };
+    let answers = each_job(jobs, Access::Read, async |job, connection| {
+        let attached = job.attach(connection, Access::Read, job.built_at).await?;
+        Ok((explain::gather(connection, job, &attached, number, search).await?, Page::default()))
+    });
+    let (mut found, mut missing) = (Vec::new(), None);
+    for answer in answers.await {
+        let (explanation, _) = answer.result?;
+        missing = missing.or(Some(explanation.not_found(jobs.len())));
+        found.extend(explanation.orders.into_iter().map(|order| (answer.job, order)));
+    }
+    // Tenants all find an order of their table, but it matches the `unpaid` of its own alone.
+    let is_own = |(_, order): &(_, ExplainedOrder)| order.state != State::NotUnpaid;
+    if let Some(first) =
+        found.iter().find(|found| is_own(found)).or(found.first()).map(|(job, _)| *job)
+    {
+        found.retain(|found| found.0 == first || is_own(found));
+    }
+    Err(match found.as_slice() {
+        [(job, found)] if found.state == State::Due => {
+            return Ok(((*job).into(), found.order.clone()));
+        }
+        [] => missing.unwrap_or_else(|| Failure::failed("there is no job")),
+        [(_, found)] => Failure::failed(format!(
+            "order {number:?} {}; nothing was closed",
+            found.state.meaning()
+        )),
+        [(one, _), .., (other, _)] if one != other => Failure::failed(format!(
+            "both {one} and {other} have an order {number:?}; name one of them with --job"
+        )),
+        several => Failure::failed(format!(
+            "{} orders have the number {number:?}; set shop.orders.number to a unique column",
+            several.len()
+        )),
+    })
+}

@@ -1,0 +1,81 @@
+//! One job's settings.
+
+use std::time::Duration;
+
+use super::database::{self, DatabaseConfig};
+use super::layers::Layers;
+use super::lock::{self, LockConfig};
+use super::secrets::{self, Files};
+use super::section::{Result, Section, count, one_of};
+use super::{endpoint, shop};
+use crate::duration;
+use crate::failure::Failure;
+use crate::notify::EndpointConfig;
+use crate::schedule::Schedule;
+use crate::shop::mapping::Mapping;
+use crate::sweep::{Reopened, Settings};
+
+const LARGEST_BATCH: usize = 10_000;
+
+pub(crate) struct JobConfig {
+    pub name: String,
+    pub database: DatabaseConfig,
+    pub lock: LockConfig,
+    pub schedule: Schedule,
+    pub mapping: Mapping,
+    pub sweep: Settings,
+    pub keep: Duration,
+    pub gate: Option<EndpointConfig>,
+    pub webhook: Option<EndpointConfig>,
+    /// Every key in effect as TOML, with secrets hidden.
+    pub shown: String,
+    /// The keys whose value leaves out something that the preset does at a close.
+    pub dropped_refunds: Vec<String>,
+}
+
+impl JobConfig {
+    pub(super) fn read(
+        name: String,
+        root: &Section<'_>,
+        layers: &Layers,
+        files: &Files,
+    ) -> Result<Self> {
+        let close = ["after", "ignore_before", "max_rate", "batch_size", "reopened", "rules"];
+        let close = root.child("close", &close)?;
+        let shop = root.child("shop", &shop::KEYS)?;
+        let gate = root
+            .optional_child("gate", &["url", "secret", "secret_file", "timeout", "batch_size"])?;
+        let webhook =
+            root.optional_child("webhook", &["url", "secret", "secret_file", "timeout"])?;
+
+        let mut database = database::read(root, files)?;
+        database.session.zone = shop.parsed("timezone", str::parse)?;
+        let mapping = shop::read(&shop, &close, &database, layers.is_sample)?;
+        database.session.keeps_server_zone = mapping.orders.placed_at_is_wall_time == Some(true);
+        let lock = lock::read(root, files)?;
+        let gate_batch_size = |gate: &Section<'_>| {
+            gate.parsed("batch_size", count(LARGEST_BATCH)).map(|size| size.unwrap_or(100))
+        };
+        let reopened = [("leave", Reopened::Leave), ("close", Reopened::Close)];
+        let shown = secrets::hidden(&layers.merged, lock.servers.mode().name());
+        Ok(Self {
+            name,
+            schedule: root.child("schedule", &["cron"])?.required("cron", str::parse)?,
+            sweep: Settings {
+                batch_size: close.required("batch_size", count(LARGEST_BATCH))?,
+                max_rate: close.parsed("max_rate", count(1_000_000_000))?,
+                reopened: close.required("reopened", one_of(&reopened))?,
+                gate_batch_size: gate.as_ref().map(gate_batch_size).transpose()?,
+                has_webhook: webhook.is_some(),
+            },
+            keep: root.child("journal", &["keep"])?.required("keep", duration::parse)?,
+            gate: gate.map(|section| endpoint::read(&section, files)).transpose()?,
+            webhook: webhook.map(|section| endpoint::read(&section, files)).transpose()?,
+            shown: toml::to_string_pretty(&shown).map_err(Failure::failed)?,
+            dropped_refunds: layers.dropped_refunds.clone(),
+            database,
+            lock,
+            mapping,
+        })
+    }
+}

@@ -1,0 +1,34 @@
+//! What a job's worker and its webhook sender share with each other, and with the replica.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tokio::sync::{Notify, SetOnce};
+use tokio_util::sync::CancellationToken;
+
+use super::liveness::Liveness;
+use super::metrics::JobMetrics;
+use crate::job::Job;
+
+pub(super) struct Process {
+    pub replica: String,
+    /// Cancelled by a signal.
+    pub stop: CancellationToken,
+    pub liveness: Arc<Liveness>,
+    /// How many jobs have not been found wrong at start.
+    pub jobs_not_wrong: Cell<usize>,
+    pub is_ready: Cell<bool>,
+}
+
+pub(super) struct RunningJob {
+    pub process: Rc<Process>,
+    pub job: Rc<Job>,
+    pub metrics: JobMetrics,
+    pub alarm: Arc<Notify>,
+    /// Asks the job to end between two batches.
+    pub stop: CancellationToken,
+    /// Known once the database has been reached.
+    pub owner: SetOnce<String>,
+    pub has_closed_orders: Notify,
+}

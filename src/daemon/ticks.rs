@@ -1,0 +1,249 @@
+//! A job's tick. It is owed until some replica finishes it, and the database's clock says which one
+//! it is. A replica that finds it finished rests, one that finds the lock busy stands by, and the
+//! winner sweeps.
+
+use std::time::{Duration, Instant};
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::context::RunningJob;
+use super::liveness::Heartbeat;
+use super::presence::{LONGEST_SILENCE, Presence};
+use super::retention::Retention;
+use crate::db::{Connection, Result};
+use crate::job::{Attached, SweepRequest};
+use crate::lock::job::{JobGuard, Reported};
+use crate::state::holds::Holds;
+use crate::state::lease;
+use crate::state::runs::{Outcome, Run};
+use crate::sweep::{self, Halt, Progress, Scope, Supervisor, UnconfirmedCommit};
+
+/// Whether this replica's run finished its tick.
+#[derive(PartialEq, Eq)]
+enum Finished {
+    Here,
+    NotHere,
+}
+
+pub(super) struct Ticks<'a> {
+    running: &'a RunningJob,
+    heartbeat: &'a Heartbeat,
+    /// The current tick when the database's clock was last read.
+    pub current: Option<DateTime<Utc>>,
+    reported: Reported,
+    presence: Presence,
+    /// A run whose record could not be written. It is written before anything else.
+    unrecorded: Option<Run>,
+    unconfirmed_commits: Vec<UnconfirmedCommit>,
+    retention: Retention<'a>,
+}
+
+impl<'a> Ticks<'a> {
+    pub fn new(running: &'a RunningJob, heartbeat: &'a Heartbeat) -> Self {
+        Self {
+            running,
+            heartbeat,
+            current: None,
+            reported: Reported::default(),
+            presence: Presence::default(),
+            unrecorded: None,
+            unconfirmed_commits: Vec::new(),
+            retention: Retention::new(&running.job),
+        }
+    }
+
+    /// Does this replica's part in the current tick, and returns how long to rest.
+    pub async fn take_part(
+        &mut self,
+        connection: &mut Connection,
+        attached: &Attached,
+    ) -> Result<Duration> {
+        let RunningJob { job, stop, metrics, process, .. } = self.running;
+        let Some(found) =
+            stop.run_until_cancelled(self.find_owed(connection, &attached.owner)).await
+        else {
+            return Ok(Duration::ZERO);
+        };
+        let (now, owed) = found?;
+        let next_at = Instant::now() + job.config.schedule.until_next(now);
+        let until_next = || next_at.saturating_duration_since(Instant::now()).min(LONGEST_SILENCE);
+        let Some(tick) = owed else { return Ok(until_next()) };
+
+        self.heartbeat.beat();
+        // A database lock can then use the same session.
+        connection.release();
+        let was_unreachable = self.reported.unreachable;
+        let tried = job.lock.try_acquire(&mut self.reported).await;
+        metrics.lock_unreachable.inc_by((self.reported.unreachable && !was_unreachable).into());
+        let Ok(Some(guard)) = tried else {
+            return Ok(until_next().min(Duration::from_millis(fastrand::u64(500..900))));
+        };
+        let out_of_time = async {
+            process.stop.cancelled().await;
+            sleep(sweep::LAST_BATCH).await;
+        };
+        let swept = tokio::select! {
+            swept = self.sweep(connection, attached, tick, &guard, next_at) => Some(swept),
+            () = out_of_time => None,
+        };
+        let Some(swept) = swept else {
+            // This ends the batch that was cut short, which may still be running on the server.
+            tokio::join!(guard.release(), connection.close());
+            return Ok(Duration::ZERO);
+        };
+        connection.release();
+        guard.release().await;
+        if swept? == Finished::NotHere {
+            return Ok(until_next().min(Duration::from_millis(100)));
+        }
+        self.heartbeat.beat();
+        stop.run_until_cancelled(self.retention.run(connection, attached, tick)).await;
+        Ok(until_next())
+    }
+
+    /// Returns the database's time, and the tick if it is still owed.
+    async fn find_owed(
+        &mut self,
+        connection: &mut Connection,
+        owner: &str,
+    ) -> Result<(DateTime<Utc>, Option<DateTime<Utc>>)> {
+        let RunningJob { job, metrics, .. } = self.running;
+        self.record(connection, owner).await?;
+        let now = connection.now().await?.to_utc();
+        let tick = job.config.schedule.current(now);
+        let is_new_tick = std::mem::replace(&mut self.current, tick) != tick;
+        if is_new_tick {
+            self.reported = Reported::default();
+        }
+        if is_new_tick || self.presence.is_due() {
+            self.presence.announce(connection, self.running, owner, now).await?;
+        }
+        let Some(tick) = tick else { return Ok((now, None)) };
+        let last = job.runs(owner).last_finished_tick(connection).await?;
+        if let Some(last) = last.filter(|last| *last > now) {
+            self.follow_clock_back(connection, owner, last).await?;
+        }
+        let is_finished = last == Some(tick)
+            || (last > Some(tick) && job.runs(owner).finisher(connection, tick).await?.is_some());
+        if is_finished {
+            metrics.saw_finished(tick);
+        }
+        Ok((now, (!is_finished).then_some(tick)))
+    }
+
+    /// What was stored by the database's clock lies in the future once that has stepped back.
+    async fn follow_clock_back(
+        &self,
+        connection: &mut Connection,
+        owner: &str,
+        last_tick: DateTime<Utc>,
+    ) -> Result<()> {
+        let job = &self.running.job;
+        let now = connection.now().await?.to_utc();
+        // The next tick may simply have begun, and been finished, since the clock was last read.
+        if last_tick > now {
+            Holds(owner).end_backoff(connection, now).await?;
+            lease::shorten(connection, job.lock.key(), job.lock.primary.ttl()).await?;
+            let ticks = job.runs(owner).reopen_future_ticks(connection).await?;
+            warn!(event = "clock_stepped_back", last_tick = rfc3339(last_tick), ticks);
+        }
+        Ok(())
+    }
+
+    async fn sweep(
+        &mut self,
+        connection: &mut Connection,
+        attached: &Attached,
+        tick: DateTime<Utc>,
+        guard: &JobGuard<'_>,
+        next_at: Instant,
+    ) -> Result<Finished> {
+        let RunningJob { job, metrics, process, .. } = self.running;
+        if job.runs(&attached.owner).finisher(connection, tick).await?.is_some() {
+            return Ok(Finished::NotHere);
+        }
+        // The next tick tries busy orders again, so this one does not keep it waiting.
+        let retry_time = next_at
+            .saturating_duration_since(Instant::now())
+            .clamp(Duration::from_secs(1), sweep::RETRY_TIME);
+        let supervisor =
+            &TickSupervisor { running: self.running, heartbeat: self.heartbeat, guard };
+        let request = SweepRequest {
+            replica: &process.replica,
+            tick,
+            scope: Scope::default(),
+            retry_time,
+            supervisor,
+        };
+        let (run, report) = job.sweep(connection, attached, request).await;
+        self.heartbeat.beat();
+        metrics.count(&run, report.gate_failures);
+        self.unconfirmed_commits.extend(report.unconfirmed_commits);
+        self.unrecorded = Some(run);
+        let recorded = self.record(connection, &attached.owner).await;
+        match report.halt {
+            Some(Halt::Failed(error)) => Err(error),
+            _ => recorded,
+        }
+    }
+
+    /// Resolves the commits whose answers were lost, and records the last run.
+    async fn record(&mut self, connection: &mut Connection, owner: &str) -> Result<Finished> {
+        let RunningJob { job, metrics, .. } = self.running;
+        while let Some(commit) = self.unconfirmed_commits.last() {
+            let closed = commit.resolve(connection, owner).await?;
+            metrics.orders_closed.inc_by(closed);
+            self.unrecorded.iter_mut().for_each(|run| run.counts.closed += closed);
+            self.unconfirmed_commits.pop();
+        }
+        let Some(run) = &self.unrecorded else { return Ok(Finished::NotHere) };
+        let has_finished = job.runs(owner).record(connection, run).await?;
+        if has_finished {
+            metrics.saw_finished(run.tick);
+        }
+        log_run(run, has_finished);
+        self.unrecorded = None;
+        Ok(if has_finished { Finished::Here } else { Finished::NotHere })
+    }
+}
+
+fn log_run(run: &Run, has_finished: bool) {
+    let (tick, duration_ms) = (rfc3339(run.tick), run.duration_ms);
+    let (closed, failed, deferred) = (run.counts.closed, run.counts.failed, run.counts.deferred);
+    match run.outcome {
+        _ if has_finished => {
+            let paused = run.outcome == Outcome::Paused;
+            info!(event = "sweep_finished", tick, closed, failed, deferred, duration_ms, paused);
+        }
+        Outcome::Interrupted => {
+            warn!(event = "sweep_interrupted", tick, closed, failed, duration_ms)
+        }
+        Outcome::Failed => {}
+        _ => info!(event = "sweep_overtaken", tick, closed, failed, duration_ms),
+    }
+}
+
+pub(super) fn rfc3339(tick: DateTime<Utc>) -> String {
+    tick.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+struct TickSupervisor<'a> {
+    running: &'a RunningJob,
+    heartbeat: &'a Heartbeat,
+    guard: &'a JobGuard<'a>,
+}
+
+impl Supervisor for TickSupervisor<'_> {
+    fn may_continue(&self) -> bool {
+        self.guard.is_held() && !self.running.stop.is_cancelled()
+    }
+
+    fn on_progress(&self, progress: Progress) {
+        self.heartbeat.beat();
+        if progress.counts.closed > 0 {
+            self.running.has_closed_orders.notify_one();
+        }
+    }
+}

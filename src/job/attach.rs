@@ -1,0 +1,57 @@
+//! Brings a job together with its tables: the shop's, and its own.
+
+use std::time::Instant;
+
+use super::definition::Job;
+use crate::db::{Connection, Result};
+use crate::shop::{Access, SharedObjects, Shop};
+use crate::state::migrate;
+
+pub(crate) struct Attached {
+    pub shop: Shop,
+    /// What the job's rows in the `lapsed_*` tables belong to.
+    pub owner: String,
+}
+
+impl Job {
+    /// What other jobs have read from the database after `since` is not read again. For writing,
+    /// the shop comes first, so that a config for the wrong database leaves no table behind.
+    pub async fn attach(
+        &self,
+        connection: &mut Connection,
+        access: Access,
+        since: Instant,
+    ) -> Result<Attached> {
+        let shop =
+            Shop::attach(connection, &self.config.mapping, access, self.objects(since)).await?;
+        if access == Access::Write {
+            self.memos.tables.get((), since, self.prepare_tables(connection)).await?;
+        }
+        Ok(self.with_shop(shop))
+    }
+
+    /// Only finds the tables and columns, for a caller that reports every fault in the SQL.
+    pub async fn resolve(&self, connection: &mut Connection) -> Result<Attached> {
+        Ok(self.with_shop(
+            Shop::resolve(connection, &self.config.mapping, self.objects(self.built_at)).await?,
+        ))
+    }
+
+    /// The owner alone, which is enough to pause a job whose mapping no longer fits.
+    pub async fn owner(&self, connection: &mut Connection) -> Result<String> {
+        Shop::name(connection, &self.config.mapping).await
+    }
+
+    async fn prepare_tables(&self, connection: &mut Connection) -> Result<()> {
+        migrate::upgrade(connection).await?;
+        migrate::missing_rights(connection).await?.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    fn with_shop(&self, shop: Shop) -> Attached {
+        Attached { owner: shop.name.clone(), shop }
+    }
+
+    fn objects(&self, since: Instant) -> SharedObjects<'_> {
+        SharedObjects { memo: &self.memos.objects, since }
+    }
+}

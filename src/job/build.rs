@@ -1,0 +1,110 @@
+//! Builds jobs from their configs, so that they share what they can: pools, Redis connections and
+//! HTTP clients. Nothing is connected yet.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::future::join_all;
+use tokio::sync::Semaphore;
+
+use super::definition::{Job, Memos, Server};
+use crate::config::{DatabaseConfig, JobConfig, LockConfig, LockServers};
+use crate::db::{Database, Location, Pool};
+use crate::failure::Failure;
+use crate::lock::job::JobLock;
+use crate::lock::{self, Lock};
+use crate::notify::{Clients, Endpoint, EndpointConfig, Gate};
+use crate::outage::Outage;
+
+const MOST_DELIVERIES: usize = 16;
+
+/// The database servers that this process uses, by their ids.
+#[derive(Default)]
+pub(crate) struct Servers(HashMap<String, Rc<Server>>);
+
+/// What the jobs of one config share.
+#[derive(Default)]
+struct Builder {
+    /// By login, table prefix and trust in row security.
+    databases: HashMap<(Location, String, bool), (Database, Rc<Memos>)>,
+    locks: HashMap<String, (Lock, Arc<Outage<lock::Error>>)>,
+    clients: Clients,
+}
+
+impl Servers {
+    pub fn build(&mut self, configs: Vec<JobConfig>) -> Result<Vec<Rc<Job>>, Failure> {
+        let mut builder = Builder::default();
+        let build = |config: JobConfig| {
+            let (mut database, memos) = builder.database(&config.database)?;
+            let server = self.0.entry(config.database.location.server_id()).or_insert_with(|| {
+                let pool = Pool::new(8, database.capabilities());
+                Server { pool, deliveries: Semaphore::new(MOST_DELIVERIES) }.into()
+            });
+            database.pool = Some(server.pool.clone());
+            Ok(Rc::new(Job {
+                lock: builder.lock(&config.lock, &database)?,
+                gate: builder.endpoint(&config, "gate.url", config.gate.as_ref())?.map(Gate),
+                webhook: builder.endpoint(&config, "webhook.url", config.webhook.as_ref())?,
+                server: server.clone(),
+                built_at: Instant::now(),
+                config,
+                database,
+                memos,
+            }))
+        };
+        configs.into_iter().map(build).collect()
+    }
+
+    /// Says goodbye on the idle sessions, so that no server logs an aborted connection.
+    pub async fn close(&self) {
+        join_all(self.0.values().map(|server| server.pool.close_idle())).await;
+    }
+}
+
+impl Builder {
+    fn database(&mut self, config: &DatabaseConfig) -> Result<(Database, Rc<Memos>), Failure> {
+        let DatabaseConfig { location, table_prefix, session, .. } = config;
+        let key = (location.clone(), table_prefix.clone(), session.trusts_row_security);
+        let (mut database, memos) = match self.databases.entry(key) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert((Database::at(location)?, Rc::default())).clone(),
+        };
+        (database.table_prefix, database.settings) = (table_prefix.as_str().into(), *session);
+        Ok((database, memos))
+    }
+
+    fn lock(&mut self, config: &LockConfig, database: &Database) -> Result<JobLock, Failure> {
+        let lease = Lock::database(database, &config.key).with_ttl(config.ttl);
+        let new = match &config.servers {
+            LockServers::SetNxPx(redis) => Lock::set_nx_px(redis.clone(), ""),
+            LockServers::SetnxGetset(redis) => Lock::setnx_getset(redis.clone(), ""),
+            LockServers::Redisson(redis) => Lock::redisson(redis.clone(), ""),
+            LockServers::Redlock(nodes) => Lock::redlock(nodes.clone(), "")
+                .map_err(|error| Failure::config("lock.urls", error))?,
+            LockServers::Database => {
+                return Ok(JobLock { primary: lease, fallback: None, outage: Arc::default() });
+            }
+        };
+        let (lock, outage) =
+            self.locks.entry(config.servers_id.clone()).or_insert((new, Arc::default()));
+        Ok(JobLock {
+            primary: lock.for_key(&config.key).with_ttl(config.ttl),
+            fallback: config.has_fallback.then_some(lease),
+            outage: outage.clone(),
+        })
+    }
+
+    fn endpoint(
+        &mut self,
+        job: &JobConfig,
+        key: &str,
+        config: Option<&EndpointConfig>,
+    ) -> Result<Option<Endpoint>, Failure> {
+        let name = Some(job.name.as_str()).filter(|name| *name != "default");
+        let endpoint = config.map(|config| Endpoint::new(config, name, &mut self.clients));
+        endpoint.transpose().map_err(|problem| Failure::config(key, problem))
+    }
+}

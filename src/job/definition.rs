@@ -1,0 +1,55 @@
+//! What a job is made of.
+
+use std::rc::Rc;
+use std::time::Instant;
+
+use tokio::sync::Semaphore;
+
+use crate::config::JobConfig;
+use crate::db::{Connection, Database, Pool};
+use crate::lock::job::JobLock;
+use crate::memo::Memo;
+use crate::notify::{Endpoint, Gate};
+use crate::shop::ObjectsMemo;
+use crate::state::runs::Runs;
+
+pub(crate) struct Job {
+    pub config: JobConfig,
+    pub database: Database,
+    pub lock: JobLock,
+    pub gate: Option<Gate>,
+    pub webhook: Option<Endpoint>,
+    pub server: Rc<Server>,
+    /// Its first attachment may use what other jobs have read from the database since then.
+    pub built_at: Instant,
+    pub(super) memos: Rc<Memos>,
+}
+
+/// What the jobs on one database server share.
+pub(crate) struct Server {
+    pub pool: Pool,
+    /// Bounds the webhook deliveries under way, and so their sockets.
+    pub deliveries: Semaphore,
+}
+
+/// What the jobs with one login to one database have read from it.
+#[derive(Default)]
+pub(super) struct Memos {
+    pub objects: ObjectsMemo,
+    /// That the `lapsed_*` tables are there, and may be written.
+    pub tables: Memo<(), ()>,
+}
+
+impl Job {
+    pub fn name(&self) -> &str {
+        &self.config.name
+    }
+
+    pub fn connect(&self) -> Connection {
+        Connection::new(&self.database)
+    }
+
+    pub fn runs<'a>(&'a self, owner: &'a str) -> Runs<'a> {
+        Runs { owner, lock_key: self.lock.key() }
+    }
+}

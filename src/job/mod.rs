@@ -1,0 +1,11 @@
+//! A job: one mapping, with its schedule, its lock, its endpoints and its records.
+
+mod attach;
+mod build;
+mod definition;
+mod sweep;
+
+pub(crate) use self::attach::Attached;
+pub(crate) use self::build::Servers;
+pub(crate) use self::definition::Job;
+pub(crate) use self::sweep::SweepRequest;
