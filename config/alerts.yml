@@ -1,10 +1,11 @@
 # Prometheus alert rules, for replicas that are scraped as job "lapsed" and tick every minute.
+# Where the config has [jobs], the label lapsed_job says which job an alert is about.
 groups:
   - name: lapsed
     rules:
       - alert: LapsedTicksMissed
         expr: >-
-          time() - max(lapsed_last_finished_tick_timestamp_seconds) > 300
+          time() - max by (lapsed_job) (lapsed_last_finished_tick_timestamp_seconds) > 300
           or absent(lapsed_last_finished_tick_timestamp_seconds)
         for: 2m
         labels: { severity: critical }
@@ -12,14 +13,14 @@ groups:
           summary: No replica has finished a tick for five minutes. Run `lapsed status`.
 
       - alert: LapsedSweepsFailing
-        expr: sum(increase(lapsed_sweep_failures_total[5m])) > 0
+        expr: sum by (lapsed_job) (increase(lapsed_sweep_failures_total[5m])) > 0
         for: 10m
         labels: { severity: critical }
         annotations:
           summary: Sweeps keep failing. The `sweep_failed` log lines say why.
 
       - alert: LapsedOrdersFailing
-        expr: sum(increase(lapsed_orders_failed_total[1h])) > 0
+        expr: sum by (lapsed_job) (increase(lapsed_orders_failed_total[1h])) > 0
         labels: { severity: warning }
         annotations:
           summary: Some orders cannot be closed. The `order_failed` log lines say why.
@@ -32,20 +33,20 @@ groups:
           summary: A replica cannot reach the lock's server.
 
       - alert: LapsedGateFailing
-        expr: sum(increase(lapsed_gate_failures_total[30m])) > 2
+        expr: sum by (lapsed_job) (increase(lapsed_gate_failures_total[30m])) > 2
         labels: { severity: warning }
         annotations:
           summary: The gate gives no usable answer, so due orders stay open.
 
       - alert: LapsedWebhookBehind
-        expr: max(lapsed_webhook_pending) > 0
+        expr: max by (lapsed_job) (lapsed_webhook_pending) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
           summary: Closed orders are waiting for the webhook.
 
       - alert: LapsedStillPaused
-        expr: sum(increase(lapsed_sweeps_paused_total[5m])) > 0
+        expr: sum by (lapsed_job) (increase(lapsed_sweeps_paused_total[5m])) > 0
         for: 2h
         labels: { severity: warning }
         annotations:

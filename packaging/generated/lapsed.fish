@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_lapsed_global_optspecs
-    string join \n c/config= json h/help V/version
+    string join \n c/config= job= json h/help V/version
 end
 
 function __fish_lapsed_needs_command
@@ -25,6 +25,7 @@ function __fish_lapsed_using_subcommand
 end
 
 complete -c lapsed -n "__fish_lapsed_needs_command" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_needs_command" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_needs_command" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_needs_command" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_needs_command" -s V -l version -d 'Print version'
@@ -44,55 +45,68 @@ complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "help" -d 'Print this 
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -l database -d 'Use this database, not a temporary SQLite file; its own tables are not touched' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -l redis -d 'Use this Redis, not the database lock' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l database -d 'mysql://, mariadb://, postgres://, sqlite: or a JDBC URL' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l password-file -d 'Read the password from this file, to keep it off the command line' -r -F
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand check" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand check" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand check" -l show-config -d 'Only print the config in effect, with its preset spelled out and secrets hidden'
 complete -c lapsed -n "__fish_lapsed_using_subcommand check" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand check" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand explain" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand explain" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand explain" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand explain" -s h -l help -d 'Print help'
+complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l rename-job -d 'Give the records of the job OLD to the job NEW' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l sample-shop -d 'Also create the sample shop\'s tables'
-complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l new-journal -d 'Start an empty journal in place of one that was dropped'
+complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l new-journal -d 'Start an empty journal: in place of one that was dropped, or for a new job'
 complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l print -d 'Print the SQL, and do not connect'
 complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand sweep" -l limit -d 'Close at most this many, oldest first' -r
-complete -c lapsed -n "__fish_lapsed_using_subcommand sweep" -l order -d 'Close only this order, which must be due; may be repeated' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand sweep" -l order -d 'Close only this order, which must be due; may be repeated; needs --job where there are several' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand sweep" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand sweep" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand sweep" -l dry-run -d 'Only report what would close; takes no lock, and needs only SELECT'
 complete -c lapsed -n "__fish_lapsed_using_subcommand sweep" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand sweep" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand run" -l replica -d 'Its name in logs and reports [default: the host\'s name]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand run" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand run" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand run" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand run" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand status" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand status" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand status" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand status" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l since -d 'From this time ("2026-01-31 12:00", in the shop\'s zone), or this long ago ("2h")' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l until -d 'Before this time (a date means its start), or this long ago' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l limit -d 'The most runs, and the most orders' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand history" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand pause" -l reason -d 'Why, for `lapsed status` to show' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand pause" -l for -d 'Resume by itself after this long ("30m")' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand pause" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand pause" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand pause" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand pause" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand resume" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand resume" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand resume" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand resume" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l since -d 'Only orders closed from this time ("2026-01-31"), or this long ago ("7d")' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "demo" -d 'Run three replicas on a sample shop, kill the winner, and check the stock'

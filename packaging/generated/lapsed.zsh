@@ -17,6 +17,7 @@ _lapsed() {
     _arguments "${_arguments_options[@]}" : \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -37,6 +38,7 @@ _arguments "${_arguments_options[@]}" : \
 '--redis=[Use this Redis, not the database lock]:URL:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -48,6 +50,7 @@ _arguments "${_arguments_options[@]}" : \
 '--password-file=[Read the password from this file, to keep it off the command line]:FILE:_files' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -57,6 +60,7 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--show-config[Only print the config in effect, with its preset spelled out and secrets hidden]' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -67,6 +71,7 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -75,10 +80,12 @@ _arguments "${_arguments_options[@]}" : \
 ;;
 (migrate)
 _arguments "${_arguments_options[@]}" : \
+'(--print --new-journal --sample-shop)--rename-job=[Give the records of the job OLD to the job NEW]:OLD:_default:OLD:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--sample-shop[Also create the sample shop'\''s tables]' \
-'(--print)--new-journal[Start an empty journal in place of one that was dropped]' \
+'(--print)--new-journal[Start an empty journal\: in place of one that was dropped, or for a new job]' \
 '--print[Print the SQL, and do not connect]' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -88,9 +95,10 @@ _arguments "${_arguments_options[@]}" : \
 (sweep)
 _arguments "${_arguments_options[@]}" : \
 '--limit=[Close at most this many, oldest first]:N:_default' \
-'*--order=[Close only this order, which must be due; may be repeated]:NUMBER:_default' \
+'*--order=[Close only this order, which must be due; may be repeated; needs --job where there are several]:NUMBER:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--dry-run[Only report what would close; takes no lock, and needs only SELECT]' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -102,6 +110,7 @@ _arguments "${_arguments_options[@]}" : \
 '--replica=[Its name in logs and reports \[default\: the host'\''s name\]]:NAME:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -111,6 +120,7 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -123,6 +133,7 @@ _arguments "${_arguments_options[@]}" : \
 '--limit=[The most runs, and the most orders]:N:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -134,6 +145,7 @@ _arguments "${_arguments_options[@]}" : \
 '--for=[Resume by itself after this long ("30m")]:DURATION:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -143,6 +155,7 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -153,6 +166,7 @@ _arguments "${_arguments_options[@]}" : \
 '--since=[Only orders closed from this time ("2026-01-31"), or this long ago ("7d")]:WHEN:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgAction, Args, Parser, Subcommand};
 
 use crate::commands::report::When;
 use crate::duration;
@@ -28,6 +28,9 @@ pub(super) struct Cli {
         default_value = "/etc/lapsed/lapsed.toml"
     )]
     pub config: PathBuf,
+    /// Only this job, or those under NAME/ [default: all]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub job: Option<String>,
     /// Print the result as one JSON object
     #[arg(long, global = true)]
     pub json: bool,
@@ -69,9 +72,12 @@ pub(super) enum Command {
         /// Also create the sample shop's tables
         #[arg(long)]
         sample_shop: bool,
-        /// Start an empty journal in place of one that was dropped
+        /// Start an empty journal: in place of one that was dropped, or for a new job
         #[arg(long, conflicts_with = "print")]
         new_journal: bool,
+        /// Give the records of the job OLD to the job NEW
+        #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], action = ArgAction::Set, conflicts_with_all = ["print", "new_journal", "sample_shop"])]
+        rename_job: Vec<String>,
         /// Print the SQL, and do not connect
         #[arg(long)]
         print: bool,
@@ -117,6 +123,15 @@ pub(super) enum Command {
     },
 }
 
+impl Command {
+    /// OLD and NEW, if it is `migrate --rename-job`.
+    pub fn renaming(&self) -> Option<[&str; 2]> {
+        let Self::Migrate { rename_job, .. } = self else { return None };
+        let [old, new] = rename_job.as_slice() else { return None };
+        Some([old, new].map(|name| name.trim().trim_end_matches('/')))
+    }
+}
+
 #[derive(Args)]
 pub(super) struct SweepArgs {
     /// Only report what would close; takes no lock, and needs only SELECT
@@ -125,7 +140,7 @@ pub(super) struct SweepArgs {
     /// Close at most this many, oldest first
     #[arg(long, value_name = "N", value_parser = at_least_one)]
     pub limit: Option<NonZeroUsize>,
-    /// Close only this order, which must be due; may be repeated
+    /// Close only this order, which must be due; may be repeated; needs --job where there are several
     #[arg(long, value_name = "NUMBER")]
     pub order: Vec<String>,
 }

@@ -14,7 +14,7 @@ use super::output::Output;
 use super::signals::{stop_signal, stop_token};
 use crate::commands::demo::Demo;
 use crate::commands::sweep::ManualSweep;
-use crate::commands::{check, init, migrate, pause, report, show_config};
+use crate::commands::{check, init, migrate, pause, rename_job, report, show_config};
 use crate::config::Config;
 use crate::escape::plain;
 use crate::failure::{Exit, Failure};
@@ -65,7 +65,13 @@ fn report_failure(Failure { exit, message }: &Failure) {
 }
 
 async fn dispatch(cli: &Cli, output: &Output) -> Ended {
-    let load = || Config::load(&cli.config);
+    let load = || match cli.command.renaming() {
+        Some(_) if cli.job.is_some() => {
+            Err(Failure::new(Exit::Usage, "--rename-job names its jobs itself; leave out --job"))
+        }
+        Some([_, new]) => Config::load(&cli.config)?.select("--rename-job", Some(new)),
+        None => Config::load(&cli.config)?.select("--job", cli.job.as_deref()),
+    };
     let config = match &cli.command {
         Command::Demo { database, redis } => {
             return demo(database.as_deref(), redis.as_deref(), output).await;
@@ -85,8 +91,17 @@ async fn dispatch(cli: &Cli, output: &Output) -> Ended {
         _ => load()?,
     };
     output.name_jobs(config.has_jobs);
-    if let Command::Check { show_config: true } = cli.command {
-        return output.answers(&show_config::run(&config.jobs));
+    match &cli.command {
+        Command::Check { show_config: true } => {
+            return output.answers(&show_config::run(&config.jobs));
+        }
+        Command::Sweep(args)
+            if !args.order.is_empty() && config.jobs.len() > 1 && cli.job.is_none() =>
+        {
+            let problem = "--order needs --job, since the config has several jobs; `lapsed explain NUMBER` finds an order's job";
+            return Err(Failure::new(Exit::Usage, problem));
+        }
+        _ => {}
     }
     let mut servers = Servers::default();
     let ended = on_jobs(&cli.command, &servers.build(config.jobs)?, output).await;
@@ -98,6 +113,9 @@ async fn on_jobs(command: &Command, jobs: &[Rc<Job>], output: &Output) -> Ended 
     match command {
         Command::Check { .. } => output.answers(&check::run(jobs).await),
         Command::Explain { number } => output.answers(&report::explain(jobs, number).await?),
+        _ if let Some([old, new]) = command.renaming() => {
+            output.answers(&rename_job::run(jobs, old, new).await?)
+        }
         Command::Migrate { sample_shop, print: true, .. } => {
             output.answers(&migrate::print(jobs, *sample_shop))
         }

@@ -9,7 +9,7 @@ use super::page::Page;
 use crate::failure::{Exit, Failure};
 
 /// Up to this many jobs are each shown in full, and named in a list.
-pub(super) const FEW_JOBS: usize = 4;
+pub(crate) const FEW_JOBS: usize = 4;
 
 /// One job's result. As it is serialized, it is the `--json` output.
 pub(crate) trait Report: Serialize + Sized {
@@ -65,7 +65,7 @@ impl<R: Report> Answer<'_, R> {
 }
 
 /// Writes each job's text under its name. Jobs with the same text share it.
-pub(super) fn write_each<R: Report>(answers: &[Answer<'_, R>], page: &mut Page) {
+pub(crate) fn write_each<R: Report>(answers: &[Answer<'_, R>], page: &mut Page) {
     for (text, jobs) in by_value(answers.iter().map(|answer| (answer.text(), answer.job))) {
         page.heading(format!("{}== {} ==", R::COMMENT, name_jobs(&jobs, answers.len())));
         page.verbatim(&text);
@@ -73,7 +73,7 @@ pub(super) fn write_each<R: Report>(answers: &[Answer<'_, R>], page: &mut Page) 
 }
 
 /// Each distinct value with the jobs that have it, in the order in which they first come.
-pub(super) fn by_value<'a, T: Clone + Eq + Hash>(
+pub(crate) fn by_value<'a, T: Clone + Eq + Hash>(
     values: impl Iterator<Item = (T, &'a str)>,
 ) -> Vec<(T, Vec<&'a str>)> {
     let (mut groups, mut places) = (Vec::new(), HashMap::new());

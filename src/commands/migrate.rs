@@ -50,8 +50,16 @@ pub(crate) async fn run(
         Ok((upgrade(job, sample_shop, journal).await?, Page::default()))
     });
     let results = HashMap::<_, _>::from_iter(ids.into_iter().zip(migrated.await));
-    let result = |job: &Job| Some(results.get(&job.config.database.tables_id())?.result.clone());
-    jobs.iter().filter_map(|job| Some(Answer { job: job.name(), result: result(job)? })).collect()
+    each_job(jobs, Access::Write, async |job, connection| {
+        let answer = results.get(&job.config.database.tables_id());
+        let migrated =
+            answer.ok_or_else(|| Failure::failed("it was not migrated"))?.result.clone()?;
+        if journal == LostJournal::StartEmpty {
+            job.accept_empty_journal(connection).await?;
+        }
+        Ok(migrated)
+    })
+    .await
 }
 
 async fn upgrade(

@@ -8,6 +8,7 @@ pub(crate) mod init;
 pub(crate) mod migrate;
 pub(crate) mod page;
 pub(crate) mod pause;
+pub(crate) mod rename_job;
 pub(crate) mod report;
 mod scope;
 pub(crate) mod show_config;

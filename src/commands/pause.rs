@@ -32,7 +32,7 @@ pub(crate) async fn pause<'a>(
 ) -> Vec<Answer<'a, Paused>> {
     each_job(jobs, Access::Write, async |job, connection| {
         let owner = job.owner(connection).await?;
-        migrate::upgrade(connection).await?;
+        migrate::upgrade_to_at_least(connection, migrate::FIRST_FORMAT).await?;
         let now = connection.now().await?;
         let (page, now) = (Page::new(job.database.settings.zone, now), now.to_utc());
         let earlier = pauses::current(connection, &owner, now).await?;

@@ -9,12 +9,20 @@ use crate::db::{Database, Location};
 use crate::duration;
 use crate::failure::Failure;
 
-const KEYS: [&str; 6] =
-    ["url", "password", "password_file", "timeout", "table_prefix", "trust_row_security"];
+const KEYS: [&str; 7] = [
+    "url",
+    "password",
+    "password_file",
+    "timeout",
+    "connections",
+    "table_prefix",
+    "trust_row_security",
+];
 
 pub(crate) struct DatabaseConfig {
     pub location: Location,
     pub table_prefix: String,
+    pub connections: usize,
     pub session: SessionSettings,
 }
 
@@ -37,12 +45,19 @@ pub(super) fn read(root: &Section<'_>, files: &Files) -> Result<DatabaseConfig> 
     Ok(DatabaseConfig {
         location,
         table_prefix: section.parsed("table_prefix", table_prefix)?.unwrap_or_default(),
+        connections: section.required("connections", connections)?,
         session: SessionSettings {
             timeout: section.required("timeout", timeout)?,
             trusts_row_security: section.parsed("trust_row_security", boolean)?.unwrap_or(false),
             ..SessionSettings::default()
         },
     })
+}
+
+/// With one session, a sweep would leave none for renewing its lock or for the webhook.
+fn connections(text: &str) -> Parsed<usize> {
+    let count = text.trim().parse().ok().filter(|count| (2..=256).contains(count));
+    count.ok_or_else(|| format!("is {text:?}; write a whole number from 2 to 256"))
 }
 
 fn table_prefix(text: &str) -> Parsed<String> {

@@ -1,20 +1,26 @@
 //! One job's settings.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::database::{self, DatabaseConfig};
 use super::layers::Layers;
 use super::lock::{self, LockConfig};
+use super::neighbours::Neighbours;
 use super::secrets::{self, Files};
-use super::section::{Result, Section, count, one_of};
+use super::section::{Origin, Result, Section, count, one_of};
 use super::{endpoint, shop};
 use crate::duration;
 use crate::failure::Failure;
 use crate::notify::EndpointConfig;
 use crate::schedule::Schedule;
 use crate::shop::mapping::Mapping;
+use crate::state::migrate::FIRST_FORMAT;
 use crate::sweep::{Reopened, Settings};
 
+pub(super) const SECTIONS: [&str; 10] = [
+    "database", "lock", "schedule", "close", "shop", "journal", "log", "gate", "webhook", "metrics",
+];
 const LARGEST_BATCH: usize = 10_000;
 
 pub(crate) struct JobConfig {
@@ -31,15 +37,24 @@ pub(crate) struct JobConfig {
     pub shown: String,
     /// The keys whose value leaves out something that the preset does at a close.
     pub dropped_refunds: Vec<String>,
+    /// The oldest format of the `lapsed_*` tables that its config can work with.
+    pub format: usize,
+    pub neighbours: Rc<Neighbours>,
 }
 
 impl JobConfig {
+    /// Whether `--job` picks it by this name.
+    pub fn goes_by(&self, name: &str) -> bool {
+        self.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
     pub(super) fn read(
         name: String,
-        root: &Section<'_>,
         layers: &Layers,
+        origin: &Origin,
         files: &Files,
     ) -> Result<Self> {
+        let root = &Section::root(&layers.merged, &SECTIONS, origin)?;
         let close = ["after", "ignore_before", "max_rate", "batch_size", "reopened", "rules"];
         let close = root.child("close", &close)?;
         let shop = root.child("shop", &shop::KEYS)?;
@@ -73,6 +88,8 @@ impl JobConfig {
             webhook: webhook.map(|section| endpoint::read(&section, files)).transpose()?,
             shown: toml::to_string_pretty(&shown).map_err(Failure::failed)?,
             dropped_refunds: layers.dropped_refunds.clone(),
+            format: FIRST_FORMAT,
+            neighbours: Rc::default(),
             database,
             lock,
             mapping,

@@ -8,20 +8,27 @@ use config::{Environment, File, FileFormat};
 use toml::de::DeTable;
 use toml::{Table, Value};
 
-use super::section::Result;
+use super::section::{Origin, Result};
 use super::{limits, presets};
 use crate::failure::Failure;
 
 const DEFAULTS: &str = include_str!("../../config/defaults.toml");
 const LARGEST_FILE: u64 = 1 << 20;
 
+/// What the file and the environment say.
+pub(super) struct Written {
+    text: String,
+    pub keys: Table,
+}
+
+/// One job's keys, with those of the defaults and of its preset.
 pub(super) struct Layers {
     pub merged: Table,
     pub is_sample: bool,
     pub dropped_refunds: Vec<String>,
 }
 
-pub(super) fn read(path: &Path) -> Result<Layers> {
+pub(super) fn read(path: &Path) -> Result<Written> {
     let text = read_text(path).map_err(|error| {
         let fix = match error.kind() {
             ErrorKind::NotFound => {
@@ -42,20 +49,62 @@ pub(super) fn read(path: &Path) -> Result<Layers> {
         }
     }
 
-    let own = merge(&[&text])?;
-    let name = match at(&own, &["shop", "preset"]) {
+    Ok(Written { keys: merge(&[&text])?, text })
+}
+
+/// The environment comes last here too, since it may change one entry of a preset's list.
+pub(super) fn of_default_job(Written { text, keys }: &Written) -> Result<Layers> {
+    let mut layers =
+        with_preset(keys, &Origin::default(), |preset| merge(&[DEFAULTS, preset, text]))?;
+    layers.merged.remove("jobs");
+    Ok(layers)
+}
+
+pub(super) fn of_named_job(keys: &Table, origin: &Origin) -> Result<Layers> {
+    let mut layers =
+        with_preset(keys, origin, |preset| over_defaults([parse(preset)?, keys.clone()]))?;
+    layers.merged.remove("log");
+    Ok(layers)
+}
+
+pub(super) fn over_defaults(layers: impl IntoIterator<Item = Table>) -> Result<Table> {
+    let mut merged = parse(DEFAULTS)?;
+    layers.into_iter().for_each(|layer| overlay(&mut merged, layer));
+    Ok(merged)
+}
+
+pub(super) fn overlay(base: &mut Table, layer: Table) {
+    for (key, value) in layer {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(base)), Value::Table(layer)) => overlay(base, layer),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+fn parse(embedded: &str) -> Result<Table> {
+    embedded.parse().map_err(Failure::failed)
+}
+
+/// `merge` is given the text of the preset that these keys name.
+fn with_preset(
+    own: &Table,
+    origin: &Origin,
+    merge: impl Fn(&str) -> Result<Table>,
+) -> Result<Layers> {
+    let name = match at(own, &["shop", "preset"]) {
         Some(name) => Some(name.as_str().unwrap_or_default()),
-        None => at(&own, &["shop", "orders"]).is_none().then_some(presets::SAMPLE),
+        None => at(own, &["shop", "orders"]).is_none().then_some(presets::SAMPLE),
     };
     let preset = name
         .map(presets::find)
         .transpose()
-        .map_err(|problem| Failure::config("shop.preset", problem))?;
-    let mut merged = merge(&[DEFAULTS, preset.unwrap_or_default(), &text])?;
+        .map_err(|problem| Failure::config(origin.key("shop.preset"), problem))?;
+    let mut merged = merge(preset.unwrap_or_default())?;
 
     // `query` stands in for the preset's `table`, not beside it.
-    if at(&own, &["shop", "items", "query"]).is_some()
-        && at(&own, &["shop", "items", "table"]).is_none()
+    if at(own, &["shop", "items", "query"]).is_some()
+        && at(own, &["shop", "items", "table"]).is_none()
         && let Some(Value::Table(items)) =
             merged.get_mut("shop").and_then(|shop| shop.get_mut("items"))
     {
@@ -64,7 +113,7 @@ pub(super) fn read(path: &Path) -> Result<Layers> {
     let dropped_refunds =
         dropped(&preset.and_then(|text| text.parse().ok()).unwrap_or_default(), &merged);
     let is_sample =
-        name == Some(presets::SAMPLE) && at(&own, &["shop", "orders", "table"]).is_none();
+        name == Some(presets::SAMPLE) && at(own, &["shop", "orders", "table"]).is_none();
     Ok(Layers { merged, is_sample, dropped_refunds })
 }
 
@@ -118,7 +167,7 @@ fn merge(texts: &[&str]) -> Result<Table> {
         .map_err(|error| Failure::config("config", error))
 }
 
-fn at<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
+pub(super) fn at<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
     let (first, rest) = path.split_first()?;
     rest.iter().try_fold(table.get(*first)?, |value, name| value.get(name))
 }

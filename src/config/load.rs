@@ -1,19 +1,24 @@
 //! The whole config: its jobs, and the settings of the process that runs them.
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::rc::Rc;
 
 use tracing::Level;
 
-use super::job::JobConfig;
-use super::layers;
+use super::job::{JobConfig, SECTIONS};
+use super::jobs;
+use super::layers::{self, Written};
+use super::neighbours::Neighbours;
 use super::secrets::Files;
-use super::section::{Parsed, Result, Section, one_of};
+use super::section::{Origin, Parsed, Result, Section, one_of};
+use super::shards::Shard;
+use crate::failure::Failure;
 use crate::logging::{Format, LogSettings};
-
-const SECTIONS: [&str; 10] = [
-    "database", "lock", "schedule", "close", "shop", "journal", "log", "gate", "webhook", "metrics",
-];
+use crate::spelling;
+use crate::state::migrate::{FIRST_FORMAT, JOBS_FORMAT};
+use crate::state::owner::DEFAULT_JOB;
 
 pub(crate) struct Config {
     /// Never empty.
@@ -26,18 +31,81 @@ pub(crate) struct Config {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let layers = layers::read(path)?;
-        let root = Section::root(&layers.merged, &SECTIONS)?;
-        let jobs = vec![JobConfig::read("default".into(), &root, &layers, &Files::beside(path))?];
+        let (written, files, origin) =
+            (layers::read(path)?, Files::beside(path), Origin::default());
+        let top = layers::over_defaults([written.keys.clone()])?;
+        let root = Section::root(&top, &[&SECTIONS[..], &["jobs"]].concat(), &origin)?;
+        let has_jobs = top.contains_key("jobs");
+        jobs::check_inherited(&root)?;
+
+        let mut jobs = Vec::from_iter(default_job(&written, &files)?);
+        jobs.extend(jobs::read(&written.keys, &files, jobs.len())?);
+        jobs::refuse_duplicates(&jobs)?;
+        introduce(&mut jobs, if has_jobs { JOBS_FORMAT } else { FIRST_FORMAT });
         let metrics = root.optional_child("metrics", &["listen"])?;
         Ok(Self {
             jobs,
-            has_jobs: false,
+            has_jobs,
             log: log(&root)?,
             metrics: metrics
                 .map(|section| section.required("listen", listen_address))
                 .transpose()?,
         })
+    }
+
+    /// Keeps the job of this name, or those under it. `flag` is where the name was given.
+    pub fn select(mut self, flag: &str, name: Option<&str>) -> Result<Self> {
+        let Some(name) = name.map(|name| name.trim().trim_end_matches('/')) else {
+            return Ok(self);
+        };
+        if !self.jobs.iter().any(|job| job.goes_by(name)) {
+            let depth = name.split('/').count();
+            let shorten =
+                |job: &JobConfig| Vec::from_iter(job.name.split('/').take(depth)).join("/");
+            let mut known = Vec::from_iter(self.jobs.iter().map(shorten));
+            known.dedup();
+            return Err(Failure::config(
+                flag,
+                format!("{name:?} is no job of this config; {}", spelling::hint(name, known)),
+            ));
+        }
+        self.jobs.retain(|job| job.goes_by(name));
+        Ok(self)
+    }
+}
+
+/// The top level is a job unless the config has `[jobs]` and no `[shop]`.
+fn default_job(written: &Written, files: &Files) -> Result<Option<JobConfig>> {
+    let (has, origin) = (|section: &str| written.keys.contains_key(section), Origin::default());
+    if has("jobs") && !has("shop") {
+        let Some(section) = jobs::NOT_INHERITED.into_iter().find(|section| has(section)) else {
+            return Ok(None);
+        };
+        let problem = format!(
+            "applies to no job, since there is no top-level [shop], and jobs do not inherit it; \
+             move it to [jobs.NAME.{section}]"
+        );
+        return Err(Failure::config(section, problem));
+    }
+    let mut layers = layers::of_default_job(written)?;
+    // Without `[jobs]`, such text in SQL quotes is the shop's own.
+    if has("jobs") {
+        Shard::default().fill(&mut layers.merged, &origin)?;
+    }
+    JobConfig::read(DEFAULT_JOB.into(), &layers, &origin, files).map(Some)
+}
+
+/// Tells each job what it must know of the others.
+fn introduce(jobs: &mut [JobConfig], format: usize) {
+    let mut by_tables = HashMap::<_, Vec<_>>::new();
+    jobs.iter_mut()
+        .for_each(|job| by_tables.entry(job.database.tables_id()).or_default().push(job));
+    for jobs in by_tables.into_values() {
+        let mut neighbours = Neighbours::default();
+        jobs.iter().for_each(|job| neighbours.add(&job.name, &job.mapping.orders.table));
+        let neighbours = Rc::new(neighbours);
+        jobs.into_iter()
+            .for_each(|job| (job.neighbours, job.format) = (neighbours.clone(), format));
     }
 }
 

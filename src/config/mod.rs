@@ -4,13 +4,16 @@
 mod database;
 mod endpoint;
 mod job;
+mod jobs;
 mod layers;
 mod limits;
 mod load;
 mod lock;
+mod neighbours;
 pub(crate) mod presets;
 mod secrets;
 mod section;
+mod shards;
 mod shop;
 
 pub(crate) use self::database::DatabaseConfig;

@@ -1,6 +1,7 @@
 //! One table of the config. It is opened with the keys that it may have, and every fault that it
 //! reports begins with the key's full name.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::sync::LazyLock;
 
@@ -14,32 +15,66 @@ pub(super) type Result<T> = std::result::Result<T, Failure>;
 /// A value's meaning, or what is wrong with it.
 pub(super) type Parsed<T> = std::result::Result<T, String>;
 
+/// Where a job's keys are written in the config.
+#[derive(Default)]
+pub(super) struct Origin {
+    /// Such as `jobs.orders`. The top level has none.
+    pub job: Option<String>,
+    /// The keys that come from the top level all the same, such as `database.url`.
+    pub inherited: HashSet<String>,
+}
+
+impl Origin {
+    /// The full name of one of the job's keys.
+    pub fn key(&self, path: &str) -> String {
+        let is_inherited = self.inherited.contains(path.split('[').next().unwrap_or(path));
+        match self.job.as_ref().filter(|_| !is_inherited) {
+            Some(job) if path.is_empty() => job.clone(),
+            Some(job) => format!("{job}.{path}"),
+            None => path.into(),
+        }
+    }
+}
+
 pub(super) struct Section<'a> {
+    /// Within its job.
     pub path: String,
     table: &'a Table,
+    origin: &'a Origin,
 }
 
 impl<'a> Section<'a> {
-    pub fn root(table: &'a Table, known: &[&str]) -> Result<Self> {
-        Self::open(String::new(), table, known)
+    pub fn root(table: &'a Table, known: &[&str], origin: &'a Origin) -> Result<Self> {
+        Self { path: String::new(), table, origin }.checked(known)
     }
 
-    fn open(path: String, table: &'a Table, known: &[&str]) -> Result<Self> {
-        let section = Self { path, table };
+    fn open(&self, path: String, table: &'a Table, known: &[&str]) -> Result<Self> {
+        Self { path, table, origin: self.origin }.checked(known)
+    }
+
+    fn checked(self, known: &[&str]) -> Result<Self> {
+        let table = self.table;
         let Some(unknown) = table.keys().find(|name| !known.contains(&name.as_str())) else {
-            return Ok(section);
+            return Ok(self);
         };
-        let place = match section.path.as_str() {
+        let key = self.key(&unknown.escape_debug().to_string());
+        let place = match key.strip_suffix(&unknown.escape_debug().to_string()).unwrap_or_default()
+        {
             "" if !table[unknown].is_table() => "stands above its [section] line".into(),
             "" => "is no section".into(),
-            path => format!("is no key of [{path}]"),
+            path => format!("is no key of [{}]", path.trim_end_matches('.')),
         };
-        let name = unknown.escape_debug().to_string();
-        Err(section.fault(&name, format!("{place}; {}", spelling::hint(unknown, known))))
+        Err(Failure::config(key, format!("{place}; {}", spelling::hint(unknown, known))))
     }
 
-    pub fn key(&self, name: &str) -> String {
+    /// A key's name within its job, as errors give it once the job runs.
+    pub fn path_of(&self, name: &str) -> String {
         if self.path.is_empty() { name.into() } else { format!("{}.{name}", self.path) }
+    }
+
+    /// A key's full name in the config.
+    pub fn key(&self, name: &str) -> String {
+        self.origin.key(&self.path_of(name))
     }
 
     pub fn fault(&self, name: &str, problem: impl Display) -> Failure {
@@ -49,15 +84,21 @@ impl<'a> Section<'a> {
     /// Empty if it is absent.
     pub fn child(&self, name: &str, known: &[&str]) -> Result<Self> {
         static EMPTY: LazyLock<Table> = LazyLock::new(Table::new);
-        let empty = || Self { path: self.key(name), table: &EMPTY };
+        let empty = || Self { path: self.path_of(name), table: &EMPTY, origin: self.origin };
         Ok(self.optional_child(name, known)?.unwrap_or_else(empty))
     }
 
     pub fn optional_child(&self, name: &str, known: &[&str]) -> Result<Option<Self>> {
-        match self.table.get(name) {
-            None => Ok(None),
-            Some(Value::Table(table)) => Self::open(self.key(name), table, known).map(Some),
-            Some(_) => {
+        self.require_table(name)?;
+        let table = self.table.get(name).and_then(Value::as_table);
+        table.map(|table| self.open(self.path_of(name), table, known)).transpose()
+    }
+
+    /// Passes if it is absent too.
+    pub fn require_table(&self, name: &str) -> Result<()> {
+        match self.table.get(name).is_none_or(Value::is_table) {
+            true => Ok(()),
+            false => {
                 Err(self.fault(name, format!("must be one section, headed [{}]", self.key(name))))
             }
         }
@@ -66,7 +107,7 @@ impl<'a> Section<'a> {
     pub fn children(&self, name: &str, known: &[&str]) -> Result<Vec<Self>> {
         let open =
             |(key, value): (String, &'a Value)| match value {
-                Value::Table(table) => Self::open(key, table, known),
+                Value::Table(table) => self.open(key, table, known),
                 _ => Err(self
                     .fault(name, format!("must be sections, each headed [[{}]]", self.key(name)))),
             };
@@ -79,20 +120,21 @@ impl<'a> Section<'a> {
     }
 
     pub fn required<T>(&self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<T> {
-        let header = match self.path.rsplit_once('[') {
+        let path = self.origin.key(&self.path);
+        let header = match path.rsplit_once('[') {
             Some((list, _)) => format!("its [[{list}]]"),
-            None => format!("[{}]", self.path),
+            None => format!("[{path}]"),
         };
         let missing = || self.fault(name, format!("is missing; add {name} = \"…\" under {header}"));
         self.parsed(name, parse)?.ok_or_else(missing)
     }
 
-    /// `parse` is given each entry's own key too.
+    /// `parse` is given each entry's name within its job too.
     pub fn list<T>(&self, name: &str, parse: impl Fn(&str, &str) -> Parsed<T>) -> Result<Vec<T>> {
         let read = |(key, value): (String, &Value)| {
             text(value)
                 .and_then(|text| parse(&key, &text))
-                .map_err(|problem| Failure::config(key, problem))
+                .map_err(|problem| Failure::config(self.origin.key(&key), problem))
         };
         self.entries(name).into_iter().map(read).collect()
     }
@@ -109,7 +151,7 @@ impl<'a> Section<'a> {
             Some(Value::Array(values)) => values.iter().collect(),
             single => Vec::from_iter(single),
         };
-        let keyed = |(index, value)| (format!("{}[{index}]", self.key(name)), value);
+        let keyed = |(index, value)| (format!("{}[{index}]", self.path_of(name)), value);
         values.into_iter().enumerate().map(keyed).collect()
     }
 }

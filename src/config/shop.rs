@@ -6,7 +6,6 @@ use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
 use crate::db::schema::{TableName, unquote};
 use crate::db::{Fragment, Syntax};
 use crate::duration;
-use crate::failure::Failure;
 use crate::shop::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
 use crate::zone::WrittenTime;
 
@@ -52,7 +51,7 @@ pub(super) fn read(
         if let Some(earlier) = stock[..place].iter().find(|earlier| earlier.overlaps(later)) {
             let problem =
                 format!("repeats {}, so stock would return twice; remove one", earlier.path);
-            return Err(Failure::config(&later.path, problem));
+            return Err(shop.fault(&format!("stock[{place}]"), problem));
         }
     }
     Ok(Mapping {
@@ -83,14 +82,14 @@ impl Reader<'_> {
             placed_at_is_wall_time: section.parsed("placed_at_is_wall_time", boolean)?,
             unpaid: section.required("unpaid", self.condition(section, "unpaid"))?,
             close: section
-                .required("close", |text| self.changes(&section.key("close"), text, &[Now]))?,
+                .required("close", |text| self.changes(&section.path_of("close"), text, &[Now]))?,
             closed: section.parsed("closed", self.condition(section, "closed"))?,
         })
     }
 
     fn items(&self, section: &Section<'_>) -> Result<mapping::ItemsMapping> {
         let query =
-            section.parsed("query", |text| self.sql(&section.key("query"), text, &[Now]))?;
+            section.parsed("query", |text| self.sql(&section.path_of("query"), text, &[Now]))?;
         let source = match (section.parsed("table", |text| self.table(text))?, query) {
             (Some(table), None) => ItemSource::Table(table),
             (None, Some(query)) => ItemSource::Query(query),
@@ -113,7 +112,7 @@ impl Reader<'_> {
 
     fn stock(&self, section: &Section<'_>) -> Result<mapping::StockMapping> {
         let restore = |text: &str| {
-            match self.changes(&section.key("restore"), text, &[Quantity, Now])? {
+            match self.changes(&section.path_of("restore"), text, &[Quantity, Now])? {
                 restore if restore.uses(Quantity) && restore.adjusts_a_column_by(Quantity) => Ok(restore),
                 _ => {
                     Err("must change a column's present value by {quantity}; write it as \"stock = stock + {quantity}\"".into())
@@ -168,7 +167,7 @@ impl Reader<'_> {
     }
 
     fn condition(&self, section: &Section<'_>, name: &str) -> impl Fn(&str) -> Parsed<Fragment> {
-        let (key, syntax) = (section.key(name), self.syntax);
+        let (key, syntax) = (section.path_of(name), self.syntax);
         move |text| match Fragment::parse(&key, text, syntax, &[Now])? {
             condition if condition.starts_with("WHERE") => {
                 Err("is a condition alone; leave out WHERE".into())

@@ -18,6 +18,7 @@ use crate::job::Attached;
 use crate::lock::INSTANCE;
 use crate::logging;
 use crate::shop::Access;
+use crate::state::owner::DEFAULT_JOB;
 use crate::state::replicas;
 
 /// The shop's schema may have changed since it was read. Each job draws its own time up to this, so
@@ -112,7 +113,15 @@ impl Worker<'_> {
     fn report_start(&self, error: Option<&db::Error>) -> Result<(), Failure> {
         let process = &self.running.process;
         match error.filter(|error| error.is_misconfiguration()) {
-            Some(error) if process.jobs_not_wrong.get() == 1 => return Err(error.clone().into()),
+            Some(error) if process.jobs_not_wrong.get() == 1 => {
+                return Err(match self.running.job.name() {
+                    DEFAULT_JOB => error.clone().into(),
+                    name => error
+                        .clone()
+                        .within(format!("every job is wrong, and the last was {name}"))
+                        .into(),
+                });
+            }
             Some(_) => process.jobs_not_wrong.update(|jobs| jobs - 1),
             None if !process.is_ready.replace(true) => systemd::ready(),
             None => {}

@@ -230,6 +230,15 @@ impl Fragment {
         Sha256::digest(text).iter().take(4).map(|byte| format!("{byte:02x}")).collect()
     }
 
+    /// The same for two pieces of SQL that differ only in their spacing and comments.
+    pub fn normalized(&self) -> Vec<&str> {
+        let spelled = self.tokens.iter().map(|token| match token {
+            Token::Word(text) | Token::Text(text) => text.as_str(),
+            Token::Placeholder(placeholder) => placeholder.spelling(),
+        });
+        spelled.filter(|text| *text != " ").collect()
+    }
+
     pub(crate) fn text(&self) -> String {
         self.fill(|placeholder| Sql::raw(placeholder.spelling())).render("", |_, _, _| ()).0
     }

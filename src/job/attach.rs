@@ -2,10 +2,13 @@
 
 use std::time::Instant;
 
+use tracing::warn;
+
 use super::definition::Job;
 use crate::db::{Connection, Result};
 use crate::shop::{Access, SharedObjects, Shop};
 use crate::state::migrate;
+use crate::state::owner::{self, DEFAULT_JOB};
 
 pub(crate) struct Attached {
     pub shop: Shop,
@@ -24,10 +27,12 @@ impl Job {
     ) -> Result<Attached> {
         let shop =
             Shop::attach(connection, &self.config.mapping, access, self.objects(since)).await?;
+        let attached = self.with_shop(shop);
         if access == Access::Write {
-            self.memos.tables.get((), since, self.prepare_tables(connection)).await?;
+            self.prepare_tables(connection, since).await?;
+            self.register(connection, &attached.shop.name).await?;
         }
-        Ok(self.with_shop(shop))
+        Ok(attached)
     }
 
     /// Only finds the tables and columns, for a caller that reports every fault in the SQL.
@@ -39,16 +44,27 @@ impl Job {
 
     /// The owner alone, which is enough to pause a job whose mapping no longer fits.
     pub async fn owner(&self, connection: &mut Connection) -> Result<String> {
-        Shop::name(connection, &self.config.mapping).await
+        match self.name() {
+            DEFAULT_JOB => Shop::name(connection, &self.config.mapping).await,
+            name => Ok(owner::of_job(name, "")),
+        }
     }
 
-    async fn prepare_tables(&self, connection: &mut Connection) -> Result<()> {
-        migrate::upgrade(connection).await?;
-        migrate::missing_rights(connection).await?.into_iter().next().map_or(Ok(()), Err)
+    /// Makes sure that the `lapsed_*` tables which its config needs are there, and may be written.
+    pub async fn prepare_tables(&self, connection: &mut Connection, since: Instant) -> Result<()> {
+        self.memos.tables.get((), since, self.upgrade_tables(connection)).await
+    }
+
+    async fn upgrade_tables(&self, connection: &mut Connection) -> Result<()> {
+        let format = self.config.format;
+        if let Some(error) = migrate::upgrade_to_at_least(connection, format).await? {
+            warn!(event = "migration_skipped", %error);
+        }
+        migrate::missing_rights(connection, format).await?.into_iter().next().map_or(Ok(()), Err)
     }
 
     fn with_shop(&self, shop: Shop) -> Attached {
-        Attached { owner: shop.name.clone(), shop }
+        Attached { owner: owner::of_job(self.name(), &shop.name), shop }
     }
 
     fn objects(&self, since: Instant) -> SharedObjects<'_> {

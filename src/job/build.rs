@@ -18,6 +18,7 @@ use crate::lock::job::JobLock;
 use crate::lock::{self, Lock};
 use crate::notify::{Clients, Endpoint, EndpointConfig, Gate};
 use crate::outage::Outage;
+use crate::state::owner::DEFAULT_JOB;
 
 const MOST_DELIVERIES: usize = 16;
 
@@ -36,11 +37,13 @@ struct Builder {
 
 impl Servers {
     pub fn build(&mut self, configs: Vec<JobConfig>) -> Result<Vec<Rc<Job>>, Failure> {
-        let mut builder = Builder::default();
+        let (mut builder, limits) = (Builder::default(), limits(configs.iter()));
         let build = |config: JobConfig| {
             let (mut database, memos) = builder.database(&config.database)?;
-            let server = self.0.entry(config.database.location.server_id()).or_insert_with(|| {
-                let pool = Pool::new(8, database.capabilities());
+            let id = config.database.location.server_id();
+            let limit = limits.get(&id).copied().unwrap_or(config.database.connections);
+            let server = self.0.entry(id).or_insert_with(|| {
+                let pool = Pool::new(limit, database.capabilities());
                 Server { pool, deliveries: Semaphore::new(MOST_DELIVERIES) }.into()
             });
             database.pool = Some(server.pool.clone());
@@ -62,6 +65,16 @@ impl Servers {
     pub async fn close(&self) {
         join_all(self.0.values().map(|server| server.pool.close_idle())).await;
     }
+}
+
+/// The `database.connections` of each server. Where its jobs disagree, the lowest counts.
+fn limits<'a>(jobs: impl Iterator<Item = &'a JobConfig>) -> HashMap<String, usize> {
+    let mut limits = HashMap::new();
+    for DatabaseConfig { location, connections, .. } in jobs.map(|job| &job.database) {
+        let limit = limits.entry(location.server_id()).or_insert(*connections);
+        *limit = (*limit).min(*connections);
+    }
+    limits
 }
 
 impl Builder {
@@ -103,7 +116,7 @@ impl Builder {
         key: &str,
         config: Option<&EndpointConfig>,
     ) -> Result<Option<Endpoint>, Failure> {
-        let name = Some(job.name.as_str()).filter(|name| *name != "default");
+        let name = Some(job.name.as_str()).filter(|name| *name != DEFAULT_JOB);
         let endpoint = config.map(|config| Endpoint::new(config, name, &mut self.clients));
         endpoint.transpose().map_err(|problem| Failure::config(key, problem))
     }

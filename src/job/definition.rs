@@ -38,6 +38,7 @@ pub(super) struct Memos {
     pub objects: ObjectsMemo,
     /// That the `lapsed_*` tables are there, and may be written.
     pub tables: Memo<(), ()>,
+    pub stray_owners: Memo<(), Vec<String>>,
 }
 
 impl Job {

@@ -3,6 +3,7 @@
 mod attach;
 mod build;
 mod definition;
+mod records;
 mod sweep;
 
 pub(crate) use self::attach::Attached;

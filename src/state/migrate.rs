@@ -13,24 +13,28 @@ use crate::db::{
 macro_rules! scripts {
     ($dialect:literal) => {
         Scripts {
-            versions: &[include_str!(concat!(
-                "../../migrations/lapsed/",
-                $dialect,
-                "/0001_tables.sql"
-            ))],
+            versions: &[
+                include_str!(concat!("../../migrations/lapsed/", $dialect, "/0001_tables.sql")),
+                include_str!(concat!("../../migrations/lapsed/", $dialect, "/0002_jobs.sql")),
+            ],
             sample_shop: include_str!(concat!("../../migrations/sample-shop/", $dialect, ".sql")),
         }
     };
 }
 
-/// In the order in which the scripts create them, each with one of its columns.
-const TABLES: [(&str, &str); 6] = [
-    ("runs", "job"),
-    (JOURNAL, "replica"),
-    ("holds", "detail"),
-    ("pauses", "reason"),
-    ("replicas", "name"),
-    ("locks", "token"),
+/// All that a config without `[jobs]` needs, so that it runs on the first release's grants.
+pub(crate) const FIRST_FORMAT: usize = 1;
+pub(crate) const JOBS_FORMAT: usize = 2;
+
+/// In the order in which the scripts create them, each with one of its columns and its format.
+const TABLES: [(&str, &str, usize); 7] = [
+    ("runs", "job", FIRST_FORMAT),
+    (JOURNAL, "replica", FIRST_FORMAT),
+    ("holds", "detail", FIRST_FORMAT),
+    ("pauses", "reason", FIRST_FORMAT),
+    ("replicas", "name", FIRST_FORMAT),
+    ("locks", "token", FIRST_FORMAT),
+    ("jobs", "shop_table", JOBS_FORMAT),
 ];
 const JOURNAL: &str = "closures";
 
@@ -47,7 +51,7 @@ impl Database {
     /// If the database is away, or tables are missing and the user may not create them.
     pub async fn migrate(&self) -> Result<(), Error> {
         let mut connection = Connection::new(&self.clone().creating_file());
-        let applied = upgrade(&mut connection).await;
+        let applied = upgrade_to_at_least(&mut connection, FIRST_FORMAT).await;
         connection.close().await;
         applied.map(drop)
     }
@@ -118,11 +122,11 @@ fn with_grant_advice(error: Error) -> Error {
 /// The tables that were created and are gone. Without a version, that shows only by a table that
 /// the script creates later, which is why they are looked at from the last to the first.
 async fn dropped_tables(connection: &mut Connection) -> Result<Vec<&'static str>> {
-    let (mut was_created, mut dropped) = (has_tables(connection).await?, Vec::new());
-    for (table, _) in TABLES.into_iter().rev() {
+    let (mut created, mut dropped) = (version(connection).await?, Vec::new());
+    for (table, _, format) in TABLES.into_iter().rev() {
         match exists(connection, table).await {
-            Ok(false) if was_created => dropped.push(table),
-            Ok(exists) => was_created |= exists,
+            Ok(false) => dropped.extend((format <= created).then_some(table)),
+            Ok(true) => created = created.max(format),
             Err(error) if error.kind == ErrorKind::Denied => {}
             Err(error) => return Err(error),
         }
@@ -187,6 +191,19 @@ pub(crate) async fn upgrade(connection: &mut Connection) -> Result<usize> {
     apply(connection, None).await
 }
 
+/// Upgrades if this user may. If not, and the tables have this format already, it returns why.
+pub(crate) async fn upgrade_to_at_least(
+    connection: &mut Connection,
+    format: usize,
+) -> Result<Option<Error>> {
+    match upgrade(connection).await {
+        Err(error) if !error.is_transient() && version(connection).await? >= format => {
+            require_none_dropped(connection).await.map(|()| Some(error))
+        }
+        upgraded => upgraded.map(|_| None),
+    }
+}
+
 /// Runs the scripts after version `done`, or after the newest that the database has.
 async fn apply(connection: &mut Connection, done: Option<usize>) -> Result<usize> {
     lock(connection).await?;
@@ -195,7 +212,7 @@ async fn apply(connection: &mut Connection, done: Option<usize>) -> Result<usize
         ErrorKind::Denied => Error::mismatch(
             "database.url",
             format!(
-                "this user may not create the lapsed_* tables ({error}); run `lapsed migrate` as \
+                "this user may not create or upgrade the lapsed_* tables ({error}); run `lapsed migrate` as \
                  one who may, or have them run the output of `lapsed migrate --print`"
             ),
         ),
@@ -203,10 +220,13 @@ async fn apply(connection: &mut Connection, done: Option<usize>) -> Result<usize
     })
 }
 
-/// What keeps the user from writing the `lapsed_*` tables, which have been created.
-pub(crate) async fn missing_rights(connection: &mut Connection) -> Result<Vec<Error>> {
+/// What keeps the user from writing the `lapsed_*` tables of this format, which have been created.
+pub(crate) async fn missing_rights(
+    connection: &mut Connection,
+    format: usize,
+) -> Result<Vec<Error>> {
     let mut missing = Vec::new();
-    for (table, column) in TABLES {
+    for (table, column, _) in TABLES.into_iter().filter(|(.., added_in)| *added_in <= format) {
         let (table, column) = (sql!("{prefix}lapsed_{t}", t = Sql::raw(table)), Sql::raw(column));
         for statement in [
             sql!("INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0", table),

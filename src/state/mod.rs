@@ -1,9 +1,12 @@
 //! The `lapsed_*` tables, each with its format, and their migrations.
 
 pub(crate) mod holds;
+pub(crate) mod jobs;
 pub(crate) mod journal;
 pub(crate) mod lease;
 pub(crate) mod migrate;
+pub(crate) mod owner;
 pub(crate) mod pauses;
+pub(crate) mod rename;
 pub(crate) mod replicas;
 pub(crate) mod runs;

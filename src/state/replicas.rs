@@ -80,6 +80,11 @@ pub(crate) async fn all(connection: &mut Connection, owner: &str) -> Result<Vec<
     connection.rows(&query).await?.into_iter().map(replica).collect()
 }
 
+pub(crate) async fn live(connection: &mut Connection, owner: &str) -> Result<Vec<Replica>> {
+    let now = connection.now().await?.to_utc();
+    Ok(all(connection, owner).await?.into_iter().filter(|replica| !replica.is_gone(now)).collect())
+}
+
 /// A warning, if a live replica on this table has another `unpaid` than the one with this digest.
 pub(crate) fn warn_of_other_configs(
     all: &[Replica],

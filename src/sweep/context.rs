@@ -94,7 +94,7 @@ impl Sweep<'_> {
     /// the config's if the mapping no longer compiles.
     pub(super) async fn verify_mapping(&self, connection: &mut Connection) -> Result<(), Halt> {
         let mut faults = self.shop.probe(connection, Access::Write).await?;
-        faults.extend(migrate::missing_rights(connection).await?);
+        faults.extend(migrate::missing_rights(connection, migrate::FIRST_FORMAT).await?);
         faults.into_iter().next().map_or(Ok(()), |fault| Err(fault.into()))
     }
 

@@ -1,8 +1,10 @@
 //! What `check` has found about one job.
 
+use std::fmt;
+
 use serde::Serialize;
 
-use crate::commands::answer::Report;
+use crate::commands::answer::{Answer, FEW_JOBS, Report, by_value, name_jobs, write_each};
 use crate::commands::page::{Page, count};
 use crate::db::Error;
 use crate::failure::Exit;
@@ -14,14 +16,14 @@ pub(crate) struct Findings {
     findings: Vec<Finding>,
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Eq, Hash, Serialize)]
 struct Finding {
     level: Level,
     subject: &'static str,
     message: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Level {
     Ok,
@@ -61,18 +63,42 @@ impl Report for Findings {
     }
 
     fn write(&self, page: &mut Page) {
-        for Finding { level, subject, message } in &self.findings {
-            let level = match level {
-                Level::Ok => "ok",
-                Level::Warning => "warning",
-                Level::Error => "ERROR",
-            };
-            page.line(format!("{level:9}{subject:10}{message}"));
-        }
+        self.findings.iter().for_each(|finding| page.line(finding));
         page.heading(format!(
             "{}, {}.",
             count(self.errors, "error"),
             count(self.warnings, "warning")
         ));
+    }
+
+    /// Of many jobs it shows only the warnings and the errors, and each of those once.
+    fn write_many(answers: &[Answer<'_, Self>], page: &mut Page) {
+        if answers.len() <= FEW_JOBS {
+            return write_each(answers, page);
+        }
+        let all = answers.iter().filter_map(|answer| Some((answer.report()?, answer.job)));
+        let all = all.flat_map(|(own, job)| own.findings.iter().map(move |finding| (finding, job)));
+        let shown = by_value(all.filter(|(finding, _)| finding.level != Level::Ok));
+        for (finding, jobs) in &shown {
+            page.line(format!("{finding} [{}]", name_jobs(jobs, answers.len())));
+        }
+        let errors = shown.iter().filter(|(finding, _)| finding.level == Level::Error).count();
+        page.heading(format!(
+            "{} jobs: {}, {}. Add --job NAME to see what is in order too, such as a job's dates.",
+            answers.len(),
+            count(errors, "error"),
+            count(shown.len() - errors, "warning")
+        ));
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let level = match self.level {
+            Level::Ok => "ok",
+            Level::Warning => "warning",
+            Level::Error => "ERROR",
+        };
+        write!(f, "{level:9}{:10}{}", self.subject, self.message)
     }
 }

@@ -3,6 +3,7 @@
 
 mod findings;
 mod orders;
+mod records;
 mod rights;
 mod run;
 mod schema;

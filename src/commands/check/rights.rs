@@ -8,13 +8,18 @@ use crate::state::migrate;
 
 impl Findings {
     /// A missing right is only a warning: people look around as a user who may not write.
-    pub(super) async fn rights(&mut self, writer: &mut Connection, shop: &Shop) -> Result<()> {
+    pub(super) async fn rights(
+        &mut self,
+        writer: &mut Connection,
+        shop: &Shop,
+        format: usize,
+    ) -> Result<()> {
         let earlier = self.errors + self.warnings;
         self.server(writer).await?;
         let has_obstacles = self.errors + self.warnings > earlier;
         let compiled = async {
             self.statements(writer, shop).await?;
-            self.tables(writer).await
+            self.tables(writer, format).await
         };
         match compiled.await {
             // Some read-only servers do not even compile a write.
@@ -70,17 +75,20 @@ impl Findings {
         Ok(())
     }
 
-    async fn tables(&mut self, writer: &mut Connection) -> Result<()> {
-        let mut faults = match migrate::is_current(writer).await {
-            Ok(true) => migrate::missing_rights(writer).await?,
-            Ok(false) => Vec::from_iter(migrate::require_none_dropped(writer).await.err()),
+    async fn tables(&mut self, writer: &mut Connection, format: usize) -> Result<()> {
+        let mut faults = match migrate::version(writer).await {
+            Ok(version) if version >= format => migrate::missing_rights(writer, format).await?,
+            Ok(_) => Vec::from_iter(migrate::require_none_dropped(writer).await.err()),
             Err(fault) if fault.kind == ErrorKind::Denied => vec![fault],
             Err(error) => return Err(error),
         };
         if faults.is_empty() && !migrate::is_current(writer).await? {
-            let message = "the lapsed_* tables are missing or out of date; `lapsed migrate` \
-                           creates them, as do `run` and `sweep` for a user with CREATE";
-            self.warn("tables", message);
+            let state = match migrate::version(writer).await? >= format {
+                true => "of an earlier format, which this config can still use",
+                false => "missing or out of date",
+            };
+            let fix = "`lapsed migrate` creates or upgrades them, as do `run` and `sweep` for a user with CREATE";
+            self.warn("tables", format!("the lapsed_* tables are {state}; {fix}"));
         }
         self.warn_of_denied(&mut faults);
         self.all_errors("tables", faults);

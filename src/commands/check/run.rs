@@ -57,7 +57,8 @@ impl Findings {
         self.zones(shop, job, &server, reader.now().await?);
         if self.mapping(reader, shop).await? {
             // A server compiles a write only in a session that may write. None is run.
-            self.rights(&mut job.connect(), shop).await?;
+            self.rights(&mut job.connect(), shop, job.config.format).await?;
+            self.records(reader, job, &attached).await?;
             self.other_configs(reader, owner, job).await?;
             self.speed(reader, shop).await?;
             self.orders(reader, &attached, job).await?;

@@ -7,6 +7,7 @@ pub(super) mod explain;
 mod history;
 mod questions;
 mod status;
+mod status_text;
 mod when;
 
 pub(crate) use self::questions::{audit, dry_run, explain, history, status};

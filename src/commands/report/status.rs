@@ -6,11 +6,8 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
-use super::history::write_runs;
-use crate::commands::answer::Report;
-use crate::commands::page::{Page, count, rough};
+use crate::commands::page::rough;
 use crate::db::{Connection, Result};
-use crate::failure::Exit;
 use crate::job::{Attached, Job};
 use crate::shop::{Moment, OrderFacts, Shop};
 use crate::state::holds::{Hold, Holds, Reason};
@@ -28,49 +25,49 @@ const LONGEST_GRACE: Duration = Duration::from_secs(25);
 #[derive(Default, Serialize)]
 pub(crate) struct Status {
     pub healthy: bool,
-    problems: Vec<String>,
+    pub problems: Vec<String>,
     /// What needs a look although ticks finish.
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
     /// A tick is overdue, but orders are closing.
     #[serde(skip)]
-    is_sweeping: bool,
-    now: DateTime<Utc>,
-    last_tick: Option<DateTime<Utc>>,
-    next_tick: Option<DateTime<Utc>>,
-    lock: LockState,
-    paused: Option<Pause>,
-    backlog: Backlog,
-    webhook: Webhook,
-    replicas: Vec<Replica>,
+    pub is_sweeping: bool,
+    pub now: DateTime<Utc>,
+    pub last_tick: Option<DateTime<Utc>>,
+    pub next_tick: Option<DateTime<Utc>>,
+    pub lock: LockState,
+    pub paused: Option<Pause>,
+    pub backlog: Backlog,
+    pub webhook: Webhook,
+    pub replicas: Vec<Replica>,
     /// Newest first.
-    runs: Vec<Run>,
+    pub runs: Vec<Run>,
 }
 
 #[derive(Default, Serialize)]
-struct LockState {
-    key: String,
-    mode: &'static str,
+pub(crate) struct LockState {
+    pub key: String,
+    pub mode: &'static str,
     /// A replica's name, or whatever a stranger's lock holds.
-    holder: Option<String>,
-    expires_in_ms: Option<u128>,
-    error: Option<String>,
+    pub holder: Option<String>,
+    pub expires_in_ms: Option<u128>,
+    pub error: Option<String>,
 }
 
 #[derive(Default, Serialize)]
-struct Backlog {
+pub(crate) struct Backlog {
     /// Without the reopened ones, which are not going to close.
-    due: u64,
-    overdue_seconds: i64,
-    kept_by_gate: u64,
-    unanswered_by_gate: u64,
-    failing: u64,
-    reopened: u64,
+    pub due: u64,
+    pub overdue_seconds: i64,
+    pub kept_by_gate: u64,
+    pub unanswered_by_gate: u64,
+    pub failing: u64,
+    pub reopened: u64,
 }
 
 #[derive(Default, Serialize)]
-struct Webhook {
-    pending: u64,
-    oldest: Option<DateTime<Utc>>,
+pub(crate) struct Webhook {
+    pub pending: u64,
+    pub oldest: Option<DateTime<Utc>>,
 }
 
 pub(crate) async fn gather(
@@ -208,69 +205,5 @@ impl Status {
             self.problems.push(format!("ticks are failing: {error}"));
         }
         Ok(())
-    }
-
-    fn describe_lock(&self) -> String {
-        let LockState { key, mode, holder, error, .. } = &self.lock;
-        let state = match (holder, error) {
-            (Some(holder), Some(error)) => format!("held by {holder}; {error}"),
-            (Some(holder), None) => format!("held by {holder}"),
-            (None, Some(error)) => format!("unreachable: {error}"),
-            (None, None) => "free".into(),
-        };
-        format!("{key} ({mode}): {state}")
-    }
-}
-
-impl Backlog {
-    fn describe(&self) -> String {
-        let mut parts = vec![count(self.due, "order")];
-        if self.due > 0 {
-            parts
-                .push(format!("up to {} overdue", rough(TimeDelta::seconds(self.overdue_seconds))));
-        }
-        let kinds = [
-            (self.kept_by_gate, "kept by the gate"),
-            (self.unanswered_by_gate, "without an answer from the gate"),
-            (self.failing, "failing"),
-            (self.reopened, "more reopened and left open"),
-        ];
-        parts.extend(kinds.iter().filter(|(n, _)| *n > 0).map(|(n, kind)| format!("{n} {kind}")));
-        parts.join(", ")
-    }
-}
-
-impl Report for Status {
-    fn exit(&self) -> Exit {
-        Exit::failed_unless(self.healthy)
-    }
-
-    fn write(&self, page: &mut Page) {
-        let when = |instant: Option<_>| instant.map_or("none".into(), |instant| page.when(instant));
-        let oldest =
-            self.webhook.oldest.map(|at| format!(", the oldest closed {}", page.distance(at)));
-        let health = match (self.healthy, self.is_sweeping) {
-            (true, true) => "a long sweep is under way".into(),
-            (true, false) => "ticks are finishing".into(),
-            (false, _) => self.problems.join("; "),
-        };
-        let health = ("Health", health);
-        let warnings = self.warnings.iter().map(|warning| ("Warning", warning.clone()));
-        page.facts([health].into_iter().chain(warnings).chain([
-            ("Paused", self.paused.as_ref().map_or("no".into(), |pause| page.pause(pause))),
-            ("Lock", self.describe_lock()),
-            ("Last tick", when(self.last_tick)),
-            ("Next tick", when(self.next_tick)),
-            ("Due", self.backlog.describe()),
-            ("Webhook", format!("{} pending{}", self.webhook.pending, oldest.unwrap_or_default())),
-        ]));
-        page.heading(if self.replicas.is_empty() { "No replicas" } else { "Replicas" });
-        let row = |replica: &Replica| {
-            let gone = if replica.is_gone(self.now) { " (gone)" } else { "" };
-            [replica.name.clone(), replica.version.clone(), page.distance(replica.seen_at) + gone]
-        };
-        let rows: Vec<_> = self.replicas.iter().map(row).collect();
-        page.table(["NAME", "VERSION", "SEEN"], rows);
-        write_runs(page, &self.runs);
     }
 }

@@ -24,7 +24,7 @@ fn processes_that_migrate_together_all_succeed(engine: Engine) {
         [(); 6].map(|()| Replica::start(&mut shop.command(&["migrate", "--sample-shop"])));
 
     assert_eq!(all.each_mut().map(Replica::wait_for_exit), [Some(0); 6]);
-    assert_eq!(shop.run("SELECT version FROM lapsed_migrations"), "1");
+    assert_eq!(shop.run("SELECT version FROM lapsed_migrations ORDER BY 1"), "1, 2");
     assert_eq!(shop.sweep().counts(), [0, 0, 0]);
 }
 

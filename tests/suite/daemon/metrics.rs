@@ -32,7 +32,7 @@ fn promtool_accepts_the_metrics_and_the_rules_that_use_them() {
     let rules = std::fs::read_to_string(rules).unwrap();
     for name in rules
         .split(|c: char| !c.is_ascii_lowercase() && c != '_')
-        .filter(|word| word.starts_with("lapsed_"))
+        .filter(|word| word.starts_with("lapsed_") && *word != "lapsed_job")
     {
         assert_has(&metrics, &[&format!("\n{name} ")]);
     }
