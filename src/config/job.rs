@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::database::{self, DatabaseConfig};
+use super::fingerprint::Fingerprint;
 use super::layers::Layers;
 use super::lock::{self, LockConfig};
 use super::neighbours::Neighbours;
@@ -39,6 +40,9 @@ pub(crate) struct JobConfig {
     pub dropped_refunds: Vec<String>,
     /// The oldest format of the `lapsed_*` tables that its config can work with.
     pub format: usize,
+    pub fingerprint: Fingerprint,
+    /// A key of its that a replica of the first release does not know.
+    pub new_key: Option<&'static str>,
     pub neighbours: Rc<Neighbours>,
 }
 
@@ -88,6 +92,8 @@ impl JobConfig {
             webhook: webhook.map(|section| endpoint::read(&section, files)).transpose()?,
             shown: toml::to_string_pretty(&shown).map_err(Failure::failed)?,
             dropped_refunds: layers.dropped_refunds.clone(),
+            fingerprint: Fingerprint::of(&shown),
+            new_key: origin.job.as_ref().map(|_| "[jobs]"),
             format: FIRST_FORMAT,
             neighbours: Rc::default(),
             database,

@@ -8,12 +8,12 @@ use std::rc::Rc;
 use tracing::Level;
 
 use super::job::{JobConfig, SECTIONS};
-use super::jobs;
 use super::layers::{self, Written};
 use super::neighbours::Neighbours;
 use super::secrets::Files;
 use super::section::{Origin, Parsed, Result, Section, one_of};
 use super::shards::Shard;
+use super::{fingerprint, jobs};
 use crate::failure::Failure;
 use crate::logging::{Format, LogSettings};
 use crate::spelling;
@@ -92,7 +92,8 @@ fn default_job(written: &Written, files: &Files) -> Result<Option<JobConfig>> {
     if has("jobs") {
         Shard::default().fill(&mut layers.merged, &origin)?;
     }
-    JobConfig::read(DEFAULT_JOB.into(), &layers, &origin, files).map(Some)
+    let job = JobConfig::read(DEFAULT_JOB.into(), &layers, &origin, files)?;
+    Ok(Some(JobConfig { new_key: fingerprint::new_key(&written.keys), ..job }))
 }
 
 /// Tells each job what it must know of the others.

@@ -3,6 +3,7 @@
 
 mod database;
 mod endpoint;
+mod fingerprint;
 mod job;
 mod jobs;
 mod layers;

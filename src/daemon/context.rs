@@ -30,5 +30,7 @@ pub(super) struct RunningJob {
     pub stop: CancellationToken,
     /// Known once the database has been reached.
     pub owner: SetOnce<String>,
+    /// It was started with the process, and not by a reload.
+    pub is_from_start: bool,
     pub has_closed_orders: Notify,
 }

@@ -30,18 +30,20 @@ impl Presence {
         owner: &str,
         now: DateTime<Utc>,
     ) -> Result<()> {
-        let digest = running.job.config.mapping.orders.unpaid.digest();
         let own = Replica {
             instance: INSTANCE.clone(),
             name: running.process.replica.clone(),
             version: env!("CARGO_PKG_VERSION").into(),
-            unpaid_digest: Some(digest.clone()),
+            fingerprint: Some(running.job.config.fingerprint.0.clone()),
             seen_at: now,
         };
         if self.announced_at.is_none() {
             let all = replicas::all(connection, owner).await?;
-            if let Some(warning) = replicas::warn_of_other_configs(&all, &digest, now) {
-                warn!(event = "configs_differ", warning);
+            // During a reload, the replicas that come later are bound to differ.
+            if running.is_from_start {
+                for warning in running.job.warnings_about_replicas(connection, owner).await? {
+                    warn!(event = "configs_differ", warning);
+                }
             }
             // A replica of this name is most likely its own predecessor, which was killed. If it is
             // alive after all, it is back at its next tick.

@@ -53,6 +53,7 @@ pub(crate) async fn run(
             stop: process.stop.child_token(),
             owner: SetOnce::new(),
             has_closed_orders: Notify::new(),
+            is_from_start: true,
             job: job.clone(),
         });
         let sender = running.clone();

@@ -4,8 +4,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-
 use super::outline::Outline;
 use super::sql::Sql;
 use super::syntax::{Syntax, comment_length, is_word, quoted_length};
@@ -222,12 +220,6 @@ impl Fragment {
             Token::Word(text) | Token::Text(text) => Some(text.trim_matches(['`', '"'])),
             Token::Placeholder(_) => None,
         })
-    }
-
-    /// A few characters that tell it from other SQL, whatever its spacing and comments.
-    pub fn digest(&self) -> String {
-        let text: String = self.text().split_whitespace().collect();
-        Sha256::digest(text).iter().take(4).map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// The same for two pieces of SQL that differ only in their spacing and comments.

@@ -3,6 +3,7 @@
 mod attach;
 mod build;
 mod definition;
+mod peers;
 mod records;
 mod sweep;
 

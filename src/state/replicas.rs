@@ -1,7 +1,7 @@
 //! `lapsed_replicas`: the processes that have run lately.
 //!
-//! The `version` column also holds a digest of the replica's `unpaid`, as the build metadata of
-//! `0.1.0+1a2b3c4d`. A row without one is from a release that wrote none.
+//! The `version` column also holds the fingerprint of the replica's settings, as the build metadata
+//! of `0.1.0+1a2b3c.4d5e6f`, so that format 1 can hold it. The first release wrote none.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
@@ -20,17 +20,17 @@ pub(crate) struct Replica {
     pub name: String,
     pub version: String,
     #[serde(skip)]
-    pub unpaid_digest: Option<String>,
+    pub fingerprint: Option<String>,
     pub seen_at: DateTime<Utc>,
 }
 
 impl Replica {
-    /// One that runs with another `unpaid` stays until it is gone, so that the warning does.
+    /// A replica with other settings is kept until it is gone, so that `status` goes on naming it.
     pub fn may_replace(&self, other: &Self) -> bool {
         self.name == other.name
             && (other.is_gone(self.seen_at)
-                || other.unpaid_digest.is_none()
-                || other.unpaid_digest == self.unpaid_digest)
+                || other.fingerprint.is_none()
+                || other.fingerprint == self.fingerprint)
     }
 
     pub fn is_gone(&self, now: DateTime<Utc>) -> bool {
@@ -43,8 +43,8 @@ pub(crate) async fn announce(
     owner: &str,
     replica: &Replica,
 ) -> Result<()> {
-    let Replica { instance, name, version, unpaid_digest, seen_at } = replica;
-    let version = Vec::from_iter([version].into_iter().chain(unpaid_digest).cloned()).join("+");
+    let Replica { instance, name, version, fingerprint, seen_at } = replica;
+    let version = Vec::from_iter([version].into_iter().chain(fingerprint).cloned()).join("+");
     let update = sql!(
         "UPDATE {prefix}lapsed_replicas SET seen_at = {seen_at} \
          WHERE orders_table = {owner} AND instance = {instance}",
@@ -72,10 +72,10 @@ pub(crate) async fn all(connection: &mut Connection, owner: &str) -> Result<Vec<
     );
     let replica = |mut row: Row| {
         let (instance, name, version) = (row.text(), row.text(), row.text());
-        let (version, digest) =
+        let (version, fingerprint) =
             version.split_once('+').map_or((&*version, None), |(a, b)| (a, Some(b)));
-        let (version, unpaid_digest) = (version.into(), digest.map(Into::into));
-        Ok(Replica { instance, name, version, unpaid_digest, seen_at: row.instant()? })
+        let (version, fingerprint) = (version.into(), fingerprint.map(Into::into));
+        Ok(Replica { instance, name, version, fingerprint, seen_at: row.instant()? })
     };
     connection.rows(&query).await?.into_iter().map(replica).collect()
 }
@@ -83,26 +83,6 @@ pub(crate) async fn all(connection: &mut Connection, owner: &str) -> Result<Vec<
 pub(crate) async fn live(connection: &mut Connection, owner: &str) -> Result<Vec<Replica>> {
     let now = connection.now().await?.to_utc();
     Ok(all(connection, owner).await?.into_iter().filter(|replica| !replica.is_gone(now)).collect())
-}
-
-/// A warning, if a live replica on this table has another `unpaid` than the one with this digest.
-pub(crate) fn warn_of_other_configs(
-    all: &[Replica],
-    digest: &str,
-    now: DateTime<Utc>,
-) -> Option<String> {
-    let differs = |replica: &&Replica| {
-        !replica.is_gone(now) && replica.unpaid_digest.as_ref().is_some_and(|own| own != digest)
-    };
-    let names = Vec::from_iter(all.iter().filter(differs).map(|replica| replica.name.as_str()));
-    (!names.is_empty()).then(|| {
-        format!(
-            "another shop.orders.unpaid is in use on this table, by {}; two configs take each \
-             other's ticks, holds, pause and webhooks, so restart those replicas with this config, \
-             or give each config a database.table_prefix and a lock.key of its own",
-            names.join(", ")
-        )
-    })
 }
 
 /// Forgets one that is leaving.

@@ -13,11 +13,36 @@ impl Findings {
         job: &Job,
         attached: &Attached,
     ) -> Result<()> {
-        // A table that is missing or hidden is a finding of its own.
-        let stray = match job.stray_owners(reader).await {
-            Err(error) if error.is_misconfiguration() => return Ok(()),
-            stray => stray?,
+        let checked = async {
+            self.replicas(reader, job, attached).await?;
+            self.owners(reader, job, attached).await
         };
+        // A table that is missing or hidden is a finding of its own.
+        checked.await.or_else(|error| if error.is_misconfiguration() { Ok(()) } else { Err(error) })
+    }
+
+    async fn replicas(
+        &mut self,
+        reader: &mut Connection,
+        job: &Job,
+        attached: &Attached,
+    ) -> Result<()> {
+        for warning in job.warnings_about_replicas(reader, &attached.owner).await? {
+            self.warn("replicas", warning);
+        }
+        if let Some(problem) = job.outdated_replicas(reader, attached).await? {
+            self.error("replicas", problem);
+        }
+        Ok(())
+    }
+
+    async fn owners(
+        &mut self,
+        reader: &mut Connection,
+        job: &Job,
+        attached: &Attached,
+    ) -> Result<()> {
+        let stray = job.stray_owners(reader).await?;
         if !stray.is_empty() {
             let names = Vec::from_iter(stray.iter().map(|owner| owner::describe(owner)));
             let names = name_jobs(&Vec::from_iter(names.iter().map(String::as_str)), usize::MAX);

@@ -9,10 +9,10 @@ use crate::commands::answer::Answer;
 use crate::commands::each_job::each_job;
 use crate::commands::page::{Page, rough};
 use crate::db::{Connection, Result, catalog};
-use crate::job::{Attached, Job};
+use crate::job::Job;
 use crate::lock::{Holder, Mode};
 use crate::shop::Access;
-use crate::state::{migrate, replicas};
+use crate::state::migrate;
 
 const TOLERATED_SKEW: TimeDelta = TimeDelta::seconds(2);
 
@@ -53,34 +53,14 @@ impl Findings {
             }
             attached => attached?,
         };
-        let Attached { shop, owner } = &attached;
+        let shop = &attached.shop;
         self.zones(shop, job, &server, reader.now().await?);
         if self.mapping(reader, shop).await? {
             // A server compiles a write only in a session that may write. None is run.
             self.rights(&mut job.connect(), shop, job.config.format).await?;
             self.records(reader, job, &attached).await?;
-            self.other_configs(reader, owner, job).await?;
             self.speed(reader, shop).await?;
             self.orders(reader, &attached, job).await?;
-        }
-        Ok(())
-    }
-
-    async fn other_configs(
-        &mut self,
-        reader: &mut Connection,
-        owner: &str,
-        job: &Job,
-    ) -> Result<()> {
-        let all = match replicas::all(reader, owner).await {
-            // A table that is missing or hidden is a finding of its own.
-            Err(error) if error.is_misconfiguration() => return Ok(()),
-            all => all?,
-        };
-        let (digest, now) =
-            (job.config.mapping.orders.unpaid.digest(), reader.now().await?.to_utc());
-        if let Some(warning) = replicas::warn_of_other_configs(&all, &digest, now) {
-            self.warn("replicas", warning);
         }
         Ok(())
     }

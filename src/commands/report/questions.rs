@@ -19,7 +19,10 @@ use crate::shop::Access;
 use crate::sweep::preview::{Preview, preview};
 
 pub(crate) async fn status(jobs: &[Rc<Job>]) -> Vec<Answer<'_, Status>> {
-    ask(jobs, super::status::gather).await
+    let mut answers = ask(jobs, super::status::gather).await;
+    let statuses = answers.iter_mut().filter_map(|answer| answer.result.as_mut().ok());
+    super::status::warn_of_missing_jobs(statuses.map(|(status, _)| status).collect());
+    answers
 }
 
 pub(crate) async fn history(

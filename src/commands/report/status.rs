@@ -1,6 +1,6 @@
 //! Whether the job is alive, and what it has before it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -38,9 +38,17 @@ pub(crate) struct Status {
     pub paused: Option<Pause>,
     pub backlog: Backlog,
     pub webhook: Webhook,
-    pub replicas: Vec<Replica>,
+    pub replicas: Vec<ReplicaState>,
     /// Newest first.
     pub runs: Vec<Run>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct ReplicaState {
+    #[serde(flatten)]
+    pub replica: Replica,
+    /// The sections in which its settings are not this config's.
+    pub differs: Vec<&'static str>,
 }
 
 #[derive(Default, Serialize)]
@@ -73,7 +81,7 @@ pub(crate) struct Webhook {
 pub(crate) async fn gather(
     connection: &mut Connection,
     job: &Job,
-    Attached { shop, owner }: &Attached,
+    attached @ Attached { shop, owner }: &Attached,
 ) -> Result<Status> {
     let moment = shop.moment(connection).await?;
     let now = moment.now.to_utc();
@@ -96,13 +104,13 @@ pub(crate) async fn gather(
             .await?;
         status.last_tick = runs.last_finished_tick(connection).await?;
         status.paused = pauses::current(connection, owner, now).await?;
-        status.replicas = replicas::all(connection, owner).await?;
+        let mut replicas = replicas::all(connection, owner).await?;
         // They come by name, the latest first.
-        status
-            .replicas
-            .dedup_by(|earlier, later| earlier.name == later.name && earlier.is_gone(now));
-        let digest = job.config.mapping.orders.unpaid.digest();
-        status.warnings.extend(replicas::warn_of_other_configs(&status.replicas, &digest, now));
+        replicas.dedup_by(|earlier, later| earlier.name == later.name && earlier.is_gone(now));
+        let compare = |replica| ReplicaState { differs: job.differences(&replica), replica };
+        status.replicas = replicas.into_iter().map(compare).collect();
+        status.warnings = job.warnings_about_replicas(connection, owner).await?;
+        status.problems.extend(job.outdated_replicas(connection, attached).await?);
         (status.webhook.pending, status.webhook.oldest) =
             Journal(owner).backlog(connection).await?;
         holds = Holds(owner).all(connection).await?;
@@ -148,7 +156,28 @@ async fn backlog(
     Ok(backlog)
 }
 
+/// A replica that runs some of the jobs and not others has another config, which no fingerprint shows.
+pub(super) fn warn_of_missing_jobs(mut statuses: Vec<&mut Status>) {
+    let live = statuses.iter().flat_map(|status| status.live_replicas());
+    let all = BTreeSet::from_iter(live.map(|replica| replica.name.clone()));
+    for status in &mut statuses {
+        let missing =
+            all.iter().filter(|name| status.live_replicas().all(|replica| replica.name != **name));
+        let warnings = Vec::from_iter(missing.map(|name| {
+            format!("the replica {name} does not run this job; reload it with this config, unless --job leaves the job out")
+        }));
+        status.warnings.extend(warnings);
+    }
+}
+
 impl Status {
+    pub fn live_replicas(&self) -> impl Iterator<Item = &Replica> {
+        self.replicas
+            .iter()
+            .map(|state| &state.replica)
+            .filter(|replica| !replica.is_gone(self.now))
+    }
+
     async fn look_at_lock(&mut self, job: &Job) {
         let mut holder = job.lock.primary.holder().await;
         self.lock.error = holder.as_ref().err().map(ToString::to_string);
@@ -156,8 +185,11 @@ impl Status {
             holder = fallback.holder().await;
         }
         if let Ok(Some(holder)) = holder {
-            let replica =
-                self.replicas.iter().find(|replica| holder.owner.starts_with(&replica.instance));
+            let replica = self
+                .replicas
+                .iter()
+                .map(|state| &state.replica)
+                .find(|replica| holder.owner.starts_with(&replica.instance));
             self.lock.holder = Some(replica.map_or(holder.owner, |replica| replica.name.clone()));
             self.lock.expires_in_ms = holder.remaining.map(|remaining| remaining.as_millis());
             self.lock.error = self.lock.error.take().or(holder.advice);
@@ -183,7 +215,7 @@ impl Status {
             && !self.replicas.is_empty()
             && (self.lock.holder.is_some() || self.lock.error.is_some())
             && !Journal(owner).newest(connection, (now - grace, now + grace), 1).await?.is_empty();
-        if !self.is_sweeping && self.replicas.iter().all(|replica| replica.is_gone(now)) {
+        if !self.is_sweeping && self.live_replicas().next().is_none() {
             self.warnings.push("no replica is running, so the next tick will be missed".into());
         }
         if let Some(ahead) = self.last_tick.filter(|tick| *tick > later) {

@@ -3,11 +3,10 @@
 use chrono::TimeDelta;
 
 use super::history::write_runs;
-use super::status::{Backlog, LockState, Status};
+use super::status::{Backlog, LockState, ReplicaState, Status};
 use crate::commands::answer::{Answer, FEW_JOBS, Report, by_value, name_jobs, write_each};
 use crate::commands::page::{Page, count, rough};
 use crate::failure::Exit;
-use crate::state::replicas::Replica;
 
 impl Status {
     fn describe_lock(&self) -> String {
@@ -65,7 +64,7 @@ impl Report for Status {
             ("Webhook", format!("{} pending{}", self.webhook.pending, oldest.unwrap_or_default())),
         ]));
         page.heading(if self.replicas.is_empty() { "No replicas" } else { "Replicas" });
-        let row = |replica: &Replica| {
+        let row = |ReplicaState { replica, .. }: &ReplicaState| {
             let gone = if replica.is_gone(self.now) { " (gone)" } else { "" };
             [replica.name.clone(), replica.version.clone(), page.distance(replica.seen_at) + gone]
         };
@@ -96,7 +95,7 @@ impl Report for Status {
         }
         let statuses = answers.iter().filter_map(|answer| Some((answer.report()?, answer.job)));
         let replicas = statuses.flat_map(|(status, job)| {
-            let live = status.replicas.iter().filter(|replica| !replica.is_gone(status.now));
+            let live = status.live_replicas();
             live.map(move |replica| ((&replica.name, &replica.version, &replica.instance), job))
         });
         let replicas = by_value(replicas);

@@ -1,28 +1,39 @@
 //! Who is running on a table.
 
+use serde_json::json;
+
 use crate::support::database::Engine;
-use crate::support::endpoint::each;
+use crate::support::endpoint::{Endpoint, each};
 use crate::support::eventually;
 use crate::support::shop::{EVERY_SECOND, Shop};
 
 on! { [mysql, postgres, sqlite]:
-    two_configs_on_one_table_are_a_warning,
+    a_replica_with_other_settings_is_named,
     a_restarted_replica_is_listed_once_and_live_twins_twice,
 }
 
-fn two_configs_on_one_table_are_a_warning(engine: Engine) {
+fn a_replica_with_other_settings_is_named(engine: Engine) {
     let (shop, warning) =
-        (Shop::usual(engine), "another shop.orders.unpaid is in use on this table, by first");
-    shop.configure(&format!("{EVERY_SECOND}[shop]\npreset = 'sample'"));
+        (Shop::usual(engine), "the replica first has other settings in [close], [shop]");
+    let webhook = Endpoint::new(|_| ());
+    shop.configure(&format!(
+        "{EVERY_SECOND}{}[shop]\npreset = 'sample'",
+        webhook.config("webhook")
+    ));
     let mut first = shop.replica("first");
     first.wait_for("sweep_finished");
-    shop.configure(r#"shop.orders.unpaid = "status='unpaid' -- the same""#);
-    shop.lapsed("check").never_says(warning);
+    shop.configure(r#"shop.orders.unpaid = "status='unpaid'""#);
+    shop.configure(
+        "webhook.secret = 'whsec_b3RoZXI='\nlog.level = 'debug'\nclose.batch_size = '1000'",
+    );
+    shop.lapsed("status").exits(0).never_says("other settings");
 
     shop.configure(r#"shop.orders.unpaid = "status = 'shipped'""#);
-    shop.lapsed("check").exits(0).says(&[warning, "database.table_prefix"]);
+    shop.configure("close.after = '3h'");
+    shop.lapsed("check").exits(0).says(&[warning]);
     let status = shop.lapsed("status --json").says(&[warning]).json();
     assert_eq!(status["replicas"][0]["version"], env!("CARGO_PKG_VERSION"));
+    assert_eq!(status["replicas"][0]["differs"], json!(["close", "shop"]));
     let second = shop.replica("second");
     assert!(second.wait_for("configs_differ")["warning"].as_str().unwrap().contains(warning));
 
