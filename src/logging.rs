@@ -13,9 +13,9 @@ use chrono::{SecondsFormat, Utc};
 use indicatif::ProgressBar;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
-use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, SubscriberExt};
+use tracing_subscriber::{Layer, Registry, reload};
 
 /// A pipe keeps a write of this size whole, where replicas share one.
 const ATOMIC_WRITE: usize = 4096;
@@ -23,6 +23,7 @@ const MOST_UNWRITTEN: usize = 1 << 20;
 
 static UNWRITTEN: AtomicUsize = AtomicUsize::new(0);
 static IS_JSON: AtomicBool = AtomicBool::new(false);
+static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,18 +54,26 @@ pub(crate) fn in_job<F: Future>(job: &str, work: F) -> impl Future<Output = F::O
     JOB.scope(job.into(), work)
 }
 
-pub(crate) fn start(LogSettings { format, level }: LogSettings, replica: &str) {
+pub(crate) fn start(settings: LogSettings, replica: &str) {
+    let (lines, queue) = mpsc::channel();
+    std::thread::spawn(move || write_all(&queue));
+    let (filter, handle) = reload::Layer::new(Targets::new());
+    let writer = LogWriter { lines, replica: replica.into() };
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(filter).with(writer),
+    );
+    let _ = FILTER.set(handle);
+    configure(settings);
+}
+
+pub(crate) fn configure(LogSettings { format, level }: LogSettings) {
     let is_json =
         format == Format::Json || (format == Format::Auto && !std::io::stderr().is_terminal());
     IS_JSON.store(is_json, Ordering::Relaxed);
-    let (lines, queue) = mpsc::channel();
-    std::thread::spawn(move || write_all(&queue));
-    let layer = LogWriter { lines, is_json, replica: replica.into() };
-    // The libraries' own events have no `event`, and may quote a statement or a URL.
-    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let _ = tracing::subscriber::set_global_default(
-        tracing_subscriber::registry().with(layer).with(own),
-    );
+    if let Some(filter) = FILTER.get() {
+        // The libraries' own events have no `event`, and may quote a statement or a URL.
+        let _ = filter.reload(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
+    }
 }
 
 /// Whether stderr is a stream of JSON lines, which plain text would break.
@@ -117,7 +126,6 @@ fn write_all(queue: &mpsc::Receiver<String>) {
 
 struct LogWriter {
     lines: mpsc::Sender<String>,
-    is_json: bool,
     replica: String,
 }
 
@@ -125,15 +133,15 @@ impl<S: Subscriber> Layer<S> for LogWriter {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         let level = event.metadata().level();
-        let mut line = LogLine { text: String::with_capacity(160), is_json: self.is_json };
-        let _ = match self.is_json {
+        let mut line = LogLine { text: String::with_capacity(160), is_json: is_json() };
+        let _ = match line.is_json {
             true => write!(line.text, r#"{{"timestamp":"{time}","level":"{level}""#),
             false => write!(line.text, "{time} {level:5}"),
         };
         event.record(&mut line);
         let _ = JOB.try_with(|job| line.quoted("job", job));
         line.quoted("replica", &self.replica);
-        line.text.push_str(if self.is_json { "}\n" } else { "\n" });
+        line.text.push_str(if line.is_json { "}\n" } else { "\n" });
         UNWRITTEN.fetch_add(line.text.len(), Ordering::Relaxed);
         let _ = self.lines.send(line.text);
     }

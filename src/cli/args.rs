@@ -84,7 +84,7 @@ pub(super) enum Command {
     },
     /// Close the due orders now, once, under the lock
     Sweep(SweepArgs),
-    /// Run one replica of the daemon
+    /// Run one replica of the daemon; SIGHUP reloads its config
     Run {
         /// Its name in logs and reports [default: the host's name]
         #[arg(long, value_name = "NAME", value_parser = short_text)]

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 
 use super::args::{Cli, Command, SweepArgs};
@@ -16,6 +17,7 @@ use crate::commands::demo::Demo;
 use crate::commands::sweep::ManualSweep;
 use crate::commands::{check, init, migrate, pause, rename_job, report, show_config};
 use crate::config::Config;
+use crate::daemon::{self, Signals};
 use crate::escape::plain;
 use crate::failure::{Exit, Failure};
 use crate::job::{Job, Servers};
@@ -81,9 +83,10 @@ async fn dispatch(cli: &Cli, output: &Output) -> Ended {
             return output.result(&draft, &draft.config).map(|()| Exit::Done);
         }
         Command::Run { replica } => {
-            let (signal, replica) = (stop_signal()?, replica.clone().unwrap_or_else(host_name));
+            let signals = Signals { stop: stop_signal()?, reload: signal(SignalKind::hangup())? };
+            let replica = replica.clone().unwrap_or_else(host_name);
             let config = start_logging(load(), &replica)?;
-            return crate::daemon::run(config, &replica, signal).await.map(|()| Exit::Done);
+            return daemon::run(config, load, &replica, signals).await.map(|()| Exit::Done);
         }
         Command::Sweep(SweepArgs { dry_run: false, .. }) => {
             start_logging(load(), &manual_replica())?

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::liveness::Liveness;
 use super::metrics::JobMetrics;
+use crate::failure::Failure;
 use crate::job::Job;
 
 pub(super) struct Process {
@@ -18,6 +19,8 @@ pub(super) struct Process {
     pub liveness: Arc<Liveness>,
     /// How many jobs have not been found wrong at start.
     pub jobs_not_wrong: Cell<usize>,
+    /// Why the replica must end by itself.
+    pub fatal: SetOnce<Failure>,
     pub is_ready: Cell<bool>,
 }
 
@@ -26,11 +29,13 @@ pub(super) struct RunningJob {
     pub job: Rc<Job>,
     pub metrics: JobMetrics,
     pub alarm: Arc<Notify>,
-    /// Asks the job to end between two batches.
+    /// Ends the job between two batches, at a signal or a reload.
     pub stop: CancellationToken,
     /// Known once the database has been reached.
     pub owner: SetOnce<String>,
     /// It was started with the process, and not by a reload.
     pub is_from_start: bool,
+    /// Whether its last turn ended without an error.
+    pub is_working: Cell<bool>,
     pub has_closed_orders: Notify,
 }

@@ -49,6 +49,11 @@ macro_rules! metrics {
         }
 
         impl Metrics {
+            pub fn forget(&self, job: Option<&str>) {
+                $(self.$field.remove(&labels(job));)*
+            }
+
+            /// A job keeps its counts through a reload.
             pub fn of_job(&self, job: Option<&str>) -> JobMetrics {
                 let labels = labels(job);
                 JobMetrics { $($field: self.$field.get_or_create_owned(&labels)),* }
@@ -107,12 +112,7 @@ impl Metrics {
 }
 
 /// A port that is taken is no reason to stop closing orders.
-pub(super) async fn serve(
-    address: Option<SocketAddr>,
-    metrics: Arc<Metrics>,
-    liveness: Arc<Liveness>,
-) {
-    let Some(address) = address else { return };
+pub(super) async fn serve(address: SocketAddr, metrics: Arc<Metrics>, liveness: Arc<Liveness>) {
     let health = async move || match liveness.is_alive() {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "a worker hangs\n"),

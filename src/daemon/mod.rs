@@ -5,6 +5,7 @@
 
 mod alarms;
 mod context;
+mod jobs;
 mod liveness;
 mod metrics;
 mod presence;
@@ -15,4 +16,4 @@ mod ticks;
 mod webhooks;
 mod worker;
 
-pub(crate) use self::replica::run;
+pub(crate) use self::replica::{Signals, run};

@@ -1,19 +1,21 @@
-//! One replica: it starts its jobs and its services, and ends them on a signal.
+//! One replica: it starts its jobs and its services, reloads them, and ends them on a signal.
 
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, SetOnce};
-use tokio::task::{JoinSet, spawn_local};
+use tokio::signal::unix::Signal;
+use tokio::sync::SetOnce;
+use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tracing::info;
+use tracing::{error, info};
 
-use super::alarms::Alarms;
-use super::context::{Process, RunningJob};
+use super::context::Process;
+use super::jobs::Jobs;
 use super::metrics::{self, Metrics};
-use super::{systemd, webhooks, worker};
+use super::systemd;
 use crate::config::Config;
 use crate::failure::Failure;
 use crate::job::Servers;
@@ -22,56 +24,99 @@ use crate::logging;
 /// The time from a signal to the exit, which leaves some for the last log lines within five seconds.
 const LONGEST_STOP: Duration = Duration::from_millis(4200);
 
-/// Runs until `signal` gives the reason to stop. It needs a `LocalSet`.
+pub(crate) struct Signals<F> {
+    /// Gives the reason to stop.
+    pub stop: F,
+    pub reload: Signal,
+}
+
+struct Replica {
+    process: Rc<Process>,
+    servers: Servers,
+    jobs: Jobs,
+    metrics: Arc<Metrics>,
+    listener: Option<(SocketAddr, JoinHandle<()>)>,
+}
+
+/// Runs until it is told to stop. `load` reads the config again. It needs a `LocalSet`.
 pub(crate) async fn run(
     config: Config,
-    replica: &str,
-    signal: impl Future<Output = &'static str>,
+    load: impl Fn() -> Result<Config, Failure>,
+    name: &str,
+    mut signals: Signals<impl Future<Output = &'static str>>,
 ) -> Result<(), Failure> {
     let process = Rc::new(Process {
-        replica: replica.into(),
+        replica: name.into(),
         stop: CancellationToken::new(),
         liveness: Arc::default(),
         jobs_not_wrong: config.jobs.len().into(),
+        fatal: SetOnce::new(),
         is_ready: false.into(),
     });
-    let (mut servers, mut alarms, metrics) =
-        (Servers::default(), Alarms::start().await?, Arc::<Metrics>::default());
-    let jobs = servers.build(config.jobs)?;
-    let mode = jobs.first().map(|job| job.lock.mode().name());
+    let metrics = Arc::<Metrics>::default();
+    let jobs = Jobs::new(process.clone(), metrics.clone()).await?;
+    let mut replica = Replica {
+        process: process.clone(),
+        servers: Servers::default(),
+        jobs,
+        metrics,
+        listener: None,
+    };
+    let mode = config.jobs.first().map(|job| job.lock.servers.mode().name());
+    replica.apply(config).await?;
     info!(event = "started", version = env!("CARGO_PKG_VERSION"), mode);
     spawn_local(systemd::feed_watchdog(process.liveness.clone()));
-    spawn_local(metrics::serve(config.metrics, metrics.clone(), process.liveness.clone()));
 
-    let senders = jobs.iter().filter(|job| job.webhook.is_some()).count() as u32;
-    let mut workers = JoinSet::new();
-    for job in jobs {
-        let running = Rc::new(RunningJob {
-            process: process.clone(),
-            metrics: metrics.of_job(config.has_jobs.then(|| job.name())),
-            alarm: alarms.set(&job.config.schedule).await?,
-            stop: process.stop.child_token(),
-            owner: SetOnce::new(),
-            has_closed_orders: Notify::new(),
-            is_from_start: true,
-            job: job.clone(),
-        });
-        let sender = running.clone();
-        spawn_local(logging::in_job(
-            job.name(),
-            async move { webhooks::send(&sender, senders).await },
-        ));
-        workers
-            .spawn_local(logging::in_job(job.name(), async move { worker::run(&running).await }));
-    }
+    let reloads = async {
+        while signals.reload.recv().await.is_some() {
+            replica.reload(&load).await;
+        }
+        std::future::pending().await
+    };
     let reason = tokio::select! {
-        Some(ended) = workers.join_next() => return ended.map_err(Failure::failed)?,
-        reason = signal => reason,
+        failure = process.fatal.wait() => return Err(failure.clone()),
+        reason = signals.stop => reason,
+        never = reloads => never,
     };
     systemd::stopping();
     process.stop.cancel();
-    let _ = timeout(LONGEST_STOP, workers.join_all()).await;
-    servers.close().await;
+    let _ = timeout(LONGEST_STOP, replica.jobs.all_ended()).await;
+    replica.servers.close().await;
     info!(event = "stopped", reason);
     Ok(())
+}
+
+impl Replica {
+    async fn reload(&mut self, load: impl Fn() -> Result<Config, Failure>) {
+        systemd::reloading();
+        match async { self.apply(load()?).await }.await {
+            Ok(jobs) => info!(event = "config_reloaded", jobs),
+            Err(error) => error!(event = "reload_failed", %error),
+        }
+        systemd::ready();
+    }
+
+    /// Returns the number of jobs. After an error, the earlier config runs on as it did.
+    async fn apply(&mut self, config: Config) -> Result<usize, Failure> {
+        let jobs = self.servers.build(config.jobs)?;
+        let prepared = self.jobs.prepare(&jobs).await?;
+        self.servers.hand_over_to(&jobs).await;
+        self.listen(config.metrics).await;
+        logging::configure(config.log);
+        self.jobs.start(prepared, config.has_jobs);
+        Ok(jobs.len())
+    }
+
+    async fn listen(&mut self, address: Option<SocketAddr>) {
+        if let Some((_, server)) = self.listener.take_if(|(current, _)| Some(*current) != address) {
+            server.abort();
+            // The new address may need the same port.
+            let _ = server.await;
+        }
+        if let Some(address) = address.filter(|_| self.listener.is_none()) {
+            let server =
+                metrics::serve(address, self.metrics.clone(), self.process.liveness.clone());
+            self.listener = Some((address, spawn_local(server)));
+        }
+    }
 }

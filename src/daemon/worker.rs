@@ -39,15 +39,21 @@ struct Worker<'a> {
 }
 
 /// Runs until the job is stopped. It fails only if it is the last of the jobs to be wrong at start.
-pub(super) async fn run(running: &RunningJob) -> Result<(), Failure> {
+pub(super) async fn run(running: &RunningJob, attached: Option<Attached>) -> Result<(), Failure> {
     let RunningJob { job, stop, process, .. } = running;
     let gate_timeout = job.config.gate.as_ref().map_or(Duration::ZERO, |gate| gate.timeout);
     let longest_call = job.database.settings.timeout + abandoned::DEADLINE;
     let heartbeat =
         &process.liveness.watch(longest_call * 2 + gate_timeout + Duration::from_secs(4));
     let ticks = Ticks::new(running, heartbeat);
-    let mut worker =
-        Worker { running, heartbeat, ticks, attached: None, is_starting: true, failures: 0 };
+    let mut worker = Worker {
+        running,
+        heartbeat,
+        ticks,
+        attached: attached.map(with_expiry),
+        is_starting: running.is_from_start,
+        failures: 0,
+    };
     let mut woke_at = job.built_at;
     // Only a job that has a turn needs the memory of a sweep, hence the box.
     while let Some(turn) = stop.run_until_cancelled(job.server.pool.turn()).await {
@@ -62,6 +68,7 @@ pub(super) async fn run(running: &RunningJob) -> Result<(), Failure> {
         heartbeat.suspend();
         woke_at = Instant::now();
     }
+    heartbeat.suspend();
     if let Some(owner) = running.owner.get() {
         let withdrawn =
             async { Box::pin(replicas::withdraw(&mut job.connect(), owner, &INSTANCE)).await };
@@ -88,12 +95,15 @@ impl Worker<'_> {
         }
         let took_part = async {
             let (attached, until) = attached?;
+            let _ = self.running.owner.set(attached.owner.clone());
             self.heartbeat.beat();
             let rest = self.ticks.take_part(connection, &attached).await?;
             (self.attached, self.failures) = (Some((attached, until)), 0);
             Ok(rest)
         };
-        Ok(took_part.await.unwrap_or_else(|error| self.back_off(&error)))
+        let rest = took_part.await;
+        self.running.is_working.set(rest.is_ok());
+        Ok(rest.unwrap_or_else(|error| self.back_off(&error)))
     }
 
     /// The job is left without an attachment, so that after any error it reads the schema again.
@@ -106,8 +116,7 @@ impl Worker<'_> {
             return Ok(attached);
         }
         let attached = self.running.job.attach(connection, Access::Write, woke_at).await?;
-        let _ = self.running.owner.set(attached.owner.clone());
-        Ok((attached, Instant::now() + REATTACH_WITHIN.mul_f64(0.5 + fastrand::f64() / 2.0)))
+        Ok(with_expiry(attached))
     }
 
     fn report_start(&self, error: Option<&db::Error>) -> Result<(), Failure> {
@@ -139,4 +148,8 @@ impl Worker<'_> {
         self.failures = self.failures.saturating_add(1);
         BACKOFF.delay(self.failures)
     }
+}
+
+fn with_expiry(attached: Attached) -> (Attached, Instant) {
+    (attached, Instant::now() + REATTACH_WITHIN.mul_f64(0.5 + fastrand::f64() / 2.0))
 }

@@ -20,6 +20,7 @@ pub(crate) struct Pool(Arc<Shared>);
 struct Shared {
     slots: Arc<Semaphore>,
     turns: Arc<Semaphore>,
+    has_row_locks: bool,
     sessions: Mutex<Sessions>,
     outage: Outage<Error>,
 }
@@ -48,9 +49,29 @@ impl Pool {
         Self(Arc::new(Shared {
             slots: Semaphore::new(limit).into(),
             turns: Semaphore::new(turns(limit, has_row_locks)).into(),
+            has_row_locks,
             sessions: Sessions { limit, ..Sessions::default() }.into(),
             outage: Outage::default(),
         }))
+    }
+
+    /// A lower limit takes hold as the work in hand ends.
+    pub fn set_limit(&self, limit: usize) {
+        let (pool, before) = (self.0.clone(), std::mem::replace(&mut self.sessions().limit, limit));
+        let turn_change =
+            turns(limit, pool.has_row_locks).abs_diff(turns(before, pool.has_row_locks));
+        if limit >= before {
+            pool.slots.add_permits(limit - before);
+            return pool.turns.add_permits(turn_change);
+        }
+        // The turns go first, so that long work can never have all the slots that are left.
+        tokio::spawn(async move {
+            for (semaphore, count) in [(&pool.turns, turn_change), (&pool.slots, before - limit)] {
+                if let Ok(permits) = semaphore.acquire_many(count as u32).await {
+                    permits.forget();
+                }
+            }
+        });
     }
 
     /// Turns are given in the order in which they were asked for.

@@ -36,6 +36,7 @@ struct Builder {
 }
 
 impl Servers {
+    /// A server that is known keeps its pool, so that its limit holds through a reload.
     pub fn build(&mut self, configs: Vec<JobConfig>) -> Result<Vec<Rc<Job>>, Failure> {
         let (mut builder, limits) = (Builder::default(), limits(configs.iter()));
         let build = |config: JobConfig| {
@@ -59,6 +60,16 @@ impl Servers {
             }))
         };
         configs.into_iter().map(build).collect()
+    }
+
+    /// For when these jobs take over from all others. Their limits apply from now on, and the idle
+    /// sessions are closed, since those have the earlier config's logins.
+    pub async fn hand_over_to(&mut self, jobs: &[Rc<Job>]) {
+        self.close().await;
+        let limits = limits(jobs.iter().map(|job| &job.config));
+        self.0.retain(|id, server| {
+            limits.get(id).inspect(|limit| server.pool.set_limit(**limit)).is_some()
+        });
     }
 
     /// Says goodbye on the idle sessions, so that no server logs an aborted connection.

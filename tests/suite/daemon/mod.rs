@@ -3,6 +3,7 @@
 mod clock;
 mod metrics;
 mod outages;
+mod reload;
 mod replicas;
 mod retention;
 mod systemd;

@@ -29,18 +29,21 @@ impl Manager {
     }
 
     fn hears(&self, state: &str) {
-        eventually(state, || self.next(PATIENCE).unwrap() == state);
+        eventually(state, || self.next(PATIENCE).unwrap().starts_with(state));
     }
 }
 
 #[test]
-fn systemd_hears_ready_watchdog_and_stopping() {
+fn systemd_hears_ready_watchdog_reloading_and_stopping() {
     let shop = Shop::usual(Engine::Sqlite);
     let (manager, mut command) = Manager::new(&shop);
     let mut replica = Replica::start(&mut command);
 
     manager.hears("READY=1");
     manager.hears("WATCHDOG=1");
+    replica.signal(rustix::process::Signal::HUP);
+    manager.hears("RELOADING=1");
+    manager.hears("READY=1");
     replica.signal(rustix::process::Signal::TERM);
     manager.hears("STOPPING=1");
     assert_eq!(replica.wait_for_exit(), Some(0));
