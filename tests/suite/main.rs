@@ -15,6 +15,7 @@ mod checkout;
 mod commands;
 mod daemon;
 mod faults;
+mod jobs;
 mod lock;
 mod mapping;
 mod notify;

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use rustix::process::Signal;
+
 use super::process::{Process, fake_clock, free_port, program, run};
 use super::session::Session;
 
@@ -93,6 +95,11 @@ impl Server {
 
     pub fn kill(&mut self) {
         self.process.kill();
+    }
+
+    /// Stops or continues it, with the processes that serve PostgreSQL's sessions.
+    pub fn signal(&self, signal: Signal) {
+        self.process.signal_with_children(signal);
     }
 
     /// Shuts MySQL down cleanly, which `--innodb-read-only` needs, and starts it with `option`.
@@ -202,7 +209,8 @@ fn postgres(port: u16, Setup { is_durable, .. }: Setup) -> Process {
         "-A",
         "trust",
     ]));
-    let access = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+    // Members of `postgres` skip SCRAM too, which is slow in a debug build.
+    let access = "host all +postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
     std::fs::write(process.path("data/pg_hba.conf"), access).unwrap();
     let disk =
         if is_durable { "-c shared_buffers=2GB -c max_wal_size=4GB" } else { "-c fsync=off" };

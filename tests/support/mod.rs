@@ -8,6 +8,7 @@ pub mod process;
 pub mod proxy;
 pub mod redis;
 pub mod session;
+pub mod shards;
 pub mod shop;
 
 use std::sync::LazyLock;

@@ -145,6 +145,18 @@ impl Process {
     pub fn signal(&self, which: Signal) {
         signal(self.running.as_ref().unwrap().1, which);
     }
+
+    pub fn signal_with_children(&self, which: Signal) {
+        self.signal(which);
+        let parent = format!("PPid:\t{}\n", self.running.as_ref().unwrap().1);
+        for process in subdirectories("/proc") {
+            if std::fs::read_to_string(process.join("status"))
+                .is_ok_and(|status| status.contains(&parent))
+            {
+                signal(process.file_name().unwrap().to_str().unwrap().parse().unwrap(), which);
+            }
+        }
+    }
 }
 
 impl Drop for Process {
