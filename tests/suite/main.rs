@@ -23,3 +23,4 @@ mod notify;
 #[allow(dead_code, reason = "the benchmark uses the rest")]
 mod support;
 mod sweep;
+mod upgrade;

@@ -3,6 +3,7 @@
 pub mod buyers;
 pub mod database;
 pub mod endpoint;
+pub mod examples;
 pub mod lapsed;
 pub mod process;
 pub mod proxy;

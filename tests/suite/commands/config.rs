@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::support::database::Engine;
+use crate::support::examples;
 use crate::support::lapsed::{Ran, lapsed};
 use crate::support::process::free_port;
 use crate::support::redis::Node;
@@ -14,14 +15,7 @@ on! { [mysql, postgres]: a_jdbc_url_works_and_a_wrong_password_never_shows }
 fn show(config: impl AsRef<[u8]>) -> Ran {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("c.toml"), config).unwrap();
-    for secret in ["db-password", "redis-password", "gate-secret", "webhook-secret"] {
-        std::fs::write(directory.path().join(secret), "whsec_aHVudGVyMg==\n").unwrap();
-    }
-    std::fs::write(
-        directory.path().join("redis-ca.pem"),
-        rcgen::generate_simple_self_signed([]).unwrap().cert.pem(),
-    )
-    .unwrap();
+    examples::write_named_files(directory.path());
     Ran::of(lapsed().current_dir(directory.path()).args(["check", "--show-config", "-c", "c.toml"]))
 }
 
@@ -192,33 +186,10 @@ fn the_environment_overrides_the_file() {
 
 #[test]
 fn every_example_config_loads() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let files = |directory: &str| {
-        std::fs::read_dir(root.join(directory)).unwrap().map(|entry| entry.unwrap().path())
-    };
-    let mut examples = Vec::new();
-    for path in files("config")
-        .chain(files("config/presets"))
-        .chain(files("docs"))
-        .chain([root.join("README.md")])
-    {
-        let text = std::fs::read_to_string(&path).unwrap_or_default();
-        match path.extension().and_then(|extension| extension.to_str()) {
-            Some("toml") => examples.push(text),
-            Some("md") => examples.extend(
-                text.split("```toml\n")
-                    .skip(1)
-                    .map(|rest| rest.split("```").next().unwrap().to_owned()),
-            ),
-            _ => {}
-        }
-    }
+    let examples = examples::all(Path::new(env!("CARGO_MANIFEST_DIR")));
     assert!(examples.len() > 15, "{}", examples.len());
-    for example in examples.iter().filter(|example| !example.contains("[dependencies]")) {
-        let mut config: toml::Table = example.parse().unwrap();
-        let database = config.entry("database").or_insert(toml::Table::new().into());
-        database.as_table_mut().unwrap().entry("url").or_insert("mysql://db/mall".into());
-        let shown = show(config.to_string());
+    for example in examples {
+        let shown = show(&example);
         assert_eq!(shown.code, 0, "{}\n{example}", shown.stderr);
     }
 }
