@@ -16,6 +16,7 @@ mod commands;
 mod daemon;
 mod faults;
 mod jobs;
+mod layout;
 mod lock;
 mod mapping;
 mod notify;
