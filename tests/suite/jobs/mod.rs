@@ -2,6 +2,7 @@
 
 mod commands;
 mod config;
+mod recipes;
 mod records;
 mod shards;
 mod tenants;
