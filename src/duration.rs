@@ -42,7 +42,7 @@ pub(crate) fn between(
     }
 }
 
-/// Its two largest units, in a form that [`parse`] reads.
+/// Writes a duration's two largest units, in a form that [`parse`] reads.
 pub(crate) fn show(duration: Duration) -> String {
     const UNITS: [(&str, u128); 5] =
         [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];

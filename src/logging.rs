@@ -111,7 +111,7 @@ fn write_all(queue: &mpsc::Receiver<String>) {
         UNWRITTEN.fetch_sub(chunk.len(), Ordering::Release);
     };
     while let Ok(mut chunk) = queue.recv() {
-        // Lets a batch's lines gather, which saves a wake-up and a write for each.
+        // The pause lets a batch's lines gather, which saves a wake-up and a write for each.
         std::thread::sleep(Duration::from_millis(1));
         for line in queue.try_iter() {
             if chunk.len() + line.len() > ATOMIC_WRITE {
@@ -160,7 +160,7 @@ impl LogLine {
         };
     }
 
-    /// Quoted in both formats, so that no value can begin a line of its own.
+    /// Text is quoted in both formats, so that no value can begin a line of its own.
     fn quoted(&mut self, name: &str, value: &str) {
         match (self.is_json, name) {
             (true, _) => self.bare(name, crate::escape::json(value).unwrap_or_default()),

@@ -35,7 +35,7 @@ impl Schedule {
         self.until_next(self.current(now).unwrap_or(now))
     }
 
-    /// The time from `now` to the next tick; a day if none is left.
+    /// The time from `now` to the next tick, or a day if the schedule has no further tick.
     pub fn until_next(&self, now: DateTime<Utc>) -> Duration {
         let wait = self.next(now).and_then(|next| (next - now).to_std().ok());
         wait.unwrap_or(Duration::from_hours(24))

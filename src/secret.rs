@@ -17,7 +17,7 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
-/// A parameter after the wrong sign becomes part of a name, which errors and reports show.
+/// A parameter that lacks its `?` or `&` becomes part of a name, and errors and reports show names.
 pub(crate) fn refuse_stray_password(name: &str) -> Result<(), String> {
     if ["password=", "pwd="].iter().any(|stray| name.to_lowercase().contains(stray)) {
         return Err(
@@ -38,7 +38,7 @@ pub(crate) fn redact(url: &Url) -> String {
     url[..Position::AfterPath].to_owned()
 }
 
-/// As [`redact`], where a user without a password is likely the secret itself.
+/// Like [`redact`], but it also hides a user without a password, which is likely to be the secret.
 pub(crate) fn redact_lone_user(url: &Url) -> String {
     let mut url = url.clone();
     if url.password().is_none() && !url.username().is_empty() {

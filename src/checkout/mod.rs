@@ -93,7 +93,7 @@ impl Checkout {
         if !(1..=MOST_LINES).contains(&lines.len()) {
             return Ok(Placement::BadLineCount);
         }
-        // In key order, so that two carts cannot deadlock.
+        // Products are taken in key order, so that two carts cannot deadlock.
         let mut cart = BTreeMap::<_, i64>::new();
         for &Line { product, quantity } in lines {
             let sum = cart.entry(product).or_default();
@@ -204,7 +204,8 @@ async fn sell(connection: &mut Connection, buyer: i64, product: i64) -> Result<S
 }
 
 async fn refuse(connection: &mut Connection, buyer: i64, product: i64) -> Result<Option<Sale>> {
-    // Stock first, so that a buyer whose other request took the last unit is not told "sold out".
+    // The stock is read first, so that a buyer whose other request took the last unit is not told
+    // "sold out".
     let Some(stock) = sample::stock(connection, product).await? else {
         return Ok(Some(Sale::UnknownProduct));
     };

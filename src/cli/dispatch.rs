@@ -158,7 +158,7 @@ async fn sweep(args: &SweepArgs, jobs: &[Rc<Job>], output: &Output) -> Ended {
     ended
 }
 
-/// It starts for a config that does not load too, whose error is then a log line like any other.
+/// Logging starts even if the config did not load, so that its error is a log line like any other.
 fn start_logging(config: Result<Config, Failure>, replica: &str) -> Result<Config, Failure> {
     logging::start(config.as_ref().map(|config| config.log).unwrap_or_default(), replica);
     config

@@ -85,7 +85,7 @@ impl Output {
         }
     }
 
-    /// Progress, which a script does not want.
+    /// Prints progress for a person. A script that asked for JSON gets none.
     pub fn narrate(&self, text: &str) {
         if !self.is_json {
             let _ = print(text);

@@ -8,7 +8,7 @@ use clap_mangen::Man;
 
 use super::args::Cli;
 
-/// One page for all the commands.
+/// Renders one page that covers all the commands.
 fn man_page() -> std::io::Result<Vec<u8>> {
     let (mut page, command) = (Vec::new(), Cli::command());
     let man = Man::new(command.clone()).source("lapsed");

@@ -9,7 +9,7 @@ use crate::failure::Exit;
 
 const LONGEST_STOP: Duration = Duration::from_secs(5);
 
-/// Listens from this call on, and gives the signal's name.
+/// Listens from this call on. The future yields the signal's name.
 pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = &'static str>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

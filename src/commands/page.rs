@@ -113,12 +113,12 @@ impl Page {
     }
 }
 
-/// To the second.
+/// Writes a span of time, cut to whole seconds.
 pub(crate) fn rough(span: TimeDelta) -> String {
     duration::show(std::time::Duration::from_secs(span.num_seconds().unsigned_abs()))
 }
 
-/// "1 order", "2 orders".
+/// Writes "1 order" or "2 orders".
 pub(crate) fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })

@@ -27,7 +27,7 @@ pub(crate) struct DatabaseConfig {
 }
 
 impl DatabaseConfig {
-    /// The same for jobs that share their `lapsed_*` tables.
+    /// Jobs that share their `lapsed_*` tables have the same id.
     pub fn tables_id(&self) -> String {
         format!("{} {}", self.location.database_id(), self.table_prefix)
     }

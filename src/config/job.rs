@@ -41,7 +41,7 @@ pub(crate) struct JobConfig {
     /// The oldest format of the `lapsed_*` tables that its config can work with.
     pub format: usize,
     pub fingerprint: Fingerprint,
-    /// A key of its that a replica of the first release does not know.
+    /// One of the job's keys that a replica of the first release does not know.
     pub new_key: Option<&'static str>,
     pub neighbours: Rc<Neighbours>,
 }

@@ -102,7 +102,7 @@ fn with_preset(
         .map_err(|problem| Failure::config(origin.key("shop.preset"), problem))?;
     let mut merged = merge(preset.unwrap_or_default())?;
 
-    // `query` stands in for the preset's `table`, not beside it.
+    // A config's `query` replaces the preset's `table`, since the two cannot both be set.
     if at(own, &["shop", "items", "query"]).is_some()
         && at(own, &["shop", "items", "table"]).is_none()
         && let Some(Value::Table(items)) =
@@ -117,7 +117,7 @@ fn with_preset(
     Ok(Layers { merged, is_sample, dropped_refunds })
 }
 
-/// A config, a secret or a certificate.
+/// Reads a config, a secret or a certificate.
 pub(super) fn read_text(path: &Path) -> std::io::Result<String> {
     // A device or a pipe has no size to ask for.
     let mut bytes = Vec::new();

@@ -1,4 +1,4 @@
-//! Bounds on a config's size and depth. The library that merges the layers reads each key as a
+//! Limits on a config's size and depth. The library that merges the layers reads each key as a
 //! path, and would spend gigabytes on a deep one, or on `a[999999999]`.
 
 use toml::de::{DeTable, DeValue};

@@ -88,7 +88,8 @@ fn default_job(written: &Written, files: &Files) -> Result<Option<JobConfig>> {
         return Err(Failure::config(section, problem));
     }
     let mut layers = layers::of_default_job(written)?;
-    // Without `[jobs]`, such text in SQL quotes is the shop's own.
+    // A stray `{shard.NAME}` is refused only beside `[jobs]`, since an older config may have it as
+    // text.
     if has("jobs") {
         Shard::default().fill(&mut layers.merged, &origin)?;
     }

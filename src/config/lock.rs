@@ -28,7 +28,7 @@ const LONGEST_KEY: usize = 200;
 
 pub(crate) struct LockConfig {
     pub servers: LockServers,
-    /// The same for two jobs that can share their connections. It may hold a password.
+    /// Jobs with the same id can share their connections. It may hold a password.
     pub servers_id: String,
     pub key: String,
     pub ttl: Duration,

@@ -37,7 +37,8 @@ impl Files {
         })
     }
 
-    /// The credential that stands in for a file of the config's directory, however that is named.
+    /// Finds the systemd credential that replaces a file in the config's directory, whether the
+    /// config gives a relative path or a full one.
     fn credential(&self, file: &Path) -> Option<PathBuf> {
         let directories =
             [std::path::absolute(self.directory.join(".")).ok()?, CONFIG_DIRECTORY.into()];

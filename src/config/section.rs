@@ -37,7 +37,7 @@ impl Origin {
 }
 
 pub(super) struct Section<'a> {
-    /// Within its job.
+    /// The section's name within its job, such as `shop.orders`.
     pub path: String,
     table: &'a Table,
     origin: &'a Origin,
@@ -81,7 +81,7 @@ impl<'a> Section<'a> {
         Failure::config(self.key(name), problem)
     }
 
-    /// Empty if it is absent.
+    /// An absent section reads as an empty one.
     pub fn child(&self, name: &str, known: &[&str]) -> Result<Self> {
         static EMPTY: LazyLock<Table> = LazyLock::new(Table::new);
         let empty = || Self { path: self.path_of(name), table: &EMPTY, origin: self.origin };
@@ -94,7 +94,7 @@ impl<'a> Section<'a> {
         table.map(|table| self.open(self.path_of(name), table, known)).transpose()
     }
 
-    /// Passes if it is absent too.
+    /// An absent section is no error.
     pub fn require_table(&self, name: &str) -> Result<()> {
         match self.table.get(name).is_none_or(Value::is_table) {
             true => Ok(()),

@@ -31,7 +31,7 @@ pub(super) struct RunningJob {
     pub alarm: Arc<Notify>,
     /// Ends the job between two batches, at a signal or a reload.
     pub stop: CancellationToken,
-    /// Known once the database has been reached.
+    /// The owner of the job's records, which is known once the database has been reached.
     pub owner: SetOnce<String>,
     /// It was started with the process, and not by a reload.
     pub is_from_start: bool,

@@ -10,7 +10,7 @@ type Deadline = Mutex<Option<Instant>>;
 #[derive(Default)]
 pub(super) struct Liveness(Mutex<Vec<Weak<Deadline>>>);
 
-/// One worker's part. It no longer counts once it is dropped.
+/// One worker's signs of life. They no longer count once this is dropped.
 pub(super) struct Heartbeat {
     deadline: Arc<Deadline>,
     longest_step: Duration,

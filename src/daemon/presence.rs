@@ -10,7 +10,7 @@ use crate::db::{Connection, Result};
 use crate::lock::INSTANCE;
 use crate::state::replicas::{self, Replica};
 
-/// A replica shows itself this often, even if ticks are rarer.
+/// A replica updates its row this often, even if ticks are rarer.
 pub(super) const LONGEST_SILENCE: Duration = Duration::from_mins(1);
 
 #[derive(Default)]

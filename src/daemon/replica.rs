@@ -25,7 +25,7 @@ use crate::logging;
 const LONGEST_STOP: Duration = Duration::from_millis(4200);
 
 pub(crate) struct Signals<F> {
-    /// Gives the reason to stop.
+    /// Yields the reason to stop.
     pub stop: F,
     pub reload: Signal,
 }

@@ -27,7 +27,7 @@ enum Left {
 pub(super) struct Retention<'a> {
     job: &'a Job,
     done_at: Option<Instant>,
-    /// Moves past the closures that are kept, however many they are.
+    /// It moves past the closures that are kept, so that no number of them blocks the others.
     position: Position,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Retention<'a> {
         Self { job, done_at: None, position: START }
     }
 
-    /// Ages count from the tick, whose own run must stay.
+    /// Ages count from the tick, so that its own run is never deleted.
     pub async fn run(
         &mut self,
         connection: &mut Connection,

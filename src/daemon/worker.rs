@@ -32,7 +32,7 @@ struct Worker<'a> {
     running: &'a RunningJob,
     heartbeat: &'a Heartbeat,
     ticks: Ticks<'a>,
-    /// With the time until which it is used.
+    /// The attachment, and the time at which the schema is read again.
     attached: Option<(Attached, Instant)>,
     is_starting: bool,
     failures: u32,

@@ -11,7 +11,7 @@ use super::sql::{Sql, sql};
 use super::syntax::Syntax;
 
 pub(crate) async fn server(connection: &mut Connection) -> Result<Server> {
-    // Opens the session, which settles the dialect.
+    // This opens the session, and only then is MariaDB told from MySQL.
     connection.now().await?;
     let mut row = connection.one(&connection.dialect().server()).await?;
     let (product, version, mut zone) = (row.text(), row.text(), row.text());
@@ -31,7 +31,7 @@ pub(crate) async fn table_names(connection: &mut Connection) -> Result<Vec<Strin
     connection.texts(&connection.dialect().tables()).await
 }
 
-/// Those of the default schema, and at least those of `schemas`.
+/// Reads the tables, views, routines and triggers of the default schema and of `schemas`.
 pub(crate) async fn objects(connection: &mut Connection, schemas: &[&str]) -> Result<Vec<Object>> {
     let object = |row: &mut Row| {
         let kind = match row.text().as_str() {
@@ -68,7 +68,7 @@ pub(crate) async fn exists(connection: &mut Connection, name: &TableName) -> Res
 pub(crate) async fn table(connection: &mut Connection, name: &TableName) -> Result<Option<Table>> {
     let query = connection.dialect().table(name);
     let Some(mut row) = connection.optional(&query).await? else { return Ok(None) };
-    // Only now, since that may have opened the session, which settles the dialect.
+    // The query above may have opened the session, and only then is MariaDB told from MySQL.
     let dialect = connection.dialect();
     let name = TableName { schema: row.optional(), table: row.text() };
     let non_transactional = row.optional();

@@ -31,9 +31,10 @@ pub(crate) type Now = DateTime<FixedOffset>;
 
 /// A session that rested this long may have been closed by the server, so it is pinged first.
 const STALE_AFTER: Duration = Duration::from_secs(2);
-/// For the calls that do no work: connecting, pinging and rolling back.
+/// The deadline of the calls that should be quick: connecting, pinging and rolling back.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// The server's own deadline comes this much earlier, as its error keeps the session.
+/// The client waits this much longer than the server, since a timeout on the server keeps the
+/// session.
 const CLIENT_MARGIN: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -132,7 +133,8 @@ impl Connection {
             let allowed = self.script(self.dialect.allow_temporary_tables_in_xa()).await;
             allowed.or_else(|error| if error.is_transient() { Err(error) } else { Ok(()) })?;
         }
-        // Set first: if this is cancelled, the connection must not pass for a clean one.
+        // This is set first, so that a connection whose BEGIN was cancelled does not count as
+        // clean.
         self.transaction = Some(kind);
         let begun = self.script(self.dialect.begin(kind)).await;
         if begun.is_err() {
@@ -171,7 +173,8 @@ impl Connection {
         committed
     }
 
-    /// Cannot fail: a session that does not confirm it is dropped, which rolls back too.
+    /// It cannot fail, since a session that does not confirm the rollback is dropped, which rolls
+    /// back too.
     pub async fn rollback(&mut self) -> Rollback {
         let Some(kind) = self.transaction else { return Rollback::Whole };
         let statement = self.dialect.rollback(kind);
@@ -233,12 +236,12 @@ impl Connection {
         self.optional(sql).await?.ok_or_else(|| unreadable("no row"))
     }
 
-    /// Gives the number of rows matched, whether or not they changed.
+    /// Returns the number of rows matched, whether or not they changed.
     pub(crate) async fn execute(&mut self, sql: &Sql) -> Result<u64> {
         self.run(sql, Rows::Discarded).await
     }
 
-    /// Runs a statement made from the operator's `source`, and gives the number of rows matched.
+    /// Runs a statement made from the operator's `source`, and returns the number of rows matched.
     /// It fails where the server stored another value than it was given. Switching to a strict
     /// `sql_mode` would do that too, but would also refuse the implicit defaults that some shops
     /// rely on.
@@ -293,7 +296,7 @@ impl Connection {
         self.put_back(session, call, answer).await
     }
 
-    /// Has the server compile a statement, and gives its columns' type names.
+    /// Has the server compile a statement, and returns its columns' type names.
     pub(crate) async fn describe(&mut self, sql: &Sql) -> Result<Vec<String>> {
         let (mut session, call) = self.take_session().await?;
         let (text, _) = self.render(sql);
@@ -418,7 +421,8 @@ impl Connection {
             }
         })?;
         (self.dialect, self.session) = (session.dialect, Some(session));
-        // No statement may run in the wrong zone. Boxed, as `now` comes back through here.
+        // No statement may run in the wrong zone. The call is boxed, since `now` calls this
+        // function again.
         let aligned = self.now_boxed().await;
         if aligned.is_err() {
             self.session = None;

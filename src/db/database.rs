@@ -36,16 +36,16 @@ pub(crate) struct ByDialect<T> {
 /// connected to by whatever uses it.
 #[derive(Clone)]
 pub struct Database {
-    /// One for each host, and never none.
+    /// The options for each host. There is at least one.
     hosts: Arc<Vec<Options>>,
-    /// The place of the host that last was the writer.
+    /// The index of the host that last accepted writes.
     writer: Arc<AtomicUsize>,
     /// Server and database, without credentials.
     label: Arc<str>,
     pub(super) abandoned: Abandoned,
     pub(crate) table_prefix: Arc<str>,
     pub(crate) settings: SessionSettings,
-    /// Without one, each connection keeps its session to itself.
+    /// Without a pool, each connection keeps its session to itself.
     pub(crate) pool: Option<Pool>,
     pub(crate) jdbc_zone: Option<Zone>,
 }

@@ -1,4 +1,4 @@
-//! The three sqlx drivers behind one face. sqlx's own `Any` driver misreads too many types.
+//! The three sqlx drivers behind one interface. sqlx's own `Any` driver misreads too many types.
 
 use futures_util::TryStreamExt;
 use sqlx::mysql::{MySqlConnectOptions, MySqlRow};
@@ -13,7 +13,7 @@ use super::error::{Result, Warning};
 use super::row::Row;
 use super::sql::Param;
 
-/// Not `Debug`: sqlx's options print their password.
+/// It is not `Debug`, since sqlx's options print their password.
 #[derive(Clone)]
 pub(crate) enum Options {
     MySql(Box<MySqlConnectOptions>),
@@ -60,7 +60,7 @@ impl Driver {
         })
     }
 
-    /// Says goodbye, so that the server does not log an aborted connection.
+    /// Closes the session properly, so that the server does not log an aborted connection.
     pub async fn close(self) {
         let _ = each!(self, connection => connection.close().await);
     }
@@ -69,7 +69,8 @@ impl Driver {
         Ok(each!(self, connection => connection.ping().await)?)
     }
 
-    /// Runs statements without preparing them, and gives the last row, which is empty if none came.
+    /// Runs statements without preparing them, and returns the last row, which is empty if none
+    /// came.
     pub async fn script(&mut self, text: String) -> Result<Row> {
         Ok(Row::new(each!(self, connection => {
             let rows = connection.fetch_all(AssertSqlSafe(text)).await?;
@@ -93,7 +94,7 @@ impl Driver {
         Ok(warnings)
     }
 
-    /// Prepares a statement without running it, and gives its columns' type names.
+    /// Prepares a statement without running it, and returns its columns' type names.
     pub async fn describe(&mut self, text: String) -> Result<Vec<String>> {
         Ok(each!(self, connection => {
             let statement = connection.prepare(AssertSqlSafe(text).into_sql_str()).await?;
@@ -103,7 +104,7 @@ impl Driver {
         }))
     }
 
-    /// Hands over each row as it arrives, and gives the number of rows that a write matched.
+    /// Hands over each row as it arrives, and returns the number of rows that a write matched.
     pub async fn run(
         &mut self,
         text: String,

@@ -61,7 +61,7 @@ impl Error {
         Self { message: format!("{subject}: {self}"), ..self }
     }
 
-    /// For an error that the SQL under the config's `key` met when it was compiled.
+    /// Blames the config's `key` for an error that its SQL met when it was compiled.
     pub(crate) fn blaming(self, key: impl Display, fix: &str) -> Self {
         match self.kind {
             _ if self.is_transient() => self,
@@ -216,7 +216,7 @@ fn by_sqlite_code(code: &str, message: &str) -> ErrorKind {
     }
 }
 
-/// Gives a call that has no deadline of its own one.
+/// Puts a deadline on a call that has none of its own.
 pub(super) async fn within_limit<T>(
     limit: Duration,
     call: impl Future<Output = Result<T>>,

@@ -40,7 +40,7 @@ pub(crate) struct Fragment {
     /// Its config key, for errors.
     pub key: String,
     pub syntax: Syntax,
-    /// Shared, since a job keeps several copies of its mapping.
+    /// They are shared, since a job keeps several copies of its mapping.
     tokens: Arc<[Token]>,
 }
 
@@ -71,7 +71,8 @@ impl Fragment {
             } else if is_parameter(first, syntax) {
                 return Err(format!("nothing is bound to {first:?}; write the value itself"));
             } else if rest.starts_with("--") {
-                // Two minus signs, which a space put after them would make a comment.
+                // The two minus signs are parted, since a space after them would turn them into a
+                // comment.
                 tokens.push(Token::Text("- ".into()));
             } else if is_word(first) {
                 length = rest.find(|c| !is_word(c)).unwrap_or(rest.len());
@@ -222,7 +223,7 @@ impl Fragment {
         })
     }
 
-    /// The same for two pieces of SQL that differ only in their spacing and comments.
+    /// Two pieces of SQL that differ only in their spacing and comments have the same result.
     pub fn normalized(&self) -> Vec<&str> {
         let spelled = self.tokens.iter().map(|token| match token {
             Token::Word(text) | Token::Text(text) => text.as_str(),

@@ -5,7 +5,7 @@ use crate::zone::Zone;
 pub(crate) struct Parameters(pub Vec<(String, String)>);
 
 impl Parameters {
-    /// The last one counts.
+    /// Of a parameter that is repeated, the last value counts.
     fn get(&self, name: &str) -> Option<&str> {
         let found = self.0.iter().rev().find(|(own, _)| own.eq_ignore_ascii_case(name));
         found.map(|(_, value)| value.as_str())

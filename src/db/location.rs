@@ -11,7 +11,8 @@ use super::syntax::Syntax;
 use crate::secret::{encode_credential, parse_url, redact, refuse_stray_password};
 use crate::zone::Zone;
 
-/// Not `Debug`: it holds the password. A server has one URL for each of its hosts, and never none.
+/// It is not `Debug`, since it holds the password. A server has one URL for each of its hosts, and
+/// at least one.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Location {
     MySql(Vec<Url>),
@@ -95,8 +96,8 @@ impl Location {
         }
     }
 
-    /// The same for any two URLs that name the same hosts and ports. All SQLite files count as one
-    /// server, since each session with one is a thread of this process.
+    /// Any two URLs that name the same hosts and ports have the same id. All SQLite files count as
+    /// one server, since each session with one is a thread of this process.
     pub fn server_id(&self) -> String {
         let usual_port = if self.syntax() == Syntax::MySql { 3306 } else { 5432 };
         let host = |url: &Url| {
@@ -108,7 +109,7 @@ impl Location {
         Vec::from_iter(BTreeSet::from_iter(self.urls().iter().map(host))).join(",")
     }
 
-    /// The same for any two URLs that lead to the same tables, whoever logs in.
+    /// Any two URLs that lead to the same tables have the same id, whoever logs in.
     pub fn database_id(&self) -> String {
         let Some(url) = self.urls().first() else { return self.label() };
         let schema = parameters(url, &["dbname", "options", "options[search_path]"]);

@@ -86,7 +86,8 @@ impl Outline {
         Self(tokens)
     }
 
-    /// Most are columns and keywords, which the caller tells from tables by the catalog.
+    /// Lists every name that may be a table's. The caller weeds out columns and keywords by the
+    /// catalog.
     pub fn references(&self) -> Vec<Reference> {
         references(&self.0)
     }

@@ -19,7 +19,7 @@ impl Row {
         self.0.next().flatten()
     }
 
-    /// NULL is empty.
+    /// NULL reads as empty text.
     pub fn text(&mut self) -> String {
         self.optional().unwrap_or_default()
     }

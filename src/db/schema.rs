@@ -144,7 +144,7 @@ impl Table {
 pub(crate) struct ForeignKey {
     pub column: String,
     pub table: String,
-    /// Absent where it is that table's primary key, unnamed.
+    /// The referenced column, unless the foreign key leaves it to be the primary key.
     pub references: Option<String>,
 }
 

@@ -27,7 +27,7 @@ pub(super) struct Session {
     pub driver: Driver,
     pub key: SessionKey,
     pub dialect: &'static dyn Dialect,
-    /// SQLite has none.
+    /// A SQLite session has no id.
     pub id: Option<SessionId>,
     /// Whether the server itself refuses a value that does not fit its column.
     pub is_strict: bool,

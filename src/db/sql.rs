@@ -30,7 +30,7 @@ pub(crate) enum Param {
     Int(Option<i64>),
     Unsigned(u64),
     Wall(NaiveDateTime),
-    /// In the session's offset, which is how MySQL reads it.
+    /// It is in the session's offset, which is how MySQL reads it.
     Instant(DateTime<FixedOffset>),
     /// PostgreSQL only.
     Texts(Vec<String>),
@@ -46,7 +46,7 @@ pub(crate) enum Piece {
     Nested(Sql),
 }
 
-/// Shared, since a list of a thousand keys is spliced through several levels.
+/// The pieces are shared, since a list of a thousand keys is spliced through several levels.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sql(Arc<Vec<Piece>>);
 

@@ -42,7 +42,8 @@ impl Job {
         ))
     }
 
-    /// The owner alone, which is enough to pause a job whose mapping no longer fits.
+    /// Finds the owner without checking the mapping, so that a job whose mapping is broken can be
+    /// paused.
     pub async fn owner(&self, connection: &mut Connection) -> Result<String> {
         match self.name() {
             DEFAULT_JOB => Shop::name(connection, &self.config.mapping).await,

@@ -62,7 +62,7 @@ impl Servers {
         configs.into_iter().map(build).collect()
     }
 
-    /// For when these jobs take over from all others. Their limits apply from now on, and the idle
+    /// These jobs are about to replace all others. Their limits apply from now on, and the idle
     /// sessions are closed, since those have the earlier config's logins.
     pub async fn hand_over_to(&mut self, jobs: &[Rc<Job>]) {
         self.close().await;
@@ -72,7 +72,7 @@ impl Servers {
         });
     }
 
-    /// Says goodbye on the idle sessions, so that no server logs an aborted connection.
+    /// Closes the idle sessions properly, so that no server logs an aborted connection.
     pub async fn close(&self) {
         join_all(self.0.values().map(|server| server.pool.close_idle())).await;
     }

@@ -36,7 +36,7 @@ pub(crate) struct Server {
 #[derive(Default)]
 pub(super) struct Memos {
     pub objects: ObjectsMemo,
-    /// That the `lapsed_*` tables are there, and may be written.
+    /// An entry means that the `lapsed_*` tables are there, and may be written.
     pub tables: Memo<(), ()>,
     pub stray_owners: Memo<(), Vec<String>>,
 }

@@ -12,7 +12,7 @@ impl Job {
         theirs.map(|theirs| self.config.fingerprint.differences(theirs)).unwrap_or_default()
     }
 
-    /// One for each live replica that runs the job with other settings.
+    /// Returns a warning for each live replica that runs the job with other settings.
     pub async fn warnings_about_replicas(
         &self,
         connection: &mut Connection,
@@ -31,7 +31,8 @@ impl Job {
         Ok(replicas::live(connection, owner).await?.iter().filter_map(warning).collect())
     }
 
-    /// Says so if a live replica closes this table's orders without knowing a key that the job uses.
+    /// Returns an error's text if a live replica closes this table's orders without knowing a key
+    /// that the job uses.
     pub async fn outdated_replicas(
         &self,
         connection: &mut Connection,

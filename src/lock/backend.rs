@@ -1,4 +1,4 @@
-//! The one question that every mode answers.
+//! The interface that every mode implements.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -59,9 +59,10 @@ pub(super) enum Request {
         guards: u32,
     },
     Release,
-    /// Never granted, so it tells who the holder is.
+    /// It is never granted, and only finds out who the holder is.
     Inspect,
-    /// As `Inspect`, and fails where the server would refuse a write. It changes nothing.
+    /// It works as `Inspect` does, but fails where the server would refuse a write. It changes
+    /// nothing.
     Probe,
 }
 
@@ -84,7 +85,7 @@ pub(super) struct Response {
     pub is_granted: bool,
     /// The value of an expired holder that was replaced.
     pub recovered: Option<String>,
-    /// Where it was not granted.
+    /// The present holder, if the request was not granted.
     pub holder: Option<Holder>,
     /// After a probe, what else is amiss.
     pub warning: Option<String>,

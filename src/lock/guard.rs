@@ -56,13 +56,14 @@ impl Guard {
     /// # Errors
     /// If the server gave no answer.
     pub async fn reenter(&self) -> Result<Option<Self>, Error> {
-        // Made first, so that its drop undoes the entry if this call is cancelled or fails.
+        // The guard is made first, so that its drop undoes the entry if this call is cancelled or
+        // fails.
         let (commands, trusted_until) = (self.commands.clone(), self.trusted_until.clone());
         let inner = Self { commands, trusted_until, has_left: false };
         Ok(self.send(Command::Enter).await?.then_some(inner))
     }
 
-    /// Gives whether the lock was yours to the end. It never frees another's.
+    /// Frees the lock, and returns true if it was yours to the end. It never frees another's.
     ///
     /// # Errors
     /// If the server gave no answer. The lock then expires by itself.

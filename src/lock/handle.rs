@@ -20,7 +20,7 @@ pub(crate) const LONGEST_TTL: Duration = Duration::from_hours(24);
 /// Begins every token of this process.
 pub(crate) static INSTANCE: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
 
-/// One key on one server. Clones share the connection, and exclude each other as strangers do.
+/// One key on one server. Clones share the connection, and exclude each other as two processes do.
 #[derive(Clone)]
 pub struct Lock {
     backend: Arc<dyn Backend>,
@@ -137,7 +137,7 @@ impl Lock {
 
     fn claim(&self) -> Claim {
         static COUNTER: AtomicU64 = AtomicU64::new(1);
-        // Redisson's `<uuid>:<thread>`, which suits the other modes too.
+        // The token has Redisson's form, `<uuid>:<thread>`, which suits the other modes too.
         let token = format!("{}:{}", *INSTANCE, COUNTER.fetch_add(1, Ordering::Relaxed));
         Claim { key: self.key.clone(), token, ttl: self.ttl }
     }

@@ -18,8 +18,8 @@
 //! ```
 //!
 //! The server is the authority. A holder trusts its lock for one TTL from *before* its last
-//! successful request, less a margin for drift; doubt means lost, and a lost lock never comes back.
-//! Busy is a result (`None`); unreachable is an [`Error`].
+//! successful request, less a margin for drift. A lock that was not renewed in that time counts as
+//! lost, for good. Busy is a result (`None`); unreachable is an [`Error`].
 //!
 //! No lease survives a long pause of its holder, or a failover to a replica that had not seen it.
 //! Use the lock to save work, and keep what must be exact behind a transaction.

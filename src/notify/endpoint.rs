@@ -159,7 +159,7 @@ impl Endpoint {
         Ok(body)
     }
 
-    /// Without the URL, which may hold a token.
+    /// The message leaves out the URL, which may hold a token.
     fn explain(&self, error: reqwest::Error) -> String {
         match error.is_timeout() {
             true => format!("timed out: no whole reply in {}", duration::show(self.timeout)),

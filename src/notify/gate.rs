@@ -1,4 +1,4 @@
-//! Asks the shop which orders may close. Silence or doubt keeps them all open.
+//! Asks the shop which orders may close. Without a usable answer, they all stay open.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,7 @@ use crate::order::Order;
 pub(crate) struct Gate(pub Endpoint);
 
 impl Gate {
-    /// Gives the keys, among those asked about, that may close.
+    /// Returns the keys, among those asked about, that may close.
     pub async fn ask(
         &self,
         orders: &[Order],

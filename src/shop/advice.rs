@@ -1,4 +1,4 @@
-//! What would make a sweep inexact, though the mapping is valid.
+//! Finds what would make a sweep inexact, though the mapping is valid.
 
 use super::orders::flag;
 use super::resolved::Shop;
@@ -10,8 +10,8 @@ use crate::db::{Connection, Fragment, Placeholder, Result};
 const LATEST_ORDERS: u64 = 500;
 
 impl Shop {
-    /// The config keys whose condition MySQL can test only by bending a value to another type, as
-    /// when it takes `'pending'` for 0. Each has the server's words.
+    /// The config keys whose condition MySQL can test only by converting a value to another type,
+    /// as when it takes `'pending'` for 0. Each comes with the server's warning.
     pub async fn coercions(&self, connection: &mut Connection) -> Result<Vec<(String, String)>> {
         let mut found = Vec::new();
         if connection.database().capabilities().coerces_comparisons {
@@ -19,7 +19,7 @@ impl Shop {
             for (test, source) in self.conditions(connection, &moment) {
                 let value = flag(&moment.condition(Some(test)));
                 let query = sql!("SELECT {value} FROM {source} LIMIT 100", value, source);
-                // MySQL bends a constant as it prepares, and a column's value as it reads.
+                // MySQL converts a constant when it prepares, and a column's value when it reads.
                 connection.describe(&query).await?;
                 let mut warnings = connection.warnings().await?;
                 match connection.execute(&query).await {

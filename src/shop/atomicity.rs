@@ -11,8 +11,8 @@ use crate::db::{Connection, Error, Fragment, Result, TransactionKind, catalog};
 pub(crate) struct Procedures {
     /// Batches run as XA transactions, which no procedure can end.
     needs_xa: bool,
-    /// The server warns of a rolled-back write to a temporary MEMORY table as it does of a lasting
-    /// one, so with such tables its warning tells nothing.
+    /// The server warns of a rolled-back write to a temporary MEMORY table just as it does for a
+    /// permanent table, so with temporary tables that warning is ignored.
     pub uses_temporary_tables: bool,
     /// The keys of the statements that call a procedure which this user cannot see. MySQL
     /// compiles those without a warning.

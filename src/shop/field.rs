@@ -35,7 +35,7 @@ impl Field {
         self.dialect.is_in(&self.sql, &self.of, keys)
     }
 
-    /// Compared in this column's type and collation, so that its index serves.
+    /// The two are compared in this column's type and collation, so that its index serves.
     pub fn equals(&self, other: &Self) -> Sql {
         let other = self.dialect.cast_exactly(&other.sql, &other.of, &self.of);
         sql!("{own} = {other}", own = self.sql, other)

@@ -49,7 +49,7 @@ impl Shop {
     pub async fn table_scans(&self, connection: &mut Connection) -> Result<Vec<MissingIndex>> {
         let moment = self.moment(connection).await?;
         let (key, table) = (self.orders.key.text(), &self.orders.quoted);
-        // With a key that matches nothing, MySQL would not plan the rest.
+        // Real keys are used, since MySQL would not plan the rest for a key that matches nothing.
         let some = sql!("SELECT {key} FROM {table} LIMIT 2", key, table);
         let keys: Vec<_> = connection.texts(&some).await?;
         let mut keys: Vec<_> = keys.iter().map(String::as_str).collect();

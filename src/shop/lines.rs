@@ -72,7 +72,7 @@ impl Lines {
         };
         let order = column("shop.items.order", &mapping.order).await?;
         let quantity = column("shop.items.quantity", &mapping.quantity).await?;
-        // Bytes travel as hex, which would pass for another number, or match no line.
+        // Bytes are read as hex, which could be mistaken for another number.
         if quantity.of.kind == Kind::Binary {
             let problem = format!(
                 "{} holds bytes; name a number, or CAST it in shop.items.query",

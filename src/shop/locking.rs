@@ -13,9 +13,9 @@ use crate::db::row::Row;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, ErrorKind, Result};
 
-/// Well under MySQL's limit on placeholders.
+/// This keeps a statement well under MySQL's limit on placeholders.
 pub(super) const MOST_KEYS: usize = 10_000;
-/// Each is a round trip while rows are held. Past this many, `SKIP LOCKED` does less harm.
+/// Each try is a round trip while rows are held. Past this many, `SKIP LOCKED` does less harm.
 const MOST_TRIES: usize = 100;
 
 pub(crate) struct LockableRows<'a> {
@@ -37,7 +37,7 @@ enum LockResult {
 }
 
 impl LockableRows<'_> {
-    /// Passes over busy rows, and gives the keys that it locked.
+    /// Passes over busy rows, and returns the keys that it locked.
     pub async fn lock(
         &self,
         connection: &mut Connection,
@@ -95,7 +95,7 @@ impl LockableRows<'_> {
         }
     }
 
-    /// Gives nothing if too many are busy.
+    /// Returns `None` if too many rows are busy.
     async fn lock_around_busy(
         &self,
         connection: &mut Connection,

@@ -17,7 +17,7 @@ use crate::db::{Connection, Error, ErrorKind, Now, Result, driver};
 use crate::order::Order;
 use crate::zone::Zone;
 
-/// 1980. An earlier time is a zero date, a zero epoch or seconds taken for milliseconds: no date.
+/// A time before 1980 counts as no date, since it is a zero date or seconds taken for milliseconds.
 pub(super) const EARLIEST: DateTime<Utc> = DateTime::from_timestamp_nanos(315_532_800_000_000_000);
 
 #[derive(Debug)]
@@ -143,8 +143,8 @@ impl Orders {
         sql!("{key}, {number}", key = self.key.text(), number = self.number.text())
     }
 
-    /// `FROM … WHERE …` for these orders. Any further condition goes inside [`flag`]: bare, it
-    /// would tempt the planner to walk the whole backlog by another index.
+    /// `FROM … WHERE …` for these orders. Any further condition must go inside [`flag`], or the
+    /// planner may use another index and read the whole backlog.
     pub(super) fn among(&self, keys: &[&str]) -> Sql {
         sql!("FROM {table} WHERE {chosen}", table = self.by_key, chosen = self.key.is_in(keys))
     }

@@ -23,7 +23,8 @@ pub(crate) enum Access {
 type Probe = (String, Sql);
 
 impl Shop {
-    /// Gives one fault for each key: a `Denied` for a missing right, a `Mismatch` for the rest.
+    /// Returns at most one fault for each key: a `Denied` for a missing right, a `Mismatch` for the
+    /// rest.
     pub async fn probe(&self, connection: &mut Connection, access: Access) -> Result<Vec<Error>> {
         let moment = self.moment(connection).await?;
         let mut faults = Vec::new();
@@ -65,7 +66,7 @@ impl Shop {
         Ok(faults)
     }
 
-    /// Each with the table that it sees.
+    /// The mapping's conditions, each with the table that it reads.
     pub(super) fn conditions(
         &self,
         connection: &Connection,

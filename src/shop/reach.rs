@@ -46,7 +46,8 @@ impl Reach {
         !self.hidden.is_empty() || !other.hidden.is_empty() || self.visibly_overlaps(other)
     }
 
-    /// By the SQL that this user may read. What builds SQL as it runs may reach any table.
+    /// It goes by the SQL that this user may read. SQL that is built at run time may reach any
+    /// table.
     pub fn visibly_overlaps(&self, other: &Self) -> bool {
         self.is_dynamic || other.is_dynamic || !self.tables.is_disjoint(&other.tables)
     }

@@ -74,7 +74,8 @@ impl Shop {
         })
     }
 
-    /// The name alone, which is enough to pause a shop whose mapping no longer fits.
+    /// Finds the orders table's name without checking the rest, so that a broken mapping can be
+    /// paused.
     pub async fn name(connection: &mut Connection, mapping: &Mapping) -> Result<String> {
         Ok(field::table(connection, "shop.orders.table", &mapping.orders.table)
             .await?

@@ -54,7 +54,7 @@ pub(crate) async fn take_stock(
     Ok(connection.execute(&update).await? == 1)
 }
 
-/// Gives the new order's id. Each line is a product and a quantity.
+/// Returns the new order's id. Each line is a product and a quantity.
 pub(crate) async fn insert_order(
     connection: &mut Connection,
     buyer: i64,

@@ -1,4 +1,4 @@
-//! Questions that people ask about the orders. All are plain reads.
+//! The queries behind the reports on orders. All are plain reads.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,7 +15,7 @@ use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, Result};
 use crate::order::Order;
 
-/// What decides one order's fate.
+/// The facts that decide whether an order is due.
 pub(crate) struct OrderFacts {
     pub order: Order,
     pub is_due: bool,
@@ -105,7 +105,7 @@ impl Orders {
         OrderFacts { order, is_due, is_unpaid, is_ignored, placed_at, rule, limit }
     }
 
-    /// The orders that go by this number: usually one.
+    /// Finds every order that has this number, which is usually one.
     pub async fn find(
         &self,
         connection: &mut Connection,
@@ -172,7 +172,7 @@ impl Orders {
                 Ok(false) => {
                     false_parts.push(Vec::from_iter(part.text().split_whitespace()).join(" "))
                 }
-                // An earlier part may be there to keep this one from such a row.
+                // A part may fail on this row, if an earlier part is there to guard it.
                 Err(error) if !error.may_depend_on_rows => return Err(error),
                 _ => {}
             }

@@ -17,7 +17,7 @@ const PAGE: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Reason {
-    /// The gate did not name it.
+    /// The gate did not allow it to close.
     Kept,
     /// The gate gave no usable answer about it.
     Unanswered,
@@ -110,7 +110,7 @@ impl Holds<'_> {
         Ok(())
     }
 
-    /// Ends every backoff, for when the clock that set them has gone back.
+    /// Ends every backoff. This is needed after the database's clock has stepped back.
     pub async fn end_backoff(self, connection: &mut Connection, now: DateTime<Utc>) -> Result<()> {
         let update = sql!(
             "UPDATE {prefix}lapsed_holds SET retry_at = {now} \

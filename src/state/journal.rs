@@ -13,14 +13,14 @@ use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result};
 use crate::order::Order;
 
-/// In bytes. MySQL may cut a longer one short without an error.
+/// The limit is in bytes. MySQL may cut a longer key short without an error.
 pub(crate) const LONGEST_KEY: usize = 1020;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct ReturnedStock {
     pub table: String,
     pub key: String,
-    /// With its exact digits.
+    /// The quantity keeps its exact digits.
     pub quantity: serde_json::Number,
 }
 
@@ -116,7 +116,7 @@ impl Journal<'_> {
         read(connection, &sql!("{among} ORDER BY closed_at DESC", among)).await
     }
 
-    /// For an order that the shop has deleted. Reads the whole journal.
+    /// Finds the closures of an order that the shop has deleted, by reading the whole journal.
     pub async fn of_number(
         self,
         connection: &mut Connection,

@@ -74,7 +74,7 @@ pub(crate) async fn release(connection: &mut Connection, name: &str, token: &str
     Ok(connection.execute(&sql!("DELETE FROM {prefix}lapsed_locks WHERE {held}", held)).await? == 1)
 }
 
-/// Cuts a lease down to `ttl`, for when the clock that set it has gone back.
+/// Cuts a lease down to `ttl`. This is needed after the database's clock has stepped back.
 pub(crate) async fn shorten(connection: &mut Connection, name: &str, ttl: Duration) -> Result<()> {
     let update = sql!(
         "UPDATE {prefix}lapsed_locks SET expires_at = {expiry} \

@@ -152,7 +152,7 @@ pub(crate) async fn require_none_dropped(connection: &mut Connection) -> Result<
     Err(Error::mismatch("database.url", problem))
 }
 
-/// Creates again, empty, the tables that were dropped, and gives their names.
+/// Creates again, empty, the tables that were dropped, and returns their names.
 pub(crate) async fn recreate_dropped(
     connection: &mut Connection,
     journal: LostJournal,
@@ -170,7 +170,7 @@ pub(crate) async fn has_tables(connection: &mut Connection) -> Result<bool> {
     Ok(version(connection).await? > 0)
 }
 
-/// For a look around by a user with rights on the shop's tables alone, who gets `None`.
+/// Returns `None` for a user who has rights on the shop's tables alone, and so cannot tell.
 pub(crate) async fn has_tables_if_known(connection: &mut Connection) -> Result<Option<bool>> {
     match has_tables(connection).await {
         Err(error) if error.kind == ErrorKind::Denied => Ok(None),
@@ -182,7 +182,7 @@ pub(crate) async fn is_current(connection: &mut Connection) -> Result<bool> {
     Ok(version(connection).await? >= scripts(connection.database()).versions.len())
 }
 
-/// Gives the number of versions applied. With none pending, it needs no right to create.
+/// Returns the number of versions applied. With none pending, it needs no right to create.
 pub(crate) async fn upgrade(connection: &mut Connection) -> Result<usize> {
     if is_current(connection).await? {
         return Ok(0);

@@ -19,7 +19,7 @@ pub(crate) fn job_of(owner: &str) -> &str {
     owner.strip_prefix("job:").unwrap_or(DEFAULT_JOB)
 }
 
-/// In words, for a message.
+/// Names an owner in a message.
 pub(crate) fn describe(owner: &str) -> String {
     match job_of(owner) {
         DEFAULT_JOB => format!("{DEFAULT_JOB} (on {owner})"),

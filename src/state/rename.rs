@@ -1,4 +1,4 @@
-//! Gives one owner's records to another.
+//! Moves one owner's records to another.
 
 use chrono::DateTime;
 use serde::Serialize;

@@ -10,12 +10,13 @@ use crate::db::row::Row;
 use crate::db::sql::sql;
 use crate::db::{Connection, Result};
 
-/// A replica shows itself every minute or so.
+/// A live replica updates its row about once a minute.
 const GONE_AFTER: TimeDelta = TimeDelta::minutes(3);
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Replica {
-    /// Begins each of its lock tokens. Names need not be unique.
+    /// The process's unique id, with which each of its lock tokens begins. Names need not be
+    /// unique.
     pub instance: String,
     pub name: String,
     pub version: String,

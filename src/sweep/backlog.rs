@@ -128,7 +128,7 @@ impl Backlog {
     }
 }
 
-/// Adds up the due orders for a report. Also gives the orders on which a condition fails.
+/// Adds up the due orders for a report. Also returns the orders on which a condition fails.
 pub(crate) async fn tally<T: Default + Send>(
     connection: &mut Connection,
     shop: &Shop,

@@ -22,7 +22,7 @@ use crate::state::journal::{BatchStamp, Journal};
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);
-/// A batch that waits for its turn has orders locked, so it does not wait long.
+/// A batch that waits for the other connection has orders locked, so it does not wait long.
 const LONGEST_TURN: Duration = Duration::from_millis(250);
 
 pub(super) struct Batch<'a> {
@@ -154,7 +154,8 @@ impl<'a> Batch<'a> {
         let locked = shop.orders.rows().lock(connection, &keys).await.map_err(while_reading)?;
         let ours = Vec::from_iter(keys.iter().copied().filter(|key| locked.contains(*key)));
         self.lock_for_refunds(connection, RefundLocks::BeforeReading, &ours).await?;
-        // A statement of its own: a subquery in the locking one would see an older snapshot.
+        // This is a statement of its own, since a subquery in the locking one would see an older
+        // snapshot.
         let journal = (settings.reopened == Reopened::Leave).then_some(Journal(self.sweep.owner));
         let examined = examine(connection, shop, journal, &keys, self.moment).await;
         let outcome = Outcome::new(examined.map_err(while_reading)?, &locked);
@@ -274,7 +275,7 @@ impl<'a> Batch<'a> {
         self.journal(connection, &changed).await
     }
 
-    /// Gives the rows that it did not get.
+    /// Returns the rows that it did not lock, each with the reason.
     async fn lock_stock(
         &self,
         connection: &mut Connection,

@@ -8,7 +8,7 @@ use crate::db::{Connection, Result, TransactionKind};
 use crate::shop::{LockableRows, Moment, Queued, Shop};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// The limit where others wait behind the batch who could otherwise go on.
+/// The limit behind a share lock, where the waiting batch blocks others who want to share it.
 const WAIT_BEFORE_SHARERS: Duration = Duration::from_millis(100);
 /// The limit while the batch holds its orders. It is well below PostgreSQL's `deadlock_timeout`.
 const WAIT_HOLDING_ORDERS: Duration = Duration::from_millis(500);

@@ -4,7 +4,7 @@ use super::policy::splitting::Splitter;
 use crate::db::{Error, Result};
 use crate::order::Order;
 
-/// Runs a plain read on these orders, and gives those on which it fails with their errors.
+/// Runs a plain read on these orders, and returns those on which it fails with their errors.
 pub(super) async fn read_around_failures(
     orders: Vec<Order>,
     mut read: impl AsyncFnMut(&[Order]) -> Result<()>,

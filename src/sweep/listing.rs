@@ -29,7 +29,7 @@ impl<T> Listing<T> {
         }
     }
 
-    /// With those that are left out.
+    /// The count includes the entries that are left out.
     pub fn len(&self) -> usize {
         self.head.len() + self.left_out + self.tail.len()
     }

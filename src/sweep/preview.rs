@@ -147,7 +147,7 @@ pub(crate) async fn preview(
     Ok(preview)
 }
 
-/// By order key, without the stock rows that are untracked or missing.
+/// Returns the orders by key, without their stock rows that are untracked or missing.
 async fn with_real_rows(
     connection: &mut Connection,
     shop: &Shop,

@@ -7,7 +7,7 @@ use rust_decimal::Decimal;
 
 use crate::shop::OrderLine;
 
-/// Keeps every sum far from overflow.
+/// This limit keeps every sum far from overflow.
 const LARGEST_QUANTITY: i64 = 1_000_000_000_000_000_000;
 
 /// A row of the nth stock table.
@@ -45,7 +45,7 @@ pub(super) struct Restock {
 /// What returns to each row of one stock table, by key.
 pub(super) type Sums = Vec<(String, Decimal)>;
 
-/// One for each of `count` orders; or why that order's lines make no sense.
+/// Returns what each of `count` orders restocks, or why its lines make no sense.
 pub(super) fn restocks(count: usize, lines: Vec<OrderLine>) -> Vec<Result<Restock, String>> {
     let mut restocks = vec![Ok(Restock::default()); count];
     for OrderLine { order, stock: table, row, quantity } in lines {
@@ -85,7 +85,7 @@ fn read_quantity(text: Option<&str>) -> Result<Decimal, String> {
     ))
 }
 
-/// One for each of `tables` stock tables.
+/// Returns the sums for each of `tables` stock tables.
 pub(super) fn sums<'a>(tables: usize, restocks: impl Iterator<Item = &'a Restock>) -> Vec<Sums> {
     let mut sums = vec![HashMap::<_, Decimal>::new(); tables];
     for (row, quantity) in restocks.flat_map(|restock| &restock.returns) {
@@ -101,7 +101,7 @@ pub(super) fn sums<'a>(tables: usize, restocks: impl Iterator<Item = &'a Restock
     sums.into_iter().map(sorted).collect()
 }
 
-/// With its exact digits.
+/// The quantity keeps its exact digits.
 pub(super) fn json_number(quantity: Decimal) -> serde_json::Number {
     match u64::try_from(quantity.mantissa()) {
         Ok(whole) if quantity.scale() == 0 => whole.into(),

@@ -33,6 +33,6 @@ pub(crate) struct Scope {
     /// Close no more than this many.
     pub limit: Option<usize>,
     pub only: Option<Vec<Order>>,
-    /// Also those whose next try is not due yet.
+    /// Orders whose backoff has not ended are tried too.
     pub ignores_backoff: bool,
 }

@@ -19,7 +19,7 @@ impl UnconfirmedCommit {
         Self { closed_at: stamp.closed_at, replica: stamp.replica.into(), keys }
     }
 
-    /// Logs the orders that did close, and gives their number.
+    /// Logs the orders that did close, and returns their number.
     pub async fn resolve(&self, connection: &mut Connection, owner: &str) -> Result<u64> {
         let keys: Vec<_> = self.keys.iter().map(String::as_str).collect();
         let mut closures = Journal(owner).of_orders(connection, &keys).await?;

@@ -13,8 +13,8 @@ pub struct Checkouts {
     pub killed: Vec<String>,
 }
 
-/// `checkout` is given the buyer's number and a number of its own, and gives its statements, which
-/// are sent one by one.
+/// `checkout` is given the buyer's number and a number of its own, and returns its statements,
+/// which are sent one by one.
 pub fn buying_during(
     url: &str,
     buyers: u32,

@@ -109,7 +109,7 @@ impl Server {
         self.start();
     }
 
-    /// Gives the new database's URL.
+    /// Returns the new database's URL.
     pub fn create_database(&self) -> String {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         self.create_named_database(&format!("shop{}", COUNT.fetch_add(1, Ordering::Relaxed)))

@@ -69,7 +69,7 @@ pub fn each(list: &Value, field: &str) -> Vec<String> {
         .collect()
 }
 
-/// Gives the status and the body.
+/// Returns the status and the body.
 pub fn request(port: u16, method: &str, path: &str) -> std::io::Result<(u16, String)> {
     use std::io::Write;
 

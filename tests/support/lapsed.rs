@@ -127,7 +127,7 @@ impl Replica {
         self.lines.lock().unwrap().iter().filter(is_wanted).map(|line| parse_event(line)).collect()
     }
 
-    /// Gives the nth event of this name, from 1, once it is logged.
+    /// Returns the nth event of this name, from 1, once it is logged.
     #[track_caller]
     pub fn wait_for_nth(&self, n: usize, name: &str) -> Value {
         eventually(&format!("{name} is logged {n} times"), || self.events(name).len() >= n);
@@ -153,7 +153,7 @@ impl Replica {
         self.child.try_wait().unwrap().is_none()
     }
 
-    /// Gives the exit code, once the whole log is in.
+    /// Returns the exit code, once the whole log is in.
     #[track_caller]
     pub fn wait_for_exit(&mut self) -> Option<i32> {
         eventually("the replica exits", || !self.is_running());

@@ -104,7 +104,8 @@ impl Shop {
         proxy
     }
 
-    /// From now on `lapsed` is a new user with these rights on every table. Gives its name and URL.
+    /// From now on `lapsed` is a new user with these rights on every table. Returns its name and
+    /// URL.
     pub fn connect_with_rights(&self, rights: &str) -> (String, String) {
         let mut url: url::Url = self.url.parse().unwrap();
         let (database, user) = (self.database(), format!("user{}", fastrand::u32(..)));
@@ -167,7 +168,7 @@ impl Shop {
         ["a", "b", "c"].map(|name| self.replica(name))
     }
 
-    /// Runs SQL in which `{3h ago}` stands for that time in UTC. Gives the rows as `a b, c d`.
+    /// Runs SQL in which `{3h ago}` stands for that time in UTC. Returns the rows as `a b, c d`.
     #[track_caller]
     pub fn run(&self, sql: &str) -> String {
         let mut sql = sql.to_owned();

@@ -7,7 +7,7 @@ use crate::shop::{Access, Shop};
 use crate::state::migrate;
 
 impl Findings {
-    /// A missing right is only a warning: people look around as a user who may not write.
+    /// A missing right is only a warning, since people run `check` as a user who may not write.
     pub(super) async fn rights(
         &mut self,
         writer: &mut Connection,
@@ -40,7 +40,8 @@ impl Findings {
                 "this server has {setting} = {value}, under which `run` and `sweep` cannot close \
                  orders; change that, or point them at the primary if this is a replica"
             );
-            // Under the others a replica can be looked around on, and a privileged user may write.
+            // The other settings only warn, since people check on a read replica, and a privileged
+            // user may write anyway.
             match setting.as_str() {
                 "innodb_read_only" => self.error("database", message),
                 _ => self.warn("database", message),
@@ -110,7 +111,7 @@ impl Findings {
         Ok(())
     }
 
-    /// Takes them out of `faults`, and gives their number.
+    /// Turns the missing rights among `faults` into warnings, and returns their number.
     fn warn_of_denied(&mut self, faults: &mut Vec<Error>) -> usize {
         let denied = faults.extract_if(.., |fault| fault.kind == ErrorKind::Denied);
         let denied = Vec::from_iter(denied);

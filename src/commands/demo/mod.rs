@@ -1,4 +1,4 @@
-//! `lapsed demo`: three real replicas on a sample shop, one of them killed, and the books checked.
+//! `lapsed demo`: three real replicas on a sample shop, one of them killed, and the stock checked.
 //! Its tables and its lock key have names of their own, and it drops the tables at the end.
 
 mod fleet;
@@ -14,7 +14,7 @@ use crate::failure::{Exit, Failure};
 use crate::lock::Redis;
 use crate::state::migrate;
 
-/// Slow enough to be killed half way, and a lock that soon expires.
+/// The sweep is slow enough to be killed half way, and its lock expires soon after.
 const CONFIG: &str = "[lock]\nttl = \"2s\"\n[close]\nmax_rate = 150\n[log]\nformat = \"json\"\n";
 const REPLICAS: [&str; 3] = ["alpha", "beta", "gamma"];
 
@@ -23,7 +23,7 @@ pub(crate) struct Summary {
     killed: String,
     finished_by: String,
     closed: u64,
-    /// Where the books do not balance.
+    /// Each way in which the orders or the stock are not what they should be.
     pub faults: Vec<String>,
 }
 
@@ -34,7 +34,7 @@ pub(crate) struct Demo<'a> {
 }
 
 impl Demo<'_> {
-    /// Cleans up also when `signal` comes first.
+    /// The demo's tables are dropped even if `signal` interrupts it.
     pub async fn run(&self, signal: impl Future) -> Result<Summary, Failure> {
         let directory = tempfile::tempdir()?;
         let scratch = format!("sqlite:{}", directory.path().join("shop.db").display());
@@ -52,14 +52,14 @@ impl Demo<'_> {
         let config = directory.path().join("lapsed.toml");
         std::fs::write(&config, CONFIG)?;
         let key = format!("{name}lock");
-        // In the environment, so that no password is written to a file.
+        // The URLs go into the environment, so that no password is written to a file.
         let mut settings =
             vec![("DATABASE__URL", url), ("DATABASE__TABLE_PREFIX", &name), ("LOCK__KEY", &key)];
         settings.extend(self.redis_url.map(|url| ("LOCK__URL", url)));
 
         let mut connection = Connection::new(&database);
         connection.now().await?;
-        // Drops nothing yet, but fails for a user who could not clean up.
+        // There is nothing to drop yet, but this fails early for a user who could not clean up.
         let rehearsed = migrate::drop_all(&mut connection).await;
         rehearsed.map_err(|error| error.blaming("--database", "name one that may be written"))?;
         let mut fleet = Fleet::default();
@@ -85,7 +85,7 @@ impl Demo<'_> {
         summary
     }
 
-    /// Gives the replica that was killed, and the one that finished.
+    /// Returns the name of the replica that was killed, and of the one that finished.
     async fn follow(&self, fleet: &mut Fleet) -> Result<(String, String), Failure> {
         let (started, mut killed, mut closed) = (Instant::now(), None, 0);
         let tell = |replica: &str, what: &str| {

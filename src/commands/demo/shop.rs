@@ -17,7 +17,7 @@ pub(super) struct Balance {
     pub faults: Vec<String>,
 }
 
-/// Gives a sentence about what it made.
+/// Returns a description of the shop, for the user.
 pub(super) async fn fill(database: &Database) -> Result<String> {
     let checkout = Checkout::new(database);
     checkout.create_tables().await?;

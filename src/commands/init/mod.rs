@@ -91,7 +91,8 @@ async fn draft(
 
 fn database(location: &Location, password_file: Option<&Path>) -> String {
     let password = match password_file.and_then(|path| std::path::absolute(path).ok()) {
-        // By its name alone, so that the unit's credential stands in for it.
+        // A file in the config's directory is named without its path, so that the unit's credential
+        // can replace it.
         Some(path) => format!("password_file = {}\n", quoted(&path.strip_prefix(CONFIG_DIRECTORY).unwrap_or(&path).to_string_lossy())),
         None if location.has_password() => "# DECIDE: put the password in this file, beside the config.\npassword_file = \"db-password\"\n".into(),
         None => String::new(),

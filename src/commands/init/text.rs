@@ -35,7 +35,7 @@ pub(super) fn timezone(placed_at: Option<Kind>, database: &Database, server: &Se
     format!("# {lead} {source} is:\n# timezone = {}\n{wall_time}", quoted(&zone))
 }
 
-/// As a TOML string on one line, so that it is safe in a comment too.
+/// The TOML string has no line break, so it is safe in a comment too.
 pub(super) fn quoted(text: &str) -> String {
     crate::escape::json(text).unwrap_or_default()
 }

@@ -27,7 +27,7 @@ pub(crate) struct Audit {
 #[derive(Serialize)]
 struct Finding {
     state: ChangeSinceClose,
-    /// The order's latest.
+    /// The order's latest closure.
     #[serde(flatten)]
     closure: Closure,
 }
@@ -44,7 +44,7 @@ pub(crate) async fn gather(
     if !migrate::has_tables(connection).await? {
         return Ok(audit);
     }
-    // The pending first: one that is delivered meanwhile is then among the others.
+    // Pending closures are read first, so that one which is delivered meanwhile is not missed.
     for is_pending in [true, false] {
         let mut position = (since, String::new());
         loop {

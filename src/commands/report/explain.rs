@@ -20,7 +20,7 @@ use crate::sweep::{Reopened, Scope, Settings};
 
 #[derive(Serialize)]
 pub(crate) struct Explanation {
-    /// All that go by the number: usually one.
+    /// Every order that has the number, which is usually one.
     pub orders: Vec<ExplainedOrder>,
     paused: Option<Pause>,
     journal_hidden: bool,

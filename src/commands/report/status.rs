@@ -1,4 +1,4 @@
-//! Whether the job is alive, and what it has before it.
+//! `lapsed status`: whether a job's ticks are finishing, and how much work is waiting.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::state::runs::{Outcome, Run};
 use crate::sweep::tally;
 
 const RUNS_SHOWN: usize = 5;
-/// Beyond one TTL, which replacing a dead winner takes, a tick gets this long or one period.
+/// A tick is late after one TTL, in which a dead winner is replaced, plus one period or this long.
 const LONGEST_GRACE: Duration = Duration::from_secs(25);
 
 #[derive(Default, Serialize)]
@@ -55,7 +55,7 @@ pub(crate) struct ReplicaState {
 pub(crate) struct LockState {
     pub key: String,
     pub mode: &'static str,
-    /// A replica's name, or whatever a stranger's lock holds.
+    /// A replica's name, or the key's value if another program holds the lock.
     pub holder: Option<String>,
     pub expires_in_ms: Option<u128>,
     pub error: Option<String>,
@@ -63,7 +63,7 @@ pub(crate) struct LockState {
 
 #[derive(Default, Serialize)]
 pub(crate) struct Backlog {
-    /// Without the reopened ones, which are not going to close.
+    /// Reopened orders are not counted, since they are not going to close.
     pub due: u64,
     pub overdue_seconds: i64,
     pub kept_by_gate: u64,

@@ -4,9 +4,11 @@ use crate::db::syntax::Syntax;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Capabilities {
-    /// Without them a transaction holds the whole database, and others get in only by polling.
+    /// Without row locks, a transaction holds the whole database, and others get in only by
+    /// polling.
     pub has_row_locks: bool,
-    /// Without them any column can hold anything, and a time is kept as text or as a number.
+    /// Without strict types, any column can hold anything, and a time is kept as text or as a
+    /// number.
     pub has_strict_types: bool,
     /// A comparison of text with a number converts the text, and only warns.
     pub coerces_comparisons: bool,

@@ -42,11 +42,12 @@ pub(super) const SILENCE_LIMIT: u32 = 4;
 /// How a transaction behaves towards others' locks. All are READ COMMITTED.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TransactionKind {
-    /// Waits for a second at most.
+    /// It waits for a lock for a second at most.
     ShortWait,
-    /// As `ShortWait`, and no procedure can end it. The number tells it from other such transactions.
+    /// It waits as `ShortWait` does, and no procedure can end it. The number tells it from other
+    /// such transactions.
     Xa(u128),
-    /// Waits its turn, as a checkout does.
+    /// It waits for a lock for as long as the server lets it, as a checkout does.
     Ordinary,
 }
 
@@ -84,7 +85,7 @@ pub(crate) trait Transactions {
     }
     fn begin(&self, kind: TransactionKind) -> String;
     fn refuse_to_wait(&self) -> &'static str;
-    /// Whether a write after that gives up before it can become part of a deadlock.
+    /// Whether a write after `refuse_to_wait` gives up before it can become part of a deadlock.
     fn writes_can_refuse_to_wait(&self) -> bool {
         true
     }
@@ -92,7 +93,8 @@ pub(crate) trait Transactions {
     fn select_within(&self, _limit: Duration, rest: &Sql) -> (String, Sql) {
         (String::new(), sql!("SELECT {rest}", rest))
     }
-    /// Ends a SELECT that takes a share lock or fails, where a waiting writer holds up sharers.
+    /// The clause that takes a share lock without waiting. It is only needed on servers where a
+    /// waiting writer blocks new share locks.
     fn for_share_at_once(&self) -> Option<Sql> {
         None
     }
@@ -113,11 +115,11 @@ pub(crate) trait Transactions {
     fn commit(&self, _manner: TransactionKind) -> String {
         "COMMIT".into()
     }
-    /// Its last row, if it gives one, is a warning.
+    /// If the script returns rows, the last one is a warning about the rollback.
     fn rollback(&self, _manner: TransactionKind) -> String {
         "ROLLBACK".into()
     }
-    /// Ends a locking SELECT.
+    /// The clause that ends a locking SELECT.
     fn for_update(&self, if_busy: IfBusy) -> Sql;
     /// Makes others who migrate wait until this transaction ends. MySQL's scripts need no lock,
     /// since each statement can be repeated, and Percona XtraDB Cluster forbids `GET_LOCK`.
@@ -153,7 +155,7 @@ pub(crate) trait Expressions {
     fn text(&self, value: &Sql, of: &ColumnType) -> Sql;
     /// Another column's value, in this type and collation, so that this column's index serves.
     fn cast(&self, value: &Sql, to: &ColumnType) -> Sql;
-    /// As [`Self::cast`], but a value that the cast would bend into another equals nothing.
+    /// As [`Self::cast`], but the result is NULL where the cast would change the value.
     fn cast_exactly(&self, value: &Sql, _from: &ColumnType, to: &ColumnType) -> Sql {
         self.cast(value, to)
     }

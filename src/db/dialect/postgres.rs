@@ -43,7 +43,8 @@ impl Transactions for Postgres {
         &self,
         SessionSettings { timeout, trusts_row_security, read_only, .. }: SessionSettings,
     ) -> String {
-        // Never switched off: an administrator may have set it, as hosts do when a disk fills.
+        // Read-only mode is never switched off, since an administrator may have set it for a full
+        // disk.
         let access = if read_only { "SET default_transaction_read_only = on;" } else { "" };
         // With `row_security` off, a statement that a policy would filter fails instead.
         format!(
@@ -142,7 +143,7 @@ impl Expressions for Postgres {
         format!("\"{}\"", name.replace('"', "\"\""))
     }
 
-    /// With its type: sqlx caches statements by their text, whatever is bound to them.
+    /// Each parameter is cast to its type, since sqlx caches statements by their text alone.
     fn mark(&self, text: &mut String, n: usize, param: &Param) {
         let of = match param {
             Param::Text(_) => "text",

@@ -60,7 +60,8 @@ impl Expressions for Sqlite {
         if of.kind == Kind::Binary { sql!("hex({value})", value) } else { value.clone() }
     }
 
-    /// Text stays text where it is no number: a CAST would make it 0, which may be another's key.
+    /// Text that is no number stays text, since a CAST would make it 0, which may be another row's
+    /// key.
     fn cast(&self, value: &Sql, to: &ColumnType) -> Sql {
         match to.kind {
             Kind::Integer | Kind::Decimal => sql!(
@@ -146,7 +147,8 @@ impl Catalog for Sqlite {
         )
     }
 
-    /// By SQLite's rules of affinity. Where they promise nothing, the stored values tell.
+    /// This follows SQLite's rules of affinity. Where they give no type, the stored values are
+    /// sampled.
     fn column_type(&self, name: &str) -> ColumnType {
         let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
         let kind = if has(&["int"]) {

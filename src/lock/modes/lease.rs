@@ -7,7 +7,7 @@ use crate::db::{self, Connection, Database, ErrorKind};
 use crate::lock::backend::{Backend, Claim, Error, Holder, Request, Response};
 use crate::state::lease;
 
-/// The column's width, with room to spare.
+/// This is somewhat less than the column's width.
 const LONGEST_KEY: usize = 1000;
 
 pub(in crate::lock) struct Lease {
@@ -37,7 +37,7 @@ impl Lease {
             Request::Release => {
                 response.is_granted = lease::release(connection, key, token).await?
             }
-            // Reading first keeps those who stand by from writing.
+            // The lease is read first, so that replicas which stand by do not write.
             Request::Acquire | Request::Inspect | Request::Probe => {
                 match lease::read(connection, key).await? {
                     Some(lease::Lease { token: owner, remaining: remaining @ Some(_) }) => {
@@ -70,7 +70,8 @@ impl Backend for Lease {
                 return Err(Error::new(format!("the key is longer than {LONGEST_KEY} bytes")));
             }
             match self.run(request, claim).await {
-                // MySQL lets rivals for a row that was just deleted deadlock: one of them has it.
+                // On MySQL, two inserts of a row that was just deleted can deadlock. The other one
+                // has the lock.
                 Err(error) if request == Request::Acquire && error.kind == ErrorKind::Contended => {
                     Ok(Response::default())
                 }

@@ -61,7 +61,7 @@ impl Scripted {
             Request::Inspect => ("inspect", 0),
             Request::Probe => ("probe", 0),
         };
-        // Sent whole each time: it is short, and a restarted or promoted server has it at once.
+        // The short script is sent each time, since a restarted or promoted server has none cached.
         let mut command = redis::cmd("EVAL");
         command.arg(self.script).arg(keys.len()).arg(keys).arg(verb).arg(token);
         command.arg(ttl.as_millis().to_string()).arg(guards).arg(key_format.name());
@@ -96,8 +96,8 @@ impl Scripted {
         })
     }
 
-    /// Not in the script, where Alibaba's proxy forbids it. Without the right to publish, Redisson's
-    /// waiters wake when the TTL would have ended.
+    /// This is not in the script, since Alibaba's proxy forbids PUBLISH there. Without the right to
+    /// publish, Redisson's waiters wake when the TTL would have ended.
     async fn wake_redisson(&self, key: &str) {
         let name = if key.contains('{') { key.into() } else { format!("{{{key}}}") };
         for verb in

@@ -14,9 +14,9 @@ use super::key_format::KeyFormat;
 use super::sentinel;
 use crate::lock::backend::Error;
 
-/// For a request, with any connecting that it needs.
+/// The deadline of a request, including any connecting that it needs.
 const DEADLINE: Duration = Duration::from_millis(1500);
-/// For one node of a Cluster, which leaves time to turn to another.
+/// The deadline for one node of a Cluster, which leaves time to turn to another.
 const NODE_DEADLINE: Duration = Duration::from_millis(600);
 
 #[derive(Clone)]
@@ -27,7 +27,7 @@ enum Transport {
 
 pub(in crate::lock) struct RedisConnection {
     redis: Redis,
-    /// Held while connecting, so that requests keep their order.
+    /// It is held while connecting, so that requests keep their order.
     connecting: Mutex<()>,
     open: std::sync::Mutex<Option<Transport>>,
 }
@@ -78,7 +78,7 @@ impl RedisConnection {
         Err(Error::new(format!("Redis at {}: {cause}{advice}", self.redis.address())))
     }
 
-    /// For a command that the lock can do without, and that the user's ACL may lack.
+    /// Runs a command that the lock can do without, and that the user's ACL may lack.
     pub async fn query_if_allowed<T: FromRedisValue>(&self, command: &Cmd) -> Option<T> {
         tokio::time::timeout(NODE_DEADLINE, self.send(command)).await.ok()?.ok()
     }

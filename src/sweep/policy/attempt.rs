@@ -1,4 +1,5 @@
-//! Some orders' way through as many batches as they need, and what follows each rollback.
+//! Takes a group of orders through as many batches as they need, and decides what follows a
+//! rollback.
 
 use std::collections::HashSet;
 use std::time::Instant;

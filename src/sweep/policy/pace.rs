@@ -9,11 +9,11 @@ use crate::sweep::settings::Settings;
 
 /// Below this, a batch's time is its round trips and its commit, and shrinking gains nothing.
 const SMALLEST_SIZE: usize = 100;
-/// The same where `on_close` makes a round trip for each order.
+/// The smallest size where `on_close` makes a round trip for each order.
 const SMALLEST_SIZE_ONE_BY_ONE: usize = 5;
 /// How long a batch aims to hold stock rows.
 const LOCK_TIME: Duration = Duration::from_millis(20);
-/// The same, after a checkout was met.
+/// How long it aims to hold them once it has met a checkout.
 const CONTENDED_LOCK_TIME: Duration = Duration::from_millis(8);
 /// A close and its refunds that take longer never run while stock rows are held.
 const QUICK_WRITES: Duration = Duration::from_millis(25);
@@ -27,7 +27,8 @@ pub(in crate::sweep) struct Pace {
     smallest: usize,
     largest: usize,
     max_rate: Option<usize>,
-    /// Others then get in only by polling, so a gap is left for them after each batch.
+    /// Other writers then have to poll for the database, so a gap is left for them after each
+    /// batch.
     locks_whole_database: bool,
     contended_at: Option<Instant>,
     writing_time: Option<Duration>,

@@ -9,7 +9,7 @@ use crate::sweep::outcome::Blocker;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::sweep) struct Plan {
-    /// Before the close, and not after the refunds.
+    /// The stock rows are locked before the close, and not after the refunds.
     pub locks_stock_first: bool,
     pub queue: Queue,
     /// It is rolled back, and leaves out the stock rows that are busy.

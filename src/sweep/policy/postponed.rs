@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::order::Order;
 
-/// Bounds the memory of a pass.
+/// This limit bounds the memory of a pass.
 const MOST_ORDERS: usize = 100_000;
 
 /// In the order in which they are tried.
@@ -29,7 +29,7 @@ pub(in crate::sweep) struct Postponed {
 }
 
 impl Postponed {
-    /// Once it is full, this gives back the order that would be tried last.
+    /// Once it is full, this returns the order that would be tried last.
     pub fn add(&mut self, rank: Rank, order: Order) -> Option<(Rank, Order)> {
         self.ranks.entry(rank).or_default().push_front(order);
         if self.count < MOST_ORDERS {

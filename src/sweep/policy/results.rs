@@ -87,7 +87,8 @@ impl Results {
         self.earlier_holds.remove(&order.key);
     }
 
-    /// Gives the orders that no pass has tried. The others are postponed, or left to their backoff.
+    /// Returns the orders that no pass has tried. The others are postponed, or left to their
+    /// backoff.
     pub fn keep_untried(&mut self, orders: Vec<Order>, ignores_backoff: bool) -> Vec<Order> {
         let mut untried = Vec::with_capacity(orders.len());
         for order in orders {

@@ -1,8 +1,8 @@
 //! More tries for the orders that were busy.
 //!
 //! A row that was busy by chance is free by now, so a round first tries its orders together. A row
-//! that is always busy, as in a flash sale, is had only by queueing for it. So the round then tries
-//! each row's orders in batches that wait for that one row.
+//! that is always busy, as in a flash sale, can be locked only by queueing for it. So the round
+//! then tries each row's orders in batches that wait for that one row.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::sweep::outcome::Blocker;
 const HOT_ROW: usize = 100;
 /// The most rows that one round waits for.
 const MOST_ROWS: usize = 16;
-/// Bounds the memory of a pass.
+/// This limit bounds the memory of a pass.
 const MOST_WAITING: usize = 50_000;
 const PAUSE: Backoff =
     Backoff { first: Duration::from_millis(5), longest: Duration::from_millis(250) };
@@ -53,7 +53,8 @@ pub(in crate::sweep) struct Retries {
 }
 
 impl Retries {
-    /// For the end of a pass. Orders that are still busy afterwards are left to the next tick.
+    /// These are the retries at the end of a pass. Orders that are still busy afterwards are left
+    /// to the next tick.
     pub fn until_idle_for(time: Duration) -> Self {
         Self {
             time_left: time,
@@ -65,7 +66,7 @@ impl Retries {
         }
     }
 
-    /// For the middle of a pass.
+    /// These are the retries in the middle of a pass.
     pub fn one_round() -> Self {
         Self { is_one_round: true, ..Self::until_idle_for(Duration::from_secs(1)) }
     }
@@ -101,7 +102,7 @@ impl Retries {
         None
     }
 
-    /// Takes the end of a [`Step::Try`], which closed this many orders.
+    /// Records how a [`Step::Try`] ended, and how many orders it closed.
     pub fn after_try(
         &mut self,
         state: &mut PassState,

@@ -1,4 +1,4 @@
-//! The postponed orders' turn, which comes after all the orders that were never tried.
+//! Tries the postponed orders, after all the orders that were never tried.
 
 use std::collections::VecDeque;
 

@@ -93,7 +93,7 @@ impl FailureBudget {
 mod tests {
     use super::*;
 
-    /// Gives how many of the orders 0 to 9,999 closed and failed, and in how many tries.
+    /// Returns how many of the orders 0 to 9,999 closed and failed, and in how many tries.
     fn search(is_bad: impl Fn(u32) -> bool, each_takes: Duration) -> [usize; 3] {
         let order = |n: u32| Order { key: n.to_string(), number: String::new() };
         let mut parts = Splitter::new((0..10_000).map(order).collect(), 1000);

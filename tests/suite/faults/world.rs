@@ -82,7 +82,7 @@ impl World {
             .unwrap();
     }
 
-    /// Waits for some replica to reach that moment, and strikes there. Gives the replica.
+    /// Waits for some replica to reach that moment, and strikes there. Returns the replica.
     pub fn mid_batch(&self, moment: Moment, sent: Option<Signal>, fate: Fate) -> usize {
         let (marker, requests) = match moment {
             Moment::Early(requests) => (self.shop.engine.begin_marker(), requests),

@@ -6,7 +6,7 @@ use crate::support::shop::{EVERY_SECOND, Shop};
 on! { [mysql, postgres, sqlite]: an_order_whose_lines_are_not_there_is_logged }
 on! { [postgres, sqlite]: a_write_that_a_trigger_skips_fails_its_order }
 
-/// Order 1 is as usual, and order 2 has a payment. Gives the user that `lapsed` is.
+/// Order 1 is as usual, and order 2 has a payment. Returns the user that `lapsed` is.
 fn shop_with_a_payment() -> (Shop, String) {
     let shop = Shop::usual(Engine::Postgres);
     shop.order(2, "3h", &[(1, 5)]);

@@ -8,7 +8,7 @@ use crate::db::schema::{ColumnType, Kind};
 use crate::db::sql::{Param, Part, Piece, Sql, sql};
 
 impl MySql {
-    /// NULL where the value is text that spells no number.
+    /// Converts a value to a number, or to NULL if it is text that spells none.
     fn number(&self, value: &Sql, of: &ColumnType) -> Sql {
         let text = match of.kind {
             Kind::Integer | Kind::Unsigned | Kind::Decimal | Kind::Bit => return value.clone(),
@@ -148,7 +148,7 @@ impl Expressions for MySql {
         sql!("{table} FORCE INDEX ({index})", table, index = Sql::raw(self.quote(index)))
     }
 
-    /// As a join, since with `IN` MariaDB scans a small table whatever the hint.
+    /// It is written as a join, since with `IN` MariaDB scans a small table whatever the hint.
     fn delete_by_key(&self, table: &Sql, column: &Sql, keys: &[&str], rest: &Sql) -> Sql {
         let (source, values) = self.values(&[(&ColumnType::text(), keys.to_vec())]);
         sql!(

@@ -23,7 +23,7 @@ pub(crate) struct MySql {
 
 pub(crate) static MYSQL: MySql = MySql { is_mariadb: false, skips_by_trying: false };
 pub(crate) static MARIADB: MySql = MySql { is_mariadb: true, skips_by_trying: true };
-/// With `innodb_rollback_on_timeout`, where a try that fails would undo the batch.
+/// This is MariaDB with `innodb_rollback_on_timeout`, where a failed `NOWAIT` would undo the batch.
 pub(crate) static MARIADB_ROLLING_BACK: MySql = MySql { is_mariadb: true, skips_by_trying: false };
 
 impl MySql {
@@ -71,8 +71,9 @@ impl Transactions for MySql {
         format!("KILL {number}")
     }
 
-    /// By offset, since many servers have no named zones loaded. For an offset that MariaDB does
-    /// not take, its own zone serves if that has the same, and otherwise the name.
+    /// The zone is set by its offset, since many servers have no named zones loaded. If MariaDB
+    /// refuses the offset, its own zone is used where that has the same offset, and otherwise the
+    /// name.
     fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String {
         if self.takes_offset(offset) {
             return format!("SET time_zone = '{offset}'");
@@ -105,7 +106,7 @@ impl Transactions for MySql {
         if self.is_mariadb { "" } else { "SET xa_detach_on_prepare = OFF" }
     }
 
-    /// MySQL cannot go below a second.
+    /// MySQL's shortest lock wait is a second, so only MariaDB can refuse.
     fn refuse_to_wait(&self) -> &'static str {
         if self.is_mariadb { "SET innodb_lock_wait_timeout = 0, lock_wait_timeout = 0" } else { "" }
     }
@@ -143,7 +144,7 @@ impl Transactions for MySql {
         self.skips_by_trying
     }
 
-    /// In one phase, so that no crash can leave it prepared.
+    /// An XA transaction commits in one phase, so that no crash can leave it prepared.
     fn commit(&self, kind: TransactionKind) -> String {
         match kind {
             TransactionKind::Xa(id) => {
