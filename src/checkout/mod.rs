@@ -35,7 +35,7 @@ use crate::Database;
 use crate::DatabaseError;
 use crate::db::{Connection, TransactionKind};
 use crate::lock::Lock;
-use crate::shop::sample;
+use crate::shop::sample::{self, Update};
 use crate::state::migrate;
 
 type Result<T> = std::result::Result<T, DatabaseError>;
@@ -116,7 +116,7 @@ impl Checkout {
     /// Marks an order paid, if it is still unpaid.
     pub async fn pay(&self, order: i64) -> Result<Payment> {
         let connection = &mut self.connect();
-        if sample::end_unpaid(connection, order, "paid").await? {
+        if sample::end_unpaid(connection, order, "paid").await? == Update::Applied {
             return Ok(Payment::Paid);
         }
         Ok(match sample::status(connection, order).await?.as_deref() {
@@ -169,7 +169,7 @@ impl Checkout {
 
 async fn place(connection: &mut Connection, buyer: i64, cart: &[(i64, i64)]) -> Result<Placement> {
     for &(product, quantity) in cart {
-        if !sample::take_stock(connection, product, quantity).await? {
+        if sample::take_stock(connection, product, quantity).await? == Update::NoMatch {
             return Ok(match sample::stock(connection, product).await? {
                 Some(available) => Placement::Short { product, available },
                 None => Placement::UnknownProduct { product },
@@ -180,7 +180,7 @@ async fn place(connection: &mut Connection, buyer: i64, cart: &[(i64, i64)]) -> 
 }
 
 async fn cancel(connection: &mut Connection, order: i64) -> Result<Cancellation> {
-    if sample::end_unpaid(connection, order, "cancelled").await? {
+    if sample::end_unpaid(connection, order, "cancelled").await? == Update::Applied {
         sample::return_stock(connection, order).await?;
         return Ok(Cancellation::Cancelled);
     }

@@ -17,15 +17,8 @@ use crate::job::{Attached, SweepRequest};
 use crate::lock::job::{JobGuard, Reported};
 use crate::state::holds::Holds;
 use crate::state::lease;
-use crate::state::runs::{Outcome, Run};
+use crate::state::runs::{Finished, Outcome, Run};
 use crate::sweep::{self, Halt, Progress, Scope, Supervisor, UnconfirmedCommit};
-
-/// Whether this replica's run finished its tick.
-#[derive(PartialEq, Eq)]
-enum Finished {
-    Here,
-    NotHere,
-}
 
 pub(super) struct Ticks<'a> {
     running: &'a RunningJob,
@@ -199,21 +192,21 @@ impl<'a> Ticks<'a> {
             self.unconfirmed_commits.pop();
         }
         let Some(run) = &self.unrecorded else { return Ok(Finished::NotHere) };
-        let has_finished = job.runs(owner).record(connection, run).await?;
-        if has_finished {
+        let finished = job.runs(owner).record(connection, run).await?;
+        if finished == Finished::Here {
             metrics.saw_finished(run.tick);
         }
-        log_run(run, has_finished);
+        log_run(run, finished);
         self.unrecorded = None;
-        Ok(if has_finished { Finished::Here } else { Finished::NotHere })
+        Ok(finished)
     }
 }
 
-fn log_run(run: &Run, has_finished: bool) {
+fn log_run(run: &Run, finished: Finished) {
     let (tick, duration_ms) = (rfc3339(run.tick), run.duration_ms);
     let (closed, failed, deferred) = (run.counts.closed, run.counts.failed, run.counts.deferred);
     match run.outcome {
-        _ if has_finished => {
+        _ if finished == Finished::Here => {
             let paused = run.outcome == Outcome::Paused;
             info!(event = "sweep_finished", tick, closed, failed, deferred, duration_ms, paused);
         }

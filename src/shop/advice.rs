@@ -9,6 +9,12 @@ use crate::db::{Connection, Fragment, Placeholder, Result};
 
 const LATEST_ORDERS: u64 = 500;
 
+/// Which of the mapping's conditions an order matches once it is closed.
+pub(crate) struct AfterClose {
+    pub is_unpaid: bool,
+    pub is_closed: bool,
+}
+
 impl Shop {
     /// The config keys whose condition MySQL can test only by converting a value to another type,
     /// as when it takes `'pending'` for 0. Each comes with the server's warning.
@@ -35,9 +41,9 @@ impl Shop {
         Ok(found)
     }
 
-    /// Whether a due order would match `unpaid`, and `closed`, with the values that `close` gives
-    /// it. `None` where none is due, or a SELECT cannot tell.
-    pub async fn after_close(&self, connection: &mut Connection) -> Result<Option<(bool, bool)>> {
+    /// Tests a due order with the values that `close` would give it. It returns `None` if no order
+    /// is due, or if a SELECT cannot tell.
+    pub async fn after_close(&self, connection: &mut Connection) -> Result<Option<AfterClose>> {
         let (orders, dialect, moment) =
             (&self.orders, connection.dialect(), self.moment(connection).await?);
         let changes = orders.mapping.close.assignments().unwrap_or_default();
@@ -59,7 +65,10 @@ impl Shop {
         );
         match connection.optional(&query).await {
             Err(error) if error.is_transient() => Err(error),
-            row => Ok(row.ok().flatten().map(|mut row| (row.flag(), row.flag()))),
+            row => Ok(row
+                .ok()
+                .flatten()
+                .map(|mut row| AfterClose { is_unpaid: row.flag(), is_closed: row.flag() })),
         }
     }
 

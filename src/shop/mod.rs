@@ -22,6 +22,7 @@ pub(crate) mod sample;
 mod stock;
 mod survey;
 
+pub(crate) use self::advice::AfterClose;
 pub(crate) use self::dependencies::{Dependencies, RefundLocks};
 pub(crate) use self::lines::{FoundLines, OrderLine};
 pub(crate) use self::locking::{LockableRows, Queued};

@@ -6,6 +6,17 @@ use crate::db::dialect::IfBusy;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result};
 
+/// How a conditional UPDATE of one row ended.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Update {
+    Applied,
+    NoMatch,
+}
+
+async fn update_one(connection: &mut Connection, update: &Sql) -> Result<Update> {
+    Ok(if connection.execute(update).await? == 1 { Update::Applied } else { Update::NoMatch })
+}
+
 /// The database's time less `age`, as the sample shop writes it.
 fn time(connection: &Connection, age: Duration) -> Sql {
     connection.dialect().utc_time_ago(age.as_secs())
@@ -39,19 +50,19 @@ pub(crate) async fn lock_product(connection: &mut Connection, product: i64) -> R
     connection.execute(&query).await.map(drop)
 }
 
-/// Gives whether there was enough.
+/// It changes nothing unless the product has that much.
 pub(crate) async fn take_stock(
     connection: &mut Connection,
     product: i64,
     quantity: i64,
-) -> Result<bool> {
+) -> Result<Update> {
     let update = sql!(
         "UPDATE {prefix}sample_products SET stock = stock - {quantity} \
          WHERE id = {product} AND stock >= {quantity}",
         quantity,
         product,
     );
-    Ok(connection.execute(&update).await? == 1)
+    update_one(connection, &update).await
 }
 
 /// Returns the new order's id. Each line is a product and a quantity.
@@ -81,12 +92,12 @@ pub(crate) async fn insert_order(
     Ok(order)
 }
 
-/// Gives whether the order was unpaid, and so now has `status`.
+/// It changes nothing unless the order is unpaid.
 pub(crate) async fn end_unpaid(
     connection: &mut Connection,
     order: i64,
     status: &str,
-) -> Result<bool> {
+) -> Result<Update> {
     let update = sql!(
         "UPDATE {prefix}sample_orders SET status = {status}, ended_at = {now} \
          WHERE id = {order} AND status = 'unpaid'",
@@ -94,7 +105,7 @@ pub(crate) async fn end_unpaid(
         now = time(connection, Duration::ZERO),
         order,
     );
-    Ok(connection.execute(&update).await? == 1)
+    update_one(connection, &update).await
 }
 
 pub(crate) async fn status(connection: &mut Connection, order: i64) -> Result<Option<String>> {

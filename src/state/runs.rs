@@ -13,7 +13,7 @@ pub(crate) enum Outcome {
     Finished,
     Paused,
     Failed,
-    /// Stopped by a signal, or by doubt about the lock.
+    /// It was stopped by a signal or a reload, or its lock could no longer be trusted.
     Interrupted,
     Manual,
     /// Written by a later release.
@@ -58,6 +58,13 @@ pub(crate) struct Run {
     pub error: Option<String>,
 }
 
+/// Whether a run was the one that finished its tick.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Finished {
+    Here,
+    NotHere,
+}
+
 /// The runs of one owner under one lock key, which the `job` column holds.
 #[derive(Clone, Copy)]
 pub(crate) struct Runs<'a> {
@@ -77,19 +84,19 @@ impl Runs<'_> {
         Ok(connection.optional(&query).await?.map(|mut row| row.text()))
     }
 
-    /// Gives whether it was this run that finished its tick. Safe to repeat after a lost reply.
-    pub async fn record(self, connection: &mut Connection, run: &Run) -> Result<bool> {
+    /// It is safe to repeat after a lost reply.
+    pub async fn record(self, connection: &mut Connection, run: &Run) -> Result<Finished> {
         if run.outcome.finishes_tick() {
             if self.insert(connection, run, "").await?
                 || self.finisher(connection, run.tick).await?.as_ref() == Some(&run.id)
             {
-                return Ok(true);
+                return Ok(Finished::Here);
             }
             if run.counts.closed == 0 {
-                return Ok(false);
+                return Ok(Finished::NotHere);
             }
         }
-        self.insert(connection, run, &run.id).await.map(|_| false)
+        self.insert(connection, run, &run.id).await.map(|_| Finished::NotHere)
     }
 
     async fn insert(self, connection: &mut Connection, run: &Run, attempt: &str) -> Result<bool> {

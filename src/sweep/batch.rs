@@ -260,7 +260,7 @@ impl<'a> Batch<'a> {
                 outcome.busy.push((closable.order, Blocker::Stock(row)));
                 continue;
             }
-            if closable.leave_out(unlocked) {
+            if closable.leave_out(unlocked) > 0 {
                 outdated.push(closable.order.key.clone());
                 changed.push(outcome.closed.len());
             }

@@ -113,8 +113,8 @@ impl Closable {
         rows.find(|row| unlocked.get(row) == Some(&Unlocked::Busy)).cloned()
     }
 
-    /// Takes out the rows that are untracked or missing. Gives whether there were any.
-    pub fn leave_out(&mut self, unlocked: &HashMap<StockRow, Unlocked>) -> bool {
+    /// Takes out the rows that are untracked or missing, and returns their number.
+    pub fn leave_out(&mut self, unlocked: &HashMap<StockRow, Unlocked>) -> usize {
         let Restock { returns, missing } = &mut self.restock;
         let before = returns.len();
         returns.retain(|(row, _)| {
@@ -123,6 +123,6 @@ impl Closable {
             }
             matches!(unlocked.get(row), None | Some(Unlocked::Busy))
         });
-        returns.len() < before
+        before - returns.len()
     }
 }

@@ -55,7 +55,8 @@ impl Findings {
         };
         let shop = &attached.shop;
         self.zones(shop, job, &server, reader.now().await?);
-        if self.mapping(reader, shop).await? {
+        if self.all_errors("mapping", shop.probe(reader, Access::Read).await?) {
+            self.mapping(reader, shop).await?;
             // A server compiles a write only in a session that may write. None is run.
             self.rights(&mut job.connect(), shop, job.config.format).await?;
             self.records(reader, job, &attached).await?;

@@ -2,14 +2,11 @@
 
 use super::findings::Findings;
 use crate::db::{Connection, Result};
-use crate::shop::{Access, Shop};
+use crate::shop::{AfterClose, Shop};
 
 impl Findings {
-    /// Gives whether the shop can be read through it.
-    pub(super) async fn mapping(&mut self, reader: &mut Connection, shop: &Shop) -> Result<bool> {
-        if !self.all_errors("mapping", shop.probe(reader, Access::Read).await?) {
-            return Ok(false);
-        }
+    /// The mapping's SQL must have compiled.
+    pub(super) async fn mapping(&mut self, reader: &mut Connection, shop: &Shop) -> Result<()> {
         let stock: Vec<_> = shop.stock.iter().map(|stock| stock.name.as_str()).collect();
         let stock = if stock.is_empty() {
             "no stock returns".into()
@@ -48,11 +45,11 @@ impl Findings {
             self.warn("mapping", format!("{key} compares text with a number, and may match the wrong rows ({words}); write the value as its column holds it"));
         }
         match shop.after_close(reader).await? {
-            Some((true, _)) => self.warn("mapping", "shop.orders.close leaves an order matching `unpaid`, so every order would fail; make it change what `unpaid` tests"),
-            Some((_, false)) => self.warn("mapping", "shop.orders.close does not make an order match `closed`; one of the two has the wrong status"),
+            Some(AfterClose { is_unpaid: true, .. }) => self.warn("mapping", "shop.orders.close leaves an order matching `unpaid`, so every order would fail; make it change what `unpaid` tests"),
+            Some(AfterClose { is_closed: false, .. }) => self.warn("mapping", "shop.orders.close does not make an order match `closed`; one of the two has the wrong status"),
             _ => {}
         }
-        Ok(true)
+        Ok(())
     }
 
     pub(super) async fn speed(&mut self, reader: &mut Connection, shop: &Shop) -> Result<()> {
