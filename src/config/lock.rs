@@ -66,7 +66,7 @@ pub(super) fn read(root: &Section<'_>, files: &Files) -> Result<LockConfig> {
     let ttl = section.required("ttl", duration::between(SHORTEST_TTL, LONGEST_TTL))?;
     let has_fallback =
         section.required("fallback", one_of(&[("none", false), ("database", true)]))?;
-    let servers = Servers::read(&section, files)?;
+    let servers = RedisKeys::read(&section, files)?;
     let mode = section.parsed("mode", one_of(&Mode::ALL.map(|mode| (mode.name(), mode))))?;
     let mode = mode.unwrap_or(if servers.urls.is_empty() { Mode::Database } else { Mode::SetNxPx });
 
@@ -87,7 +87,7 @@ pub(super) fn read(root: &Section<'_>, files: &Files) -> Result<LockConfig> {
     Ok(LockConfig { servers, servers_id, key, ttl, has_fallback })
 }
 
-struct Servers<'a> {
+struct RedisKeys<'a> {
     section: &'a Section<'a>,
     files: &'a Files,
     urls: Vec<String>,
@@ -98,7 +98,7 @@ struct Servers<'a> {
     key_format: KeyFormat,
 }
 
-impl<'a> Servers<'a> {
+impl<'a> RedisKeys<'a> {
     fn read(section: &'a Section<'a>, files: &'a Files) -> Result<Self> {
         // The environment has no lists, so there the URLs stand in one text.
         let split = |_: &str, text: &str| {

@@ -30,7 +30,7 @@ pub(crate) struct Signals<F> {
     pub reload: Signal,
 }
 
-struct Replica {
+struct Daemon {
     process: Rc<Process>,
     servers: Servers,
     jobs: Jobs,
@@ -55,7 +55,7 @@ pub(crate) async fn run(
     });
     let metrics = Arc::<Metrics>::default();
     let jobs = Jobs::new(process.clone(), metrics.clone()).await?;
-    let mut replica = Replica {
+    let mut daemon = Daemon {
         process: process.clone(),
         servers: Servers::default(),
         jobs,
@@ -63,13 +63,13 @@ pub(crate) async fn run(
         listener: None,
     };
     let mode = config.jobs.first().map(|job| job.lock.servers.mode().name());
-    replica.apply(config).await?;
+    daemon.apply(config).await?;
     info!(event = "started", version = env!("CARGO_PKG_VERSION"), mode);
     spawn_local(systemd::feed_watchdog(process.liveness.clone()));
 
     let reloads = async {
         while signals.reload.recv().await.is_some() {
-            replica.reload(&load).await;
+            daemon.reload(&load).await;
         }
         std::future::pending().await
     };
@@ -80,13 +80,13 @@ pub(crate) async fn run(
     };
     systemd::stopping();
     process.stop.cancel();
-    let _ = timeout(LONGEST_STOP, replica.jobs.all_ended()).await;
-    replica.servers.close().await;
+    let _ = timeout(LONGEST_STOP, daemon.jobs.all_ended()).await;
+    daemon.servers.close().await;
     info!(event = "stopped", reason);
     Ok(())
 }
 
-impl Replica {
+impl Daemon {
     async fn reload(&mut self, load: impl Fn() -> Result<Config, Failure>) {
         systemd::reloading();
         match async { self.apply(load()?).await }.await {

@@ -4,13 +4,13 @@ use super::connection::Connection;
 use super::error::Result;
 use super::row::Row;
 use super::schema::{
-    Cluster, Column, ColumnType, ForeignKey, Index, Kind, Object, ObjectKind, Server, Table,
+    Cluster, Column, ColumnType, ForeignKey, Index, Kind, Object, ObjectKind, ServerInfo, Table,
     TableName,
 };
 use super::sql::{Sql, sql};
 use super::syntax::Syntax;
 
-pub(crate) async fn server(connection: &mut Connection) -> Result<Server> {
+pub(crate) async fn server(connection: &mut Connection) -> Result<ServerInfo> {
     // This opens the session, and only then is MariaDB told from MySQL.
     connection.now().await?;
     let mut row = connection.one(&connection.dialect().server()).await?;
@@ -18,7 +18,7 @@ pub(crate) async fn server(connection: &mut Connection) -> Result<Server> {
     if zone.starts_with(|c: char| c.is_ascii_digit()) {
         zone.insert(0, '+');
     }
-    Ok(Server { product, version, zone, is_zone_assumed: row.flag() })
+    Ok(ServerInfo { product, version, zone, is_zone_assumed: row.flag() })
 }
 
 /// The server's settings that would stop a batch, with their values.

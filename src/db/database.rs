@@ -40,7 +40,7 @@ pub struct Database {
     hosts: Arc<Vec<Options>>,
     /// The index of the host that last accepted writes.
     writer: Arc<AtomicUsize>,
-    /// Server and database, without credentials.
+    /// The server and the database, without credentials.
     label: Arc<str>,
     pub(super) abandoned: Abandoned,
     pub(crate) table_prefix: Arc<str>,

@@ -174,7 +174,7 @@ pub(crate) enum ObjectKind {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Server {
+pub(crate) struct ServerInfo {
     pub product: String,
     pub version: String,
     pub zone: String,
@@ -182,7 +182,7 @@ pub(crate) struct Server {
     pub is_zone_assumed: bool,
 }
 
-impl Server {
+impl ServerInfo {
     /// The oldest version that will do, if this one is older.
     pub fn outdated(&self) -> Option<&'static str> {
         let (needed, name) = match self.product.as_str() {

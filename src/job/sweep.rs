@@ -8,7 +8,7 @@ use super::attach::Attached;
 use super::definition::Job;
 use crate::db::Connection;
 use crate::state::runs::{Outcome, Run};
-use crate::sweep::{Halt, Report, Scope, Supervisor, Sweep};
+use crate::sweep::{Halt, PassReport, Scope, Supervisor, Sweep};
 
 pub(crate) struct SweepRequest<'a> {
     pub replica: &'a str,
@@ -25,7 +25,7 @@ impl Job {
         connection: &mut Connection,
         Attached { shop, owner }: &Attached,
         request: SweepRequest<'_>,
-    ) -> (Run, Report) {
+    ) -> (Run, PassReport) {
         let SweepRequest { replica, tick, scope, retry_time, supervisor } = request;
         let (settings, gate) = (&self.config.sweep, self.gate.as_ref());
         let (period, started) = (self.config.schedule.period(tick), Instant::now());

@@ -11,7 +11,7 @@ use super::moment::Moment;
 use super::placed::Placed;
 use crate::db::error::expect_rows;
 use crate::db::row::Row;
-use crate::db::schema::{Server, Table};
+use crate::db::schema::{ServerInfo, Table};
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, ErrorKind, Now, Result, driver};
 use crate::order::Order;
@@ -45,7 +45,7 @@ impl Orders {
     pub(super) async fn resolve(
         connection: &mut Connection,
         shop: &Mapping,
-        server: &Server,
+        server: &ServerInfo,
     ) -> Result<Self> {
         let mapping = shop.orders.clone();
         let table = field::written_table(connection, "shop.orders.table", &mapping.table).await?;

@@ -7,7 +7,7 @@ use chrono::{DateTime, NaiveDateTime, SubsecRound, Utc};
 
 use super::field::Field;
 use super::mapping::{self, EpochUnit};
-use crate::db::schema::{Kind, Server};
+use crate::db::schema::{Kind, ServerInfo};
 use crate::db::sql::{Param, Sql, sql};
 use crate::db::{Connection, Error, Now, Result, text_time};
 use crate::zone::{WrittenTime, Zone};
@@ -41,7 +41,7 @@ impl Placed {
         table: &Sql,
         field: Field,
         mapping: &mapping::OrdersMapping,
-        server: &Server,
+        server: &ServerInfo,
     ) -> Result<Self> {
         let (zone, name, of) = (connection.database().settings.zone, &field.name, &field.of.name);
         let needs_zone = || {

@@ -10,7 +10,7 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::busy_row::BusyRow;
 use super::context::Sweep;
 use super::examine::{Closable, Unlocked, examine, unlocked_rows};
-use super::outcome::{BatchError, Blocker, Busy, EndedBatch, Outcome};
+use super::outcome::{BatchError, BatchOutcome, Blocker, Busy, EndedBatch};
 use super::policy::plan::{Plan, Queue};
 use super::restock::{StockRow, json_number};
 use super::settings::Reopened;
@@ -23,14 +23,14 @@ use crate::state::journal::{BatchStamp, Journal};
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);
 /// A batch that waits for the other connection has orders locked, so it does not wait long.
-const LONGEST_TURN: Duration = Duration::from_millis(250);
+const LONGEST_MUTEX_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Batch<'a> {
     sweep: &'a Sweep<'a>,
     moment: &'a Moment,
     plan: Plan,
-    stock_turn: &'a Mutex<()>,
-    turn: Option<MutexGuard<'a, ()>>,
+    stock_mutex: &'a Mutex<()>,
+    stock_guard: Option<MutexGuard<'a, ()>>,
     /// Since when it has had rows locked that a checkout may wait for.
     locking_since: Option<Instant>,
     writing_time: Option<Duration>,
@@ -41,14 +41,14 @@ impl<'a> Batch<'a> {
         sweep: &'a Sweep<'a>,
         moment: &'a Moment,
         plan: Plan,
-        stock_turn: &'a Mutex<()>,
+        stock_mutex: &'a Mutex<()>,
     ) -> Self {
         Self {
             sweep,
             moment,
             plan,
-            stock_turn,
-            turn: None,
+            stock_mutex,
+            stock_guard: None,
             locking_since: None,
             writing_time: None,
         }
@@ -82,7 +82,7 @@ impl<'a> Batch<'a> {
         connection: &mut Connection,
         orders: &[Order],
         wait_for: Option<&Blocker>,
-    ) -> Result<Outcome, BatchError> {
+    ) -> Result<BatchOutcome, BatchError> {
         let (shop, moment) = (self.sweep.shop, self.moment);
         let busy_row =
             BusyRow::find(connection, shop, wait_for, moment).await.map_err(while_reading)?;
@@ -148,7 +148,7 @@ impl<'a> Batch<'a> {
         &mut self,
         connection: &mut Connection,
         orders: &[Order],
-    ) -> Result<Outcome, BatchError> {
+    ) -> Result<BatchOutcome, BatchError> {
         let Sweep { shop, settings, .. } = self.sweep;
         let keys = keys(orders);
         let locked = shop.orders.rows().lock(connection, &keys).await.map_err(while_reading)?;
@@ -158,7 +158,7 @@ impl<'a> Batch<'a> {
         // snapshot.
         let journal = (settings.reopened == Reopened::Leave).then_some(Journal(self.sweep.owner));
         let examined = examine(connection, shop, journal, &keys, self.moment).await;
-        let outcome = Outcome::new(examined.map_err(while_reading)?, &locked);
+        let outcome = BatchOutcome::new(examined.map_err(while_reading)?, &locked);
         self.journal(connection, &Vec::from_iter(&outcome.closed)).await.map_err(while_reading)?;
         Ok(outcome)
     }
@@ -178,7 +178,7 @@ impl<'a> Batch<'a> {
             require_locked(busy_row.poll_then_queue(connection).await)?;
             connection.refuse_to_wait().await.map_err(while_reading)?;
         }
-        self.take_turn().await;
+        self.wait_for_other_connection().await;
         if !self.plan.locks_stock_first {
             self.lock_for_refunds(connection, RefundLocks::BeforeRefunds, keys).await?;
         }
@@ -189,9 +189,10 @@ impl<'a> Batch<'a> {
     }
 
     /// Waits for the pass's other connection, before the first row that both may want.
-    async fn take_turn(&mut self) {
+    async fn wait_for_other_connection(&mut self) {
         if self.locking_since.is_none() {
-            self.turn = tokio::time::timeout(LONGEST_TURN, self.stock_turn.lock()).await.ok();
+            self.stock_guard =
+                tokio::time::timeout(LONGEST_MUTEX_WAIT, self.stock_mutex.lock()).await.ok();
             self.locking_since = Some(Instant::now());
         }
     }
@@ -207,7 +208,7 @@ impl<'a> Batch<'a> {
         if shop.dependencies.refund_locks != step {
             return Ok(());
         }
-        self.take_turn().await;
+        self.wait_for_other_connection().await;
         shop.lock_for_refunds(connection, keys, self.moment).await.map_err(while_writing)
     }
 
@@ -215,9 +216,9 @@ impl<'a> Batch<'a> {
     async fn claim_stock(
         &mut self,
         connection: &mut Connection,
-        outcome: &mut Outcome,
+        outcome: &mut BatchOutcome,
     ) -> Result<(), BatchError> {
-        self.take_turn().await;
+        self.wait_for_other_connection().await;
         let wanted = outcome.sums(self.sweep.shop.stock.len());
         let wanted = wanted.into_iter().enumerate().flat_map(|(table, rows)| {
             rows.into_iter().map(move |(key, _)| StockRow { table, key })
@@ -250,7 +251,7 @@ impl<'a> Batch<'a> {
     async fn set_aside(
         &self,
         connection: &mut Connection,
-        outcome: &mut Outcome,
+        outcome: &mut BatchOutcome,
         unlocked: &HashMap<StockRow, Unlocked>,
     ) -> Result<()> {
         let (mut outdated, mut changed) = (Vec::new(), Vec::new());
@@ -294,7 +295,11 @@ impl<'a> Batch<'a> {
         Ok(unlocked)
     }
 
-    async fn restore_stock(&self, connection: &mut Connection, outcome: &Outcome) -> Result<()> {
+    async fn restore_stock(
+        &self,
+        connection: &mut Connection,
+        outcome: &BatchOutcome,
+    ) -> Result<()> {
         let shop = self.sweep.shop;
         for (stock, sums) in shop.stock.iter().zip(outcome.sums(shop.stock.len())) {
             stock.restore(connection, &sums, self.moment).await?;

@@ -32,7 +32,7 @@ use crate::state::runs::Counts;
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct PassReport {
     pub counts: Counts,
     /// The first few.
     pub failures: Vec<FailedOrder>,
@@ -42,27 +42,27 @@ pub(crate) struct Report {
 }
 
 /// A pass under way. Its two connections share it on one thread, and no borrow spans an `await`.
-struct Driver<'a> {
+struct PassDriver<'a> {
     sweep: &'a Sweep<'a>,
     backlog: RefCell<Backlog>,
     state: RefCell<PassState>,
     /// The connections take turns at the stock rows, or each would find the other's busy.
-    stock_turn: Mutex<()>,
+    stock_mutex: Mutex<()>,
 }
 
 impl Sweep<'_> {
-    pub async fn run(&self, connection: &mut Connection) -> Report {
-        match Driver::begin(self, connection).await {
+    pub async fn run(&self, connection: &mut Connection) -> PassReport {
+        match PassDriver::begin(self, connection).await {
             Ok(driver) => {
                 let halt = driver.drain(connection).await.err();
                 driver.finish(connection, halt).await
             }
-            Err(halt) => Report { halt: Some(halt), ..Report::default() },
+            Err(halt) => PassReport { halt: Some(halt), ..PassReport::default() },
         }
     }
 }
 
-impl<'a> Driver<'a> {
+impl<'a> PassDriver<'a> {
     async fn begin(sweep: &'a Sweep<'a>, connection: &mut Connection) -> Result<Self, Halt> {
         let Sweep { shop, settings, scope, .. } = sweep;
         let moment = sweep.checkpoint(connection).await?;
@@ -76,7 +76,7 @@ impl<'a> Driver<'a> {
         let pace =
             Pace::new(settings, locks_whole_database, shop.refunds_one_by_one(), Instant::now());
         let state = PassState::new(settings, scope, results, pace).into();
-        Ok(Self { sweep, backlog: backlog.into(), state, stock_turn: Mutex::default() })
+        Ok(Self { sweep, backlog: backlog.into(), state, stock_mutex: Mutex::default() })
     }
 
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
@@ -94,7 +94,7 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    async fn finish(self, connection: &mut Connection, halt: Option<Halt>) -> Report {
+    async fn finish(self, connection: &mut Connection, halt: Option<Halt>) -> PassReport {
         let saw_every_order = halt.is_none()
             && self.sweep.scope.only.is_none()
             && self.backlog.into_inner().was_all_taken();
@@ -107,7 +107,13 @@ impl<'a> Driver<'a> {
         };
         let halt = halt.or(stored.await.err().map(Halt::Failed));
         let Results { counts, failures, unconfirmed_commits, .. } = results;
-        Report { counts, failures, gate_failures: gate.failed_requests, unconfirmed_commits, halt }
+        PassReport {
+            counts,
+            failures,
+            gate_failures: gate.failed_requests,
+            unconfirmed_commits,
+            halt,
+        }
     }
 
     async fn drain_backlog(
@@ -245,7 +251,7 @@ impl<'a> Driver<'a> {
             let can_refuse = connection.writes_can_refuse_to_wait();
             let plan =
                 attempt.plan(&self.state(), sweep.shop.dependencies, can_refuse, Instant::now());
-            let batch = Batch::new(sweep, &moment, plan, &self.stock_turn);
+            let batch = Batch::new(sweep, &moment, plan, &self.stock_mutex);
             let ended = batch.run(connection, &orders, attempt.wait_for()).await;
             if attempt.should_verify_mapping(&ended) {
                 sweep.verify_mapping(connection).await?;

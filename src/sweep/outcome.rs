@@ -13,7 +13,7 @@ use crate::order::{Order, keys};
 
 /// A batch that has ended, with the times by which the next one is planned.
 pub(super) struct EndedBatch {
-    pub result: Result<Outcome, BatchError>,
+    pub result: Result<BatchOutcome, BatchError>,
     pub took: Duration,
     /// How long it kept rows locked that a checkout may wait for.
     pub lock_time: Duration,
@@ -32,7 +32,7 @@ pub(super) enum Blocker {
 
 /// What became of a batch's orders. Those that are no longer due are in none of these.
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct BatchOutcome {
     pub closed: Vec<Closable>,
     pub busy: Vec<(Order, Blocker)>,
     pub reopened: Vec<Order>,
@@ -41,7 +41,7 @@ pub(super) struct Outcome {
     pub met_checkout: bool,
 }
 
-impl Outcome {
+impl BatchOutcome {
     /// An order that is not among the `locked` counts as busy whatever was read of it, since its
     /// holder may be half way through a change.
     pub fn new(examined: Examined, locked: &HashSet<String>) -> Self {

@@ -26,11 +26,11 @@ const PAGE: usize = 1000;
 pub(crate) struct Preview {
     /// How many would close.
     pub due: usize,
-    pub oldest: Option<DueOrder>,
-    pub newest: Option<DueOrder>,
+    pub oldest: Option<PreviewedOrder>,
+    pub newest: Option<PreviewedOrder>,
     pub stock: Listing<ReturnedStock>,
     /// Oldest first.
-    pub orders: Listing<DueOrder>,
+    pub orders: Listing<PreviewedOrder>,
     pub failures: Listing<FailedOrder>,
     pub reopened: Listing<String>,
     pub missing_products: Listing<MissingProduct>,
@@ -44,7 +44,7 @@ pub(crate) struct Preview {
 }
 
 #[derive(Clone, Serialize)]
-pub(crate) struct DueOrder {
+pub(crate) struct PreviewedOrder {
     #[serde(flatten)]
     pub order: Order,
     pub placed_at: Option<DateTime<Utc>>,
@@ -133,7 +133,7 @@ pub(crate) async fn preview(
             preview.without_stock +=
                 usize::from(restock.returns.is_empty() && !shop.stock.is_empty());
             let placed_at = placed.get(&order.key).copied();
-            preview.orders.push(DueOrder {
+            preview.orders.push(PreviewedOrder {
                 order,
                 placed_at,
                 stock: returned(shop, restock.returns),

@@ -2,7 +2,7 @@
 
 use super::findings::Findings;
 use crate::db::Now;
-use crate::db::schema::Server;
+use crate::db::schema::ServerInfo;
 use crate::job::Job;
 use crate::shop::Shop;
 use crate::zone::Zone;
@@ -11,7 +11,7 @@ pub(super) const WALL_TIME_FIX: &str = "set shop.orders.placed_at_is_wall_time =
     shop.timezone to the zone in which the shop writes its times";
 
 impl Findings {
-    pub(super) fn zones(&mut self, shop: &Shop, job: &Job, server: &Server, now: Now) {
+    pub(super) fn zones(&mut self, shop: &Shop, job: &Job, server: &ServerInfo, now: Now) {
         let database = &job.database;
         let offset = |zone: Zone| zone.offset_at(now.to_utc());
         if server.is_zone_assumed

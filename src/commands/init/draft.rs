@@ -4,7 +4,7 @@
 use super::guess::{self, Described, Guess, Items};
 use super::text::{quoted, timezone};
 use crate::commands::page::count;
-use crate::db::schema::{Kind, Server, Table};
+use crate::db::schema::{Kind, ServerInfo, Table};
 use crate::db::{Connection, Result, catalog};
 use crate::escape::plain;
 
@@ -39,7 +39,7 @@ restore = \"stock = stock + {quantity}\"
 pub(super) async fn mapping(
     connection: &mut Connection,
     schema: &[Described],
-    server: &Server,
+    server: &ServerInfo,
 ) -> Result<String> {
     let guess = guess::guess(schema);
     let placed_at = guess.as_ref().and_then(|guess| guess::placed_at(guess.orders));

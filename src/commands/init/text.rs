@@ -1,9 +1,13 @@
 //! Lines that every draft has, whether or not a preset fits.
 
 use crate::db::Database;
-use crate::db::schema::{Kind, Server};
+use crate::db::schema::{Kind, ServerInfo};
 
-pub(super) fn timezone(placed_at: Option<Kind>, database: &Database, server: &Server) -> String {
+pub(super) fn timezone(
+    placed_at: Option<Kind>,
+    database: &Database,
+    server: &ServerInfo,
+) -> String {
     let is_needed = match placed_at {
         Some(Kind::Instant { .. }) => false,
         Some(kind) => {
@@ -12,7 +16,7 @@ pub(super) fn timezone(placed_at: Option<Kind>, database: &Database, server: &Se
         }
         None => true,
     };
-    let lead = match is_needed {
+    let opening = match is_needed {
         true => {
             "DECIDE: the zone in which the shop writes its times, such as \"Asia/Shanghai\".\n# A wrong one closes orders hours early."
         }
@@ -32,7 +36,7 @@ pub(super) fn timezone(placed_at: Option<Kind>, database: &Database, server: &Se
         ),
         false => String::new(),
     };
-    format!("# {lead} {source} is:\n# timezone = {}\n{wall_time}", quoted(&zone))
+    format!("# {opening} {source} is:\n# timezone = {}\n{wall_time}", quoted(&zone))
 }
 
 /// The TOML string has no line break, so it is safe in a comment too.

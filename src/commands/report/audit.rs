@@ -21,11 +21,11 @@ pub(crate) struct Audit {
     /// How many closures were looked at.
     checked: usize,
     /// Oldest first.
-    orders: Vec<Finding>,
+    orders: Vec<ChangedOrder>,
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct ChangedOrder {
     state: ChangeSinceClose,
     /// The order's latest closure.
     #[serde(flatten)]
@@ -40,7 +40,7 @@ pub(crate) async fn gather(
     let moment = shop.moment(connection).await?;
     // A mapping that cannot be audited is refused even while the journal is empty.
     shop.orders.not_closed_among(connection, &[], &moment).await?;
-    let (mut audit, mut found) = (Audit::default(), HashMap::<String, Finding>::new());
+    let (mut audit, mut found) = (Audit::default(), HashMap::<String, ChangedOrder>::new());
     if !migrate::has_tables(connection).await? {
         return Ok(audit);
     }
@@ -63,7 +63,7 @@ pub(crate) async fn gather(
                     .get(&key)
                     .filter(|(order, _)| shop.orders.may_be_same(order, &closure.order));
                 if let Some(&(_, state)) = change.filter(|_| is_latest) {
-                    found.insert(key, Finding { state, closure });
+                    found.insert(key, ChangedOrder { state, closure });
                 }
             }
         }
@@ -87,7 +87,7 @@ impl Report for Audit {
             "Checked {checked}, and found {} no longer closed:",
             count(self.orders.len(), "order")
         ));
-        let row = |Finding { state, closure }: &Finding| {
+        let row = |ChangedOrder { state, closure }: &ChangedOrder| {
             let state = match state {
                 ChangeSinceClose::Reopened => "reopened: unpaid again",
                 ChangeSinceClose::Revived => "revived: paid late, or changed",

@@ -121,12 +121,12 @@ pub(crate) async fn gather(
     }
     status.healthy = status.problems.is_empty();
     status.backlog = backlog(connection, shop, &holds, &moment).await?;
-    for (reason, lead) in
+    for (reason, summary) in
         [(Reason::Unanswered, "orders stay open"), (Reason::Failed, "orders are failing")]
     {
         let latest =
             holds.values().filter(|hold| hold.reason == reason).max_by_key(|hold| hold.retry_at);
-        status.warnings.extend(latest.map(|hold| format!("{lead}: {}", hold.detail)));
+        status.warnings.extend(latest.map(|hold| format!("{summary}: {}", hold.detail)));
     }
     Ok(status)
 }

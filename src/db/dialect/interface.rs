@@ -112,11 +112,11 @@ pub(crate) trait Transactions {
     fn check_deferred(&self) -> &'static str {
         ""
     }
-    fn commit(&self, _manner: TransactionKind) -> String {
+    fn commit(&self, _kind: TransactionKind) -> String {
         "COMMIT".into()
     }
     /// If the script returns rows, the last one is a warning about the rollback.
-    fn rollback(&self, _manner: TransactionKind) -> String {
+    fn rollback(&self, _kind: TransactionKind) -> String {
         "ROLLBACK".into()
     }
     /// The clause that ends a locking SELECT.

@@ -11,7 +11,7 @@ use super::state::PassState;
 use crate::db::Error;
 use crate::order::Order;
 use crate::shop::Dependencies;
-use crate::sweep::outcome::{BatchError, Blocker, Busy, EndedBatch, Outcome};
+use crate::sweep::outcome::{BatchError, BatchOutcome, Blocker, Busy, EndedBatch};
 
 /// After this many locks met in a row, a whole table is locked, and splitting would find nothing.
 const MOST_LOCKS_MET: u32 = 32;
@@ -131,7 +131,7 @@ impl<'a> Attempt<'a> {
         Next::Continue
     }
 
-    fn record(&mut self, state: &mut PassState, mut outcome: Outcome) {
+    fn record(&mut self, state: &mut PassState, mut outcome: BatchOutcome) {
         self.splitter.grow();
         self.locks_met = 0;
         state.budget.earn(outcome.closed.len());
@@ -204,7 +204,7 @@ mod tests {
     fn run<'a>(
         count: u32,
         purpose: Purpose<'a>,
-        database: impl Fn(&[Order]) -> Result<Outcome, BatchError>,
+        database: impl Fn(&[Order]) -> Result<BatchOutcome, BatchError>,
     ) -> (PassState, Attempt<'a>, Vec<usize>) {
         let (mut state, mut sizes) = (PassState::for_tests(None, None), Vec::new());
         let mut attempt = Attempt::new(orders(0..count), purpose);
@@ -219,7 +219,7 @@ mod tests {
         (state, attempt, sizes)
     }
 
-    fn refusing_order_7(orders: &[Order]) -> Result<Outcome, BatchError> {
+    fn refusing_order_7(orders: &[Order]) -> Result<BatchOutcome, BatchError> {
         match orders.iter().any(|order| order.key == "7") {
             true => Err(BatchError::Refused(Error::new(ErrorKind::BadData, "refused"))),
             false => Ok(closed(orders)),

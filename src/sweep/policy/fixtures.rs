@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::order::Order;
 use crate::sweep::examine::Closable;
-use crate::sweep::outcome::{BatchError, Blocker, EndedBatch, Outcome};
+use crate::sweep::outcome::{BatchError, BatchOutcome, Blocker, EndedBatch};
 use crate::sweep::restock::StockRow;
 
 pub fn orders(keys: Range<u32>) -> Vec<Order> {
@@ -21,15 +21,15 @@ pub fn product(key: u32) -> Blocker {
     Blocker::Stock(StockRow { table: 0, key: key.to_string() })
 }
 
-pub fn closed(orders: &[Order]) -> Outcome {
+pub fn closed(orders: &[Order]) -> BatchOutcome {
     let closable = |order: &Order| Closable {
         order: order.clone(),
         restock: Default::default(),
         lacks_lines: false,
     };
-    Outcome { closed: orders.iter().map(closable).collect(), ..Outcome::default() }
+    BatchOutcome { closed: orders.iter().map(closable).collect(), ..BatchOutcome::default() }
 }
 
-pub fn ended(result: Result<Outcome, BatchError>) -> EndedBatch {
+pub fn ended(result: Result<BatchOutcome, BatchError>) -> EndedBatch {
     EndedBatch { result, took: Duration::ZERO, lock_time: Duration::ZERO, writing_time: None }
 }

@@ -13,7 +13,7 @@ use crate::order::Order;
 use crate::state::holds::{Hold, Reason};
 use crate::state::runs::Counts;
 use crate::sweep::examine::Closable;
-use crate::sweep::outcome::{Blocker, FailedOrder, Outcome};
+use crate::sweep::outcome::{BatchOutcome, Blocker, FailedOrder};
 use crate::sweep::unconfirmed::UnconfirmedCommit;
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(30);
@@ -133,7 +133,7 @@ impl Results {
         self.counts.deferred += 1;
     }
 
-    pub fn record(&mut self, outcome: Outcome) {
+    pub fn record(&mut self, outcome: BatchOutcome) {
         for Closable { order, restock, lacks_lines } in outcome.closed {
             if lacks_lines {
                 warn!(event = "order_without_lines", order = order.number);
