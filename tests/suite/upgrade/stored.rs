@@ -75,13 +75,13 @@ fn a_user_with_the_releases_grants_keeps_closing_orders(engine: Engine) {
     shop.configure(EVERY_SECOND);
 
     // An administrator may migrate, and grant nothing on the new table.
-    for (order, is_migrated) in [(7, false), (8, true)] {
+    for (order, is_migrated) in [("7", false), ("8", true)] {
         shop.lapsed("pause").exits(0);
         shop.lapsed("resume").exits(0);
-        shop.order(order, "3h", &[]);
+        shop.order(order.parse().unwrap(), "3h", &[]);
         let mut replica = shop.replica("new");
         eventually("the order closes", || {
-            replica.events("order_closed").iter().any(|event| event["order"] == order.to_string())
+            replica.events("order_closed").iter().any(|event| event["order"] == order)
         });
         replica.wait_for("sweep_finished");
         shop.lapsed("status").exits(0);
