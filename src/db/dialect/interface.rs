@@ -59,7 +59,7 @@ pub(crate) enum IfBusy {
     Wait,
 }
 
-/// One column of values for [`Dialect::values`].
+/// One column of values for [`Expressions::values`].
 pub(crate) type Values<'a> = (&'a ColumnType, Vec<&'a str>);
 
 pub(crate) trait Dialect: Transactions + Expressions + Catalog + Send + Sync {}
