@@ -1,5 +1,6 @@
 //! How fast a backlog drains on a quiet shop.
 
+use std::path::Path;
 use std::time::Instant;
 
 use crate::client::Client;
@@ -38,6 +39,21 @@ pub fn three_ways(server: &Server) -> Rates {
     rates
 }
 
+/// Each build goes first in half of the pairs.
+pub fn against(server: &Server, baseline: &Path) {
+    let programs = [Path::new(env!("CARGO_BIN_EXE_lapsed")), baseline];
+    let ratios = [0, 1, 0, 1, 0, 1].map(|first| {
+        let (loads, mut seconds) = ([(); 2].map(|()| USUAL.load(server)), [0.0; 2]);
+        for side in [first, 1 - first] {
+            seconds[side] = loads[side].sweep_with(programs[side]).seconds;
+        }
+        loads.into_iter().for_each(|loaded| loaded.verify(USUAL.due.into()));
+        seconds[1] / seconds[0]
+    });
+    let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    println!("  its rate over the baseline's: {ratios:.2?}, geometric mean {mean:.2}");
+}
+
 pub fn ten_times_the_backlog(server: &Server) {
     for (has_scan_index, label) in [(true, "with"), (false, "without")] {
         // Small ones just before and after the large, so that all meet the same machine.
@@ -72,7 +88,7 @@ fn sweep(server: &Server, workload: Workload) -> Swept {
     swept
 }
 
-/// `close` gives how many orders it closed.
+/// `close` returns how many orders it closed.
 fn rate(server: &Server, close: fn(&mut Client, Engine) -> u32) -> f64 {
     let loaded = USUAL.load(server);
     let (mut client, started) = (Client::new(&loaded.shop.url), Instant::now());

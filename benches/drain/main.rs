@@ -1,5 +1,6 @@
 //! Measures `lapsed` on servers of its own, with durable commits, and checks the stock after
 //! every sweep. Words after `cargo bench --` choose databases and sections: `postgres drain`.
+//! `BASELINE` names another build of `lapsed`, whose drain is then compared with this one's.
 
 mod chart;
 mod checkouts;
@@ -7,6 +8,7 @@ mod client;
 mod drain;
 mod recovery;
 mod rest;
+mod shards;
 #[path = "../../tests/support/mod.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod support;
@@ -16,7 +18,7 @@ use support::database::{Engine, Server, Setup};
 
 type Section = (&'static str, fn(&Server));
 
-const SECTIONS: [Section; 8] = [
+const SECTIONS: [Section; 9] = [
     ("checkout", checkouts::beside_a_checkout),
     ("hot", checkouts::in_a_flash_sale),
     ("scale", drain::ten_times_the_backlog),
@@ -24,6 +26,7 @@ const SECTIONS: [Section; 8] = [
     ("empty", rest::empty_ticks),
     ("idle", rest::idle_replica),
     ("lag", rest::lag_behind_the_deadline),
+    ("shards", shards::many_jobs),
     ("recovery", recovery::after_a_winner_fails),
 ];
 
@@ -43,6 +46,9 @@ fn main() {
         println!("\n{name}");
         if is_chosen(&sections, "drain") {
             rates.push((name, drain::three_ways(&server)));
+        }
+        if let Some(baseline) = std::env::var_os("BASELINE") {
+            drain::against(&server, baseline.as_ref());
         }
         SECTIONS
             .iter()

@@ -1,7 +1,8 @@
 //! The sample shop with a backlog: every third order is due, and the others are paid.
 
 use std::fs::File;
-use std::process::Stdio;
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -127,11 +128,16 @@ pub fn settle(shop: &Shop) {
 impl Loaded {
     /// With default settings, and with its log, a line an order, going to a file.
     pub fn sweep(&self) -> Swept {
+        self.sweep_with(env!("CARGO_BIN_EXE_lapsed").as_ref())
+    }
+
+    pub fn sweep_with(&self, program: &Path) -> Swept {
         let log = File::create(self.shop.path("log")).unwrap();
         let started = Instant::now();
-        let sweep = self
-            .shop
-            .command(&["sweep", "--json"])
+        let sweep = Command::new(program)
+            .env_clear()
+            .current_dir(self.shop.path(""))
+            .args(["sweep", "--json", "--config", "lapsed.toml"])
             .stdout(Stdio::piped())
             .stderr(log)
             .spawn()
