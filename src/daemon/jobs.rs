@@ -18,7 +18,6 @@ use super::{webhooks, worker};
 use crate::failure::Failure;
 use crate::job::{Attached, Job};
 use crate::logging;
-use crate::shop::Access;
 
 pub(super) struct Jobs {
     process: Rc<Process>,
@@ -111,7 +110,7 @@ impl Jobs {
 
 /// It takes no turn, since long sweeps may have them all, and the reload may be meant to slow those.
 async fn attach(job: &Job) -> Result<Attached, Failure> {
-    let attached = job.attach(&mut job.connect(), Access::Write, job.built_at).await;
+    let attached = job.try_out(&mut job.connect()).await;
     attached.map_err(|error| error.within(format!("job {}", job.name())).into())
 }
 

@@ -81,7 +81,7 @@ impl<'a> Retention<'a> {
     async fn forget_closures(
         &mut self,
         connection: &mut Connection,
-        Attached { shop, owner }: &Attached,
+        Attached { shop, owner, .. }: &Attached,
         before: DateTime<Utc>,
     ) -> Result<Left> {
         let journal = Journal(owner);

@@ -34,12 +34,14 @@ struct Worker<'a> {
     ticks: Ticks<'a>,
     /// The attachment, and the time at which the schema is read again.
     attached: Option<(Attached, Instant)>,
+    /// What the reload found when it tested the job.
+    tried_out: Option<Attached>,
     is_starting: bool,
     failures: u32,
 }
 
 /// Runs until the job is stopped. It fails only if it is the last of the jobs to be wrong at start.
-pub(super) async fn run(running: &RunningJob, attached: Option<Attached>) -> Result<(), Failure> {
+pub(super) async fn run(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), Failure> {
     let RunningJob { job, stop, process, .. } = running;
     let gate_timeout = job.config.gate.as_ref().map_or(Duration::ZERO, |gate| gate.timeout);
     let longest_call = job.database.settings.timeout + abandoned::DEADLINE;
@@ -50,7 +52,8 @@ pub(super) async fn run(running: &RunningJob, attached: Option<Attached>) -> Res
         running,
         heartbeat,
         ticks,
-        attached: attached.map(with_expiry),
+        attached: None,
+        tried_out,
         is_starting: running.is_from_start,
         failures: 0,
     };
@@ -115,8 +118,14 @@ impl Worker<'_> {
         if let Some(attached) = self.attached.take().filter(|(_, until)| Instant::now() < *until) {
             return Ok(attached);
         }
-        let attached = self.running.job.attach(connection, Access::Write, woke_at).await?;
-        Ok(with_expiry(attached))
+        let job = &self.running.job;
+        let attached = match self.tried_out.take() {
+            Some(mut attached) => {
+                job.register(connection, &mut attached).await.map(|()| attached)?
+            }
+            None => job.attach(connection, Access::Write, woke_at).await?,
+        };
+        Ok((attached, Instant::now() + REATTACH_WITHIN.mul_f64(0.5 + fastrand::f64() / 2.0)))
     }
 
     fn report_start(&self, error: Option<&db::Error>) -> Result<(), Failure> {
@@ -148,8 +157,4 @@ impl Worker<'_> {
         self.failures = self.failures.saturating_add(1);
         BACKOFF.delay(self.failures)
     }
-}
-
-fn with_expiry(attached: Attached) -> (Attached, Instant) {
-    (attached, Instant::now() + REATTACH_WITHIN.mul_f64(0.5 + fastrand::f64() / 2.0))
 }

@@ -14,6 +14,8 @@ pub(crate) struct Attached {
     pub shop: Shop,
     /// What the job's rows in the `lapsed_*` tables belong to.
     pub owner: String,
+    /// Whether it has been entered in `lapsed_jobs`, or found there.
+    pub is_registered: bool,
 }
 
 impl Job {
@@ -27,12 +29,22 @@ impl Job {
     ) -> Result<Attached> {
         let shop =
             Shop::attach(connection, &self.config.mapping, access, self.objects(since)).await?;
-        let attached = self.with_shop(shop);
+        let mut attached = self.with_shop(shop);
         if access == Access::Write {
             self.prepare_tables(connection, since).await?;
-            self.register(connection, &attached.shop.name).await?;
+            self.register(connection, &mut attached).await?;
         }
         Ok(attached)
+    }
+
+    /// Fails where attaching for writing would, but does not register the job, since its config may
+    /// yet be refused.
+    pub async fn try_out(&self, connection: &mut Connection) -> Result<Attached> {
+        let objects = self.objects(self.built_at);
+        let shop = Shop::attach(connection, &self.config.mapping, Access::Write, objects).await?;
+        self.prepare_tables(connection, self.built_at).await?;
+        self.require_own_journal(connection, &shop.name).await?;
+        Ok(self.with_shop(shop))
     }
 
     /// Only finds the tables and columns, for a caller that reports every fault in the SQL.
@@ -65,7 +77,7 @@ impl Job {
     }
 
     fn with_shop(&self, shop: Shop) -> Attached {
-        Attached { owner: owner::of_job(self.name(), &shop.name), shop }
+        Attached { owner: owner::of_job(self.name(), &shop.name), shop, is_registered: false }
     }
 
     fn objects(&self, since: Instant) -> SharedObjects<'_> {

@@ -1,30 +1,37 @@
 //! Keeps a job together with its journal when the config changes.
 //!
-//! The journal is what stops a reopened order from returning its stock twice. A job's new name would
-//! start an empty one, and a job's new table would be judged by another table's keys. So both are
-//! refused until a person has said what is meant.
+//! Under a new name, a job would leave behind its pause, its pending webhooks and its history. On a
+//! new table, its orders would be judged by another table's keys. So both are refused until a person
+//! has said what is meant.
 
+use super::attach::Attached;
 use super::definition::Job;
 use crate::db::schema::TableName;
 use crate::db::{Connection, Error, Result, catalog};
 use crate::failure::{Exit, Failure};
 use crate::shop::Shop;
-use crate::state::owner::{self};
+use crate::state::owner;
 use crate::state::rename::{self, Moved};
-use crate::state::{jobs, replicas};
+use crate::state::{jobs, pauses, replicas};
 
 impl Job {
     /// Records that the job closes the orders of this table.
-    pub(super) async fn register(&self, connection: &mut Connection, table: &str) -> Result<()> {
-        let owner = owner::of_job(self.name(), table);
-        if jobs::table_of(connection, &owner).await?.as_deref() != Some(table) {
-            self.require_own_journal(connection, table).await?;
-            jobs::register(connection, &owner, table).await?;
+    pub async fn register(
+        &self,
+        connection: &mut Connection,
+        attached: &mut Attached,
+    ) -> Result<()> {
+        let Attached { shop, owner, is_registered } = attached;
+        *is_registered = jobs::table_of(connection, owner).await?.as_ref() == Some(&shop.name);
+        if !*is_registered {
+            self.require_own_journal(connection, &shop.name).await?;
+            jobs::register(connection, owner, &shop.name).await?;
+            *is_registered = jobs::table_of(connection, owner).await?.is_some();
         }
         Ok(())
     }
 
-    /// Fails if the job would leave its table's journal behind, or bring another table's along.
+    /// Fails if the job would leave its table's records behind, or bring another table's along.
     pub async fn require_own_journal(
         &self,
         connection: &mut Connection,
@@ -43,15 +50,18 @@ impl Job {
         let mut owners = jobs::owners_on(connection, table).await?;
         owners.insert(0, table.into());
         for left in owners.iter().filter(|other| !self.config.neighbours.include(other)) {
-            if owner::has_closures(connection, left).await?
+            let now = connection.now().await?.to_utc();
+            let is_paused = pauses::current(connection, left, now).await?.is_some();
+            if (is_paused || owner::has_closures(connection, left).await?)
                 && !owner::has_closures(connection, &owner).await?
             {
-                let old = owner::job_of(left);
+                let (old, records) =
+                    (owner::job_of(left), if is_paused { "a pause" } else { "a journal" });
                 let problem = format!(
-                    "{table} has a journal under the job {old}, which this config lacks, and without \
-                     it a reopened order returns its stock twice; stop the replicas and move it with \
-                     `lapsed migrate --rename-job {old} {name}`, or, if {name} closes other orders, \
-                     run `lapsed migrate --new-journal --job {name}`"
+                    "{table} has {records} under the job {old}, which this config lacks; if that job \
+                     was renamed, stop the replicas and move its records with \
+                     `lapsed migrate --rename-job {old} {name}`, or, if {name} is another job, run \
+                     `lapsed migrate --new-journal --job {name}`"
                 );
                 return Err(Error::mismatch("shop.orders.table", problem));
             }

@@ -23,14 +23,24 @@ impl Job {
     pub async fn sweep(
         &self,
         connection: &mut Connection,
-        Attached { shop, owner }: &Attached,
+        Attached { shop, owner, is_registered }: &Attached,
         request: SweepRequest<'_>,
     ) -> (Run, PassReport) {
         let SweepRequest { replica, tick, scope, retry_time, supervisor } = request;
         let (settings, gate) = (&self.config.sweep, self.gate.as_ref());
         let (period, started) = (self.config.schedule.period(tick), Instant::now());
-        let sweep =
-            Sweep { shop, owner, settings, gate, replica, scope, period, retry_time, supervisor };
+        let sweep = Sweep {
+            shop,
+            owner,
+            is_registered: *is_registered,
+            settings,
+            gate,
+            replica,
+            scope,
+            period,
+            retry_time,
+            supervisor,
+        };
         let report = sweep.run(connection).await;
         let (outcome, error) = match &report.halt {
             None => (Outcome::Finished, None),

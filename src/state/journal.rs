@@ -1,8 +1,6 @@
 //! `lapsed_closures`: each order that was closed, and what it returned. A row is written in the
 //! transaction that closes its order.
 
-use std::collections::{HashMap, HashSet};
-
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
@@ -86,24 +84,31 @@ impl Journal<'_> {
         expect_rows(connection.execute(&insert).await?, entries.len(), "the journal")
     }
 
-    /// The keys of those of these orders that were ever closed. `may_be_same` is given an order
-    /// and a closure's order with the same key.
-    pub async fn known_among<'a>(
+    /// Those of these orders that it has, once for each closure.
+    pub(super) async fn closed_among(
         self,
         connection: &mut Connection,
-        orders: impl Iterator<Item = &'a Order>,
-        may_be_same: impl Fn(&Order, &Order) -> bool,
-    ) -> Result<HashSet<String>> {
-        let orders: HashMap<_, _> = orders.map(|order| (order.key.as_str(), order)).collect();
-        if orders.is_empty() {
-            return Ok(HashSet::new());
-        }
-        let among = self.among(connection, &Vec::from_iter(orders.keys().copied()));
+        keys: &[&str],
+    ) -> Result<Vec<Order>> {
+        let among = self.among(connection, keys);
         let query = sql!("SELECT order_key, order_number FROM {among}", among);
+        Ok(connection.rows(&query).await?.iter_mut().map(Order::read).collect())
+    }
+
+    /// The orders with these keys that any owner has returned stock for, each with that owner. The
+    /// caller picks the owners, since a list of a thousand would make MySQL give up on the index.
+    pub(super) async fn restocked_among(
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<Vec<(String, Order)>> {
+        let query = sql!(
+            "SELECT orders_table, order_key, order_number FROM {closures} \
+             WHERE {chosen} AND stock <> '[]'",
+            closures = by_key(connection),
+            chosen = has_key(connection, keys),
+        );
         let mut rows = connection.rows(&query).await?;
-        let is_same =
-            |closed: &Order| orders.get(&*closed.key).is_some_and(|now| may_be_same(now, closed));
-        Ok(rows.iter_mut().map(Order::read).filter(is_same).map(|closed| closed.key).collect())
+        Ok(rows.iter_mut().map(|row| (row.text(), Order::read(row))).collect())
     }
 
     /// Newest first.

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::db::sql::sql;
+use super::jobs;
+use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result};
 
 pub(crate) const DEFAULT_JOB: &str = "default";
@@ -36,13 +37,23 @@ pub(crate) async fn all(connection: &mut Connection) -> Result<BTreeSet<String>>
     connection.texts(&query).await
 }
 
-/// No index leads with the owner, so the journal is searched only for one that has runs.
+/// A replica that was killed in its first sweep has left no run, but has left its own row.
+pub(super) async fn has_run(connection: &mut Connection, owner: &str) -> Result<bool> {
+    Ok(has_row(connection, "runs", owner).await? || has_row(connection, "replicas", owner).await?)
+}
+
+/// No index of the journal leads with the owner, so it is searched only for one that is known.
 pub(crate) async fn has_closures(connection: &mut Connection, owner: &str) -> Result<bool> {
-    for table in [sql!("{prefix}lapsed_runs"), sql!("{prefix}lapsed_closures")] {
-        let any = sql!("SELECT 1 FROM {table} WHERE orders_table = {owner} LIMIT 1", table, owner);
-        if connection.optional(&any).await?.is_none() {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    let is_known =
+        has_run(connection, owner).await? || jobs::table_of(connection, owner).await?.is_some();
+    Ok(is_known && has_row(connection, "closures", owner).await?)
+}
+
+async fn has_row(connection: &mut Connection, table: &'static str, owner: &str) -> Result<bool> {
+    let any = sql!(
+        "SELECT 1 FROM {prefix}lapsed_{table} WHERE orders_table = {owner} LIMIT 1",
+        table = Sql::raw(table),
+        owner
+    );
+    Ok(connection.optional(&any).await?.is_some())
 }

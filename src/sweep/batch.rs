@@ -13,11 +13,11 @@ use super::examine::{Closable, Unlocked, examine, unlocked_rows};
 use super::outcome::{BatchError, BatchOutcome, Blocker, Busy, EndedBatch};
 use super::policy::plan::{Plan, Queue};
 use super::restock::{StockRow, json_number};
-use super::settings::Reopened;
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Queued, RefundLocks};
+use crate::state::closed_before::ClosedBefore;
 use crate::state::journal::{BatchStamp, Journal};
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
@@ -27,6 +27,7 @@ const LONGEST_MUTEX_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Batch<'a> {
     sweep: &'a Sweep<'a>,
+    journals: Option<&'a ClosedBefore<'a>>,
     moment: &'a Moment,
     plan: Plan,
     stock_mutex: &'a Mutex<()>,
@@ -39,12 +40,14 @@ pub(super) struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn new(
         sweep: &'a Sweep<'a>,
+        journals: Option<&'a ClosedBefore<'a>>,
         moment: &'a Moment,
         plan: Plan,
         stock_mutex: &'a Mutex<()>,
     ) -> Self {
         Self {
             sweep,
+            journals,
             moment,
             plan,
             stock_mutex,
@@ -149,15 +152,14 @@ impl<'a> Batch<'a> {
         connection: &mut Connection,
         orders: &[Order],
     ) -> Result<BatchOutcome, BatchError> {
-        let Sweep { shop, settings, .. } = self.sweep;
+        let shop = self.sweep.shop;
         let keys = keys(orders);
         let locked = shop.orders.rows().lock(connection, &keys).await.map_err(while_reading)?;
         let ours = Vec::from_iter(keys.iter().copied().filter(|key| locked.contains(*key)));
         self.lock_for_refunds(connection, RefundLocks::BeforeReading, &ours).await?;
         // This is a statement of its own, since a subquery in the locking one would see an older
         // snapshot.
-        let journal = (settings.reopened == Reopened::Leave).then_some(Journal(self.sweep.owner));
-        let examined = examine(connection, shop, journal, &keys, self.moment).await;
+        let examined = examine(connection, shop, self.journals, &keys, self.moment).await;
         let outcome = BatchOutcome::new(examined.map_err(while_reading)?, &locked);
         self.journal(connection, &Vec::from_iter(&outcome.closed)).await.map_err(while_reading)?;
         Ok(outcome)

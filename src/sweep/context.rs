@@ -33,6 +33,8 @@ pub(crate) struct Sweep<'a> {
     pub shop: &'a Shop,
     /// Whose rows in the `lapsed_*` tables these are.
     pub owner: &'a str,
+    /// Whether `lapsed_jobs` has the job. If not, that table is missing or may not be read.
+    pub is_registered: bool,
     pub settings: &'a Settings,
     pub gate: Option<&'a Gate>,
     pub replica: &'a str,

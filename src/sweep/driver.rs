@@ -10,6 +10,7 @@ use tracing::warn;
 use super::backlog::Backlog;
 use super::batch::Batch;
 use super::context::{Halt, Progress, Sweep};
+use super::examine::{journals, reopened_among};
 use super::outcome::FailedOrder;
 use super::policy::attempt::{Attempt, Next, Purpose};
 use super::policy::gate::Unanswered;
@@ -18,14 +19,13 @@ use super::policy::results::Results;
 use super::policy::retry::{Retries, Step};
 use super::policy::second_chance::SecondChance;
 use super::policy::state::{Approval, Intake, PassState, Role};
-use super::settings::Reopened;
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::Connection;
 use crate::notify::Gate;
 use crate::order::{Order, keys};
 use crate::shop::Moment;
+use crate::state::closed_before::ClosedBefore;
 use crate::state::holds::Holds;
-use crate::state::journal::Journal;
 use crate::state::runs::Counts;
 
 /// A pass that rests looks this often at whether it should stop.
@@ -44,6 +44,7 @@ pub(crate) struct PassReport {
 /// A pass under way. Its two connections share it on one thread, and no borrow spans an `await`.
 struct PassDriver<'a> {
     sweep: &'a Sweep<'a>,
+    journals: Option<ClosedBefore<'a>>,
     backlog: RefCell<Backlog>,
     state: RefCell<PassState>,
     /// The connections take turns at the stock rows, or each would find the other's busy.
@@ -67,6 +68,9 @@ impl<'a> PassDriver<'a> {
         let Sweep { shop, settings, scope, .. } = sweep;
         let moment = sweep.checkpoint(connection).await?;
         let backlog = Backlog::find(connection, shop, &moment, scope.only.as_deref()).await?;
+        let looks_for_other_jobs = sweep.is_registered && !backlog.is_empty();
+        let journals =
+            journals(connection, shop, sweep.owner, settings, looks_for_other_jobs).await?;
         let tables = shop.stock.iter().map(|stock| stock.name.clone()).collect();
         let mut results = Results::new(tables, sweep.period, moment.now.to_utc());
         Holds(sweep.owner)
@@ -76,7 +80,7 @@ impl<'a> PassDriver<'a> {
         let pace =
             Pace::new(settings, locks_whole_database, shop.refunds_one_by_one(), Instant::now());
         let state = PassState::new(settings, scope, results, pace).into();
-        Ok(Self { sweep, backlog: backlog.into(), state, stock_mutex: Mutex::default() })
+        Ok(Self { sweep, journals, backlog: backlog.into(), state, stock_mutex: Mutex::default() })
     }
 
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
@@ -168,17 +172,13 @@ impl<'a> PassDriver<'a> {
         connection: &mut Connection,
         mut orders: Vec<Order>,
     ) -> Result<Vec<Order>, Halt> {
-        let Sweep { shop, owner, settings, .. } = self.sweep;
-        if settings.reopened == Reopened::Leave {
-            let held = Vec::from_iter(
-                orders.iter().filter(|order| self.state().results.was_reopened(order)),
-            );
-            let may_be_same = |a: &Order, b: &Order| shop.orders.may_be_same(a, b);
-            let known =
-                Journal(owner).known_among(connection, held.into_iter(), may_be_same).await?;
-            for order in orders.extract_if(.., |order| known.contains(&order.key)) {
-                self.state().results.confirm_hold(&order);
-            }
+        let held =
+            Vec::from_iter(orders.iter().filter(|order| self.state().results.was_reopened(order)));
+        let known =
+            reopened_among(connection, self.sweep.shop, self.journals.as_ref(), held.into_iter())
+                .await?;
+        for order in orders.extract_if(.., |order| known.contains(&order.key)) {
+            self.state().results.confirm_hold(&order);
         }
         Ok(orders)
     }
@@ -251,7 +251,7 @@ impl<'a> PassDriver<'a> {
             let can_refuse = connection.writes_can_refuse_to_wait();
             let plan =
                 attempt.plan(&self.state(), sweep.shop.dependencies, can_refuse, Instant::now());
-            let batch = Batch::new(sweep, &moment, plan, &self.stock_mutex);
+            let batch = Batch::new(sweep, self.journals.as_ref(), &moment, plan, &self.stock_mutex);
             let ended = batch.run(connection, &orders, attempt.wait_for()).await;
             if attempt.should_verify_mapping(&ended) {
                 sweep.verify_mapping(connection).await?;

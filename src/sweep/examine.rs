@@ -4,10 +4,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::restock::{Restock, StockRow, restocks};
+use super::settings::{Reopened, Settings};
 use crate::db::{Connection, Result};
 use crate::order::Order;
 use crate::shop::{FoundLines, Moment, Shop};
-use crate::state::journal::{Journal, LONGEST_KEY};
+use crate::state::closed_before::ClosedBefore;
+use crate::state::journal::LONGEST_KEY;
 
 const SHARED_LINES: &str = "another order has the same shop.items.references value, so their lines \
                             cannot be told apart; give one of them another";
@@ -34,11 +36,38 @@ pub(super) enum Unlocked {
     Missing,
 }
 
-/// Orders that are in `journal` count as reopened.
+/// The journals that tell which orders are reopened. There are none if such orders close again.
+pub(crate) async fn journals<'a>(
+    connection: &mut Connection,
+    shop: &Shop,
+    owner: &'a str,
+    settings: &Settings,
+    looks_for_other_jobs: bool,
+) -> Result<Option<ClosedBefore<'a>>> {
+    Ok(match settings.reopened {
+        Reopened::Close => None,
+        Reopened::Leave if looks_for_other_jobs && !shop.stock.is_empty() => {
+            Some(ClosedBefore::by_any_job(connection, owner, &shop.name).await?)
+        }
+        Reopened::Leave => Some(ClosedBefore::by_this_job(owner)),
+    })
+}
+
+/// The keys of those of these orders that are left open, since they were closed before.
+pub(crate) async fn reopened_among<'o>(
+    connection: &mut Connection,
+    shop: &Shop,
+    journals: Option<&ClosedBefore<'_>>,
+    orders: impl Iterator<Item = &'o Order>,
+) -> Result<HashSet<String>> {
+    let Some(journals) = journals else { return Ok(HashSet::new()) };
+    journals.among(connection, orders, |a, b| shop.orders.may_be_same(a, b)).await
+}
+
 pub(super) async fn examine(
     connection: &mut Connection,
     shop: &Shop,
-    journal: Option<Journal<'_>>,
+    journals: Option<&ClosedBefore<'_>>,
     keys: &[&str],
     moment: &Moment,
 ) -> Result<Examined> {
@@ -47,16 +76,8 @@ pub(super) async fn examine(
     if due.is_empty() {
         return Ok(examined);
     }
-    let closed_before = match journal {
-        Some(journal) => {
-            journal
-                .known_among(connection, due.iter().map(|due| &due.order), |a, b| {
-                    shop.orders.may_be_same(a, b)
-                })
-                .await?
-        }
-        None => HashSet::new(),
-    };
+    let closed_before =
+        reopened_among(connection, shop, journals, due.iter().map(|due| &due.order)).await?;
     let sharing = shop.sharing_lines(connection, &due).await?;
     let FoundLines { lines, without_lines } = shop.lines(connection, &due, moment).await?;
     for (place, (restock, due)) in restocks(due.len(), lines).into_iter().zip(due).enumerate() {

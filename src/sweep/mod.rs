@@ -23,6 +23,7 @@ mod unconfirmed;
 pub(crate) use self::backlog::tally;
 pub(crate) use self::context::{Halt, Progress, Supervisor, Sweep};
 pub(crate) use self::driver::PassReport;
+pub(crate) use self::examine::{journals, reopened_among};
 pub(crate) use self::outcome::FailedOrder;
 pub(crate) use self::settings::{LAST_BATCH, RETRY_TIME, Reopened, Scope, Settings};
 pub(crate) use self::unconfirmed::UnconfirmedCommit;

@@ -7,16 +7,16 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 
 use super::backlog::Backlog;
-use super::examine::{Closable, Examined, examine, unlocked_rows};
+use super::examine::{Closable, Examined, examine, journals, unlocked_rows};
 use super::isolation::read_around_failures;
 use super::listing::Listing;
 use super::outcome::FailedOrder;
 use super::restock::{StockRow, json_number, sums};
-use super::settings::{Reopened, Scope, Settings};
+use super::settings::{Scope, Settings};
 use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Shop};
-use crate::state::journal::{Journal, ReturnedStock};
+use crate::state::journal::ReturnedStock;
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 
@@ -88,7 +88,10 @@ pub(crate) async fn preview(
     if is_migrated {
         preview.paused = pauses::current(connection, owner, moment.now.to_utc()).await?;
     }
-    let journal = (is_migrated && settings.reopened == Reopened::Leave).then_some(Journal(owner));
+    let journals = match is_migrated {
+        true => journals(connection, shop, owner, settings, true).await?,
+        false => None,
+    };
     let mut backlog = Backlog::find(connection, shop, &moment, scope.only.as_deref()).await?;
     let mut totals = BTreeMap::<StockRow, Decimal>::new();
     loop {
@@ -99,7 +102,7 @@ pub(crate) async fn preview(
         }
         let mut examined = Examined::default();
         let read = async |part: &[Order]| {
-            let part = examine(connection, shop, journal, &keys(part), &moment).await?;
+            let part = examine(connection, shop, journals.as_ref(), &keys(part), &moment).await?;
             examined.closable.extend(part.closable);
             examined.reopened.extend(part.reopened);
             examined.failed.extend(part.failed);

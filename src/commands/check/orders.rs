@@ -31,7 +31,7 @@ impl Findings {
     pub(super) async fn orders(
         &mut self,
         reader: &mut Connection,
-        Attached { shop, owner }: &Attached,
+        Attached { shop, owner, .. }: &Attached,
         job: &Job,
     ) -> Result<()> {
         let moment = shop.moment(reader).await?;

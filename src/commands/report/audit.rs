@@ -34,7 +34,7 @@ struct ChangedOrder {
 
 pub(crate) async fn gather(
     connection: &mut Connection,
-    Attached { shop, owner }: &Attached,
+    Attached { shop, owner, .. }: &Attached,
     since: DateTime<Utc>,
 ) -> Result<Audit> {
     let moment = shop.moment(connection).await?;

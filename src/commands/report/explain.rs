@@ -16,7 +16,7 @@ use crate::state::journal::{Closure, Journal, ReturnedStock};
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 use crate::sweep::preview::preview;
-use crate::sweep::{Reopened, Scope, Settings};
+use crate::sweep::{self, Scope, Settings};
 
 #[derive(Serialize)]
 pub(crate) struct Explanation {
@@ -115,7 +115,7 @@ impl State {
 pub(crate) async fn gather(
     connection: &mut Connection,
     job: &Job,
-    attached @ Attached { shop, owner }: &Attached,
+    attached @ Attached { shop, owner, .. }: &Attached,
     number: &str,
     search: Search,
 ) -> Result<Explanation> {
@@ -151,7 +151,7 @@ pub(crate) async fn gather(
 
 async fn explain_order(
     connection: &mut Connection,
-    Attached { shop, owner }: &Attached,
+    Attached { shop, owner, .. }: &Attached,
     settings: &Settings,
     journal: Option<Journal<'_>>,
     facts: OrderFacts,
@@ -164,6 +164,13 @@ async fn explain_order(
     };
     closures.retain(|closure| shop.orders.may_be_same(&facts.order, &closure.order));
     let was_closed = !closures.is_empty();
+    let journals = match journal {
+        Some(_) => sweep::journals(connection, shop, owner, settings, true).await?,
+        None => None,
+    };
+    let reopened =
+        sweep::reopened_among(connection, shop, journals.as_ref(), [&facts.order].into_iter())
+            .await?;
     let state = match &facts {
         OrderFacts { is_unpaid: false, .. } if !was_closed => State::NotUnpaid,
         OrderFacts { is_unpaid: false, .. } => {
@@ -171,7 +178,7 @@ async fn explain_order(
                 && !shop.orders.not_closed_among(connection, &[key], moment).await?.is_empty();
             if is_revived { State::Revived } else { State::Closed }
         }
-        _ if was_closed && settings.reopened == Reopened::Leave => State::Reopened,
+        _ if !reopened.is_empty() => State::Reopened,
         OrderFacts { is_due: true, .. } => State::Due,
         OrderFacts { placed_at: None, .. } => State::Undated,
         OrderFacts { is_ignored: true, .. } => State::Ignored,

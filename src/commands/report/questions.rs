@@ -88,7 +88,7 @@ pub(crate) async fn dry_run<T>(
             answers.iter().filter_map(Answer::<Preview>::report).map(|preview| preview.due).sum();
         let question = async |connection: &mut Connection,
                               job: &Job,
-                              Attached { shop, owner }: &Attached| {
+                              Attached { shop, owner, .. }: &Attached| {
             preview(connection, shop, owner, &job.config.sweep, &selection.scope(job, due), ends)
                 .await
         };

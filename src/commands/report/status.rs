@@ -81,7 +81,7 @@ pub(crate) struct Webhook {
 pub(crate) async fn gather(
     connection: &mut Connection,
     job: &Job,
-    attached @ Attached { shop, owner }: &Attached,
+    attached @ Attached { shop, owner, .. }: &Attached,
 ) -> Result<Status> {
     let moment = shop.moment(connection).await?;
     let now = moment.now.to_utc();

@@ -1,5 +1,7 @@
 //! A job keeps its journal when the config changes.
 
+use rustix::process::Signal;
+
 use super::by_job;
 use crate::support::database::Engine;
 use crate::support::endpoint::Endpoint;
@@ -11,6 +13,10 @@ on! { [mysql, postgres, sqlite]:
     shards_take_over_from_a_config_for_each_table,
     a_new_tenant_may_start_an_empty_journal,
     a_job_does_not_bring_its_journal_to_another_table,
+    stock_returns_once_whichever_job_finds_the_reopened_order,
+    a_job_without_stock_goes_by_its_own_journal,
+    a_pause_or_a_journal_without_a_run_is_not_left_behind,
+    a_refused_reload_does_not_let_a_renamed_job_in,
 }
 
 /// Replaces all but the database.
@@ -109,4 +115,78 @@ fn a_job_does_not_bring_its_journal_to_another_table(engine: Engine) {
     shop.run("ALTER TABLE orders_0 RENAME TO orders_9; ALTER TABLE lines_0 RENAME TO lines_9; UPDATE orders_9 SET status = 0");
     rewrite(&shop, &MAPPING.replace("{shard.n}", "9"));
     assert_eq!(shop.sweep().orders("order_reopened"), ["1", "2"]);
+}
+
+fn stock_returns_once_whichever_job_finds_the_reopened_order(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.sweep();
+    // The first release knows no `lapsed_jobs`.
+    shop.run("DELETE FROM lapsed_jobs");
+    let only = |job: &str, buyers: &str| {
+        format!(
+            r#"{job}shop = {{ preset = 'sample', orders.unpaid = "status = 'unpaid' AND {buyers}" }}"#
+        ) + "\n"
+    };
+    rewrite(&shop, &(only("", "buyer_id > 2") + &only("jobs.split.", "buyer_id <= 2")));
+    shop.order(2, "3h", &[(1, 3)]);
+    shop.run("UPDATE sample_orders SET status = 'unpaid'");
+
+    let explained = shop.lapsed("explain 1 --job split --json");
+    assert_eq!(by_job(&explained, "/orders/0/state"), "split reopened");
+    assert_eq!(by_job(&shop.lapsed("sweep --dry-run --json"), "/due"), "default 0, split 1");
+    assert_eq!(shop.sweep().orders("order_reopened"), ["1"]);
+    assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("unpaid, closed", 13));
+
+    shop.run("UPDATE sample_orders SET status = 'unpaid'");
+    for config in [only("", "1 = 1") + &only("jobs.split.", "buyer_id <= 2"), String::new()] {
+        rewrite(&shop, &config);
+        shop.sweep();
+        assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("unpaid, unpaid", 13));
+    }
+}
+
+fn a_job_without_stock_goes_by_its_own_journal(engine: Engine) {
+    let shop = super::tenants::shop(engine);
+    shop.sweep();
+    shop.run("UPDATE sample_orders SET status = 'shipped', placed_at = {8d ago} WHERE id = 1");
+    shop.run("UPDATE sample_orders SET status = 'unpaid' WHERE id = 3");
+
+    shop.sweep();
+    assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("received, closed, closed", 18));
+}
+
+fn a_pause_or_a_journal_without_a_run_is_not_left_behind(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.lapsed("pause").exits(0);
+    rewrite(&shop, "jobs.first.shop.preset = 'sample'");
+    shop.lapsed("sweep").exits(78).says(&["has a pause under the job default"]);
+    shop.lapsed("migrate --rename-job default first").exits(0);
+    shop.lapsed("sweep").exits(75);
+
+    shop.lapsed("resume").exits(0);
+    shop.sweep();
+    shop.run("DELETE FROM lapsed_runs");
+    rewrite(&shop, "jobs.second.shop.preset = 'sample'");
+    shop.lapsed("sweep").exits(78).says(&["has a journal under the job first"]);
+}
+
+fn a_refused_reload_does_not_let_a_renamed_job_in(engine: Engine) {
+    let shop = Shop::usual(engine);
+    let replica = shop.replica("a");
+    replica.wait_for("sweep_finished");
+
+    let renamed = "jobs.orders = { shop.preset = 'sample', close.after = '3h' }\n";
+    let broken = "jobs.other.shop = { preset = 'sample', orders.table = 'missing' }";
+    for (place, (config, error)) in [
+        (format!("shop.preset = 'sample'\n{renamed}{broken}"), "has no table missing"),
+        (renamed.into(), "--rename-job default orders"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        rewrite(&shop, &config);
+        replica.signal(Signal::HUP);
+        let failure = replica.wait_for_nth(place + 1, "reload_failed");
+        crate::support::assert_has(failure["error"].as_str().unwrap(), &[error]);
+    }
 }
