@@ -10,7 +10,7 @@ use tracing::{info, warn};
 
 use super::context::RunningJob;
 use super::liveness::Heartbeat;
-use super::presence::{LONGEST_SILENCE, Presence};
+use super::presence::LONGEST_SILENCE;
 use super::retention::Retention;
 use crate::db::{Connection, Result};
 use crate::job::{Attached, SweepRequest};
@@ -26,7 +26,6 @@ pub(super) struct Ticks<'a> {
     /// The current tick when the database's clock was last read.
     pub current: Option<DateTime<Utc>>,
     reported: Reported,
-    presence: Presence,
     /// A run whose record could not be written. It is written before anything else.
     unrecorded: Option<Run>,
     unconfirmed_commits: Vec<UnconfirmedCommit>,
@@ -40,7 +39,6 @@ impl<'a> Ticks<'a> {
             heartbeat,
             current: None,
             reported: Reported::default(),
-            presence: Presence::default(),
             unrecorded: None,
             unconfirmed_commits: Vec::new(),
             retention: Retention::new(&running.job),
@@ -110,8 +108,8 @@ impl<'a> Ticks<'a> {
         if is_new_tick {
             self.reported = Reported::default();
         }
-        if is_new_tick || self.presence.is_due() {
-            self.presence.announce(connection, self.running, owner, now).await?;
+        if is_new_tick || self.running.presence.is_due() {
+            self.running.presence.announce(connection, self.running, owner, now).await?;
         }
         let Some(tick) = tick else { return Ok((now, None)) };
         let last = job.runs(owner).last_finished_tick(connection).await?;

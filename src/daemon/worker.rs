@@ -42,6 +42,20 @@ struct Worker<'a> {
 
 /// Runs until the job is stopped. It fails only if it is the last of the jobs to be wrong at start.
 pub(super) async fn run(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), Failure> {
+    tokio::select! {
+        worked = work(running, tried_out) => worked?,
+        never = running.presence.keep_up(running) => match never {},
+    }
+    if let Some(owner) = running.owner.get() {
+        let withdrawn = async {
+            Box::pin(replicas::withdraw(&mut running.job.connect(), owner, &INSTANCE)).await
+        };
+        let _ = timeout(LONGEST_WITHDRAWAL, withdrawn).await;
+    }
+    Ok(())
+}
+
+async fn work(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), Failure> {
     let RunningJob { job, stop, process, .. } = running;
     let gate_timeout = job.config.gate.as_ref().map_or(Duration::ZERO, |gate| gate.timeout);
     let longest_call = job.database.settings.timeout + abandoned::DEADLINE;
@@ -69,12 +83,6 @@ pub(super) async fn run(running: &RunningJob, tried_out: Option<Attached>) -> Re
         stop.run_until_cancelled(rested).await;
         heartbeat.suspend();
         woke_at = Instant::now();
-    }
-    heartbeat.suspend();
-    if let Some(owner) = running.owner.get() {
-        let withdrawn =
-            async { Box::pin(replicas::withdraw(&mut job.connect(), owner, &INSTANCE)).await };
-        let _ = timeout(LONGEST_WITHDRAWAL, withdrawn).await;
     }
     Ok(())
 }

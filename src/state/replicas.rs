@@ -47,9 +47,10 @@ pub(crate) async fn announce(
     let Replica { instance, name, version, fingerprint, seen_at } = replica;
     let version = Vec::from_iter([version].into_iter().chain(fingerprint).cloned()).join("+");
     let update = sql!(
-        "UPDATE {prefix}lapsed_replicas SET seen_at = {seen_at} \
+        "UPDATE {prefix}lapsed_replicas SET seen_at = {seen_at}, version = {version} \
          WHERE orders_table = {owner} AND instance = {instance}",
         seen_at,
+        version,
         owner,
         instance,
     );

@@ -6,7 +6,8 @@ use super::by_job;
 use crate::support::database::Engine;
 use crate::support::endpoint::Endpoint;
 use crate::support::shards::MAPPING;
-use crate::support::shop::{ONE_TICK, Shop};
+use crate::support::shop::{EVERY_SECOND, ONE_TICK, Shop};
+use crate::support::{assert_has, eventually};
 
 on! { [mysql, postgres, sqlite]:
     a_renamed_job_is_refused_until_it_has_its_records,
@@ -16,6 +17,7 @@ on! { [mysql, postgres, sqlite]:
     stock_returns_once_whichever_job_finds_the_reopened_order,
     a_job_without_stock_goes_by_its_own_journal,
     a_pause_or_a_journal_without_a_run_is_not_left_behind,
+    records_do_not_move_during_a_long_sweep,
     a_refused_reload_does_not_let_a_renamed_job_in,
 }
 
@@ -187,6 +189,22 @@ fn a_refused_reload_does_not_let_a_renamed_job_in(engine: Engine) {
         rewrite(&shop, &config);
         replica.signal(Signal::HUP);
         let failure = replica.wait_for_nth(place + 1, "reload_failed");
-        crate::support::assert_has(failure["error"].as_str().unwrap(), &[error]);
+        assert_has(failure["error"].as_str().unwrap(), &[error]);
     }
+}
+
+fn records_do_not_move_during_a_long_sweep(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(600);
+    shop.configure(&format!("{EVERY_SECOND}[close]\nmax_rate = 1"));
+    let replica = shop.replica("a");
+    replica.wait_for("order_closed");
+
+    shop.run("UPDATE lapsed_replicas SET seen_at = 0");
+    eventually("the replica shows itself", || {
+        shop.run("SELECT seen_at FROM lapsed_replicas") != "0"
+    });
+    rewrite(&shop, "jobs.new.shop.preset = 'sample'");
+    shop.lapsed("migrate --rename-job default new").exits(75).says(&["the replica a still runs"]);
+    assert!(replica.events("sweep_finished").is_empty());
 }
