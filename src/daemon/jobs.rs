@@ -16,6 +16,7 @@ use super::context::{Process, RunningJob};
 use super::metrics::Metrics;
 use super::presence::Presence;
 use super::{webhooks, worker};
+use crate::config::LockConfig;
 use crate::failure::Failure;
 use crate::job::{Attached, Job};
 use crate::logging;
@@ -55,10 +56,14 @@ impl Jobs {
     pub async fn prepare(&mut self, jobs: &[Rc<Job>]) -> Result<Vec<Prepared>, Failure> {
         let mut prepared = Vec::new();
         for job in jobs {
-            let is_failing = self.running.get(job.name()).is_some_and(|old| !old.is_working.get());
+            let old = self.running.get(job.name());
+            let is_failing = old.is_some_and(|old| !old.is_working.get());
             let attached = match self.running.is_empty() || is_failing {
                 true => None,
-                false => Some(logging::in_job(job.name(), Box::pin(attach(job))).await?),
+                false => Some(
+                    logging::in_job(job.name(), Box::pin(try_out(job, old.map(|old| &*old.job))))
+                        .await?,
+                ),
             };
             let alarm = self.alarms.set(&job.config.schedule).await?;
             prepared.push(Prepared { job: job.clone(), alarm, attached });
@@ -111,9 +116,17 @@ impl Jobs {
 }
 
 /// It takes no turn, since long sweeps may have them all, and the reload may be meant to slow those.
-async fn attach(job: &Job) -> Result<Attached, Failure> {
+async fn try_out(job: &Job, old: Option<&Job>) -> Result<Attached, Failure> {
     let attached = job.try_out(&mut job.connect()).await;
-    attached.map_err(|error| error.within(format!("job {}", job.name())).into())
+    let attached = attached.map_err(|error| error.within(format!("job {}", job.name())))?;
+    // A lock that stays the same is not tested, so that an outage of Redis blocks no other change.
+    let lock = &job.config.lock;
+    let is_same = |old: &LockConfig| (&old.servers_id, &old.key) == (&lock.servers_id, &lock.key);
+    if !lock.has_fallback && !old.is_some_and(|old| is_same(&old.config.lock)) {
+        let blame = |error| Failure::config(format!("job {}: lock", job.name()), error);
+        job.lock.primary.probe().await.map_err(blame)?;
+    }
+    Ok(attached)
 }
 
 fn spawn(

@@ -75,6 +75,7 @@ fn a_bad_config_leaves_the_old_one_running(engine: Engine) {
         ("[close".into(), "not valid TOML"),
         (format!("close.after = '2'\n{good}"), "close.after: 2 has no unit"),
         (format!("shop = {{ preset = 'sample', orders.key = 'di' }}\n{good}"), "has no column di"),
+        (format!("lock.url = 'redis://127.0.0.1:{}'\n{good}", free_port()), "lock: Redis at"),
         (format!("database.url = 'mysql://127.0.0.1:{}/shop'", free_port()), "cannot reach"),
     ]
     .into_iter()
