@@ -66,7 +66,8 @@ pub(crate) async fn explain<'a>(
         answers.retain(|answer| {
             answer.report().is_none_or(|explanation| !explanation.orders.is_empty())
         });
-        if !answers.is_empty() {
+        let is_found = answers.iter().any(|answer| answer.report().is_some());
+        if is_found || (search == Search::TableAndJournal && !answers.is_empty()) {
             return Ok(answers);
         }
     }

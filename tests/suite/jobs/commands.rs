@@ -42,6 +42,10 @@ fn explain_finds_an_order_wherever_it_is(engine: Engine) {
     shop.run("DELETE FROM orders_2");
     assert_eq!(state(), "orders/2 deleted");
     shop.lapsed("explain 78").exits(1).says(&["none of the 3 jobs has an order"]);
+
+    shop.run("DROP TABLE orders_0");
+    let explained = shop.lapsed("explain 77 --json").exits(78);
+    assert_eq!(by_job(&explained, "/orders/0/state"), "orders/0 null, orders/2 deleted");
 }
 
 fn an_order_is_swept_only_where_it_is_clear_which_is_meant(engine: Engine) {
