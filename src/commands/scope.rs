@@ -1,6 +1,6 @@
 //! Which orders `sweep` is for, by its flags.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::each_job::each_job;
@@ -40,9 +40,11 @@ impl Selection {
         Ok(Self { jobs: jobs.iter().filter(has_work).cloned().collect(), limit, only })
     }
 
-    /// Jobs that share a limit go one after another. Others go all at once.
+    /// The jobs go one after another if they share a limit or a lock, and otherwise all at once.
     pub fn groups(&self) -> std::slice::Chunks<'_, Rc<Job>> {
-        self.jobs.chunks(if self.limit.is_some() { 1 } else { self.jobs.len().max(1) })
+        let locks = HashSet::<_>::from_iter(self.jobs.iter().map(|job| job.lock.key()));
+        let are_in_turn = self.limit.is_some() || locks.len() < self.jobs.len();
+        self.jobs.chunks(if are_in_turn { 1 } else { self.jobs.len().max(1) })
     }
 
     /// `closed` is how many orders the jobs before this one have closed.

@@ -9,6 +9,7 @@ use crate::support::shop::{ONE_TICK, Shop};
 
 on! { [mysql, postgres, sqlite]:
     a_limit_counts_for_all_the_jobs_together,
+    shards_that_share_a_lock_key_are_swept_in_turn,
     explain_finds_an_order_wherever_it_is,
     an_order_is_swept_only_where_it_is_clear_which_is_meant,
     a_broken_shard_is_reported_beside_the_others,
@@ -29,6 +30,14 @@ fn a_limit_counts_for_all_the_jobs_together(engine: Engine) {
     assert_eq!(by_job(&shop.lapsed("sweep --limit 6 --json").exits(0), "/closed"), shares);
     shop.lapsed("sweep").exits(0).says(&["Closed 6 orders in 3 jobs"]);
     shop.assert_shards_drained(3, 4);
+}
+
+fn shards_that_share_a_lock_key_are_swept_in_turn(engine: Engine) {
+    let shop = sharded(engine, 4, 20);
+    shop.configure("jobs.orders.lock.key = 'JAVA'");
+
+    shop.lapsed("sweep").exits(0);
+    shop.assert_shards_drained(4, 20);
 }
 
 fn explain_finds_an_order_wherever_it_is(engine: Engine) {
