@@ -7,7 +7,7 @@ use toml::{Table, Value};
 use super::job::JobConfig;
 use super::layers::{self, overlay};
 use super::secrets::Files;
-use super::section::{Origin, Result, Section};
+use super::section::{Origin, Result, Section, filled, text};
 use super::shards::{self, MOST_JOBS, NAME_RULE, Shard, is_name};
 use crate::failure::Failure;
 use crate::state::owner::DEFAULT_JOB;
@@ -91,12 +91,9 @@ fn read_shard(
     let mut layers = layers::of_named_job(&keys, &origin)?;
     if own.get("lock").and_then(|lock| lock.get("key")).is_none()
         && let Some(key) = layers.merged.get_mut("lock").and_then(|lock| lock.get_mut("key"))
+        && let Ok(shared) = text(key).and_then(|key| filled(&key))
     {
-        *key = format!(
-            "{}:{name}",
-            key.as_str().map_or_else(|| key.to_string(), |key| key.trim().into())
-        )
-        .into();
+        *key = format!("{shared}:{name}").into();
     }
     JobConfig::read(name, &layers, &origin, files)
 }

@@ -157,7 +157,7 @@ impl<'a> Section<'a> {
 }
 
 /// The environment has only text, so every value is read as text.
-fn text(value: &Value) -> Parsed<String> {
+pub(super) fn text(value: &Value) -> Parsed<String> {
     match value {
         Value::String(text) => Ok(text.clone()),
         Value::Array(_) | Value::Table(_) => {

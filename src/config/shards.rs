@@ -10,6 +10,8 @@ use crate::spelling;
 
 pub(super) const MOST_JOBS: usize = 1024;
 pub(super) const NAME_RULE: &str = "write letters, digits, _ and - alone";
+const MISTYPED: &str =
+    "has a mistyped placeholder; write it as {shard.NAME}, with nothing else around it";
 
 /// One value for each key, in the alphabetical order of the keys. A job without `shards` is one
 /// shard with no key.
@@ -147,18 +149,26 @@ impl Shard {
 
     /// The error does not quote the text, which may be a secret.
     fn filled(&self, text: &str) -> Parsed<String> {
+        if ["${shard.", "#{shard.", "{{shard."].iter().any(|form| text.contains(form)) {
+            return Err(MISTYPED.into());
+        }
         let replace = |text: String, (key, value): &(String, String)| {
             text.replace(&format!("{{shard.{key}}}"), value)
         };
         let text = self.0.iter().fold(text.into(), replace);
         // Inside SQL quotes, a mistyped one would be valid text that matches no order.
         let is_mistyped = |rest: &&str| {
+            let name = rest.split_once('}').and_then(|(inside, _)| inside.split_once('.'));
+            let is_own = |name: &str| self.0.iter().any(|(key, _)| key == name);
             rest.trim_start().get(..5).is_some_and(|word| word.eq_ignore_ascii_case("shard"))
+                || name.is_some_and(|(word, name)| {
+                    word.chars().all(char::is_alphabetic) && is_own(name)
+                })
         };
         let Some(rest) = text.split('{').skip(1).find(is_mistyped) else { return Ok(text) };
         let key = rest.strip_prefix("shard.").and_then(|rest| Some(rest.split_once('}')?.0));
         Err(match key.filter(|key| is_name(key)) {
-            None => "has a mistyped placeholder; write it as {shard.NAME}".into(),
+            None => MISTYPED.into(),
             Some(key) if self.0.is_empty() => format!(
                 "has {{shard.{key}}}, which means nothing to a job without shards; give the job \
                  shards = {{ {key} = \"0..15\" }}, or move this key into the job that has them"

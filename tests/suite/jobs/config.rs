@@ -127,6 +127,8 @@ fn a_wrong_job_is_named_with_its_fix() {
             "jobs.a.shop.on_close[0]",
             "{orders}",
         ),
+        (format!("lock.key = ''\n[jobs.a]\n{mmall}"), "lapsed: lock.key", "is empty"),
+        (format!("lock.key = ['a']\n[jobs.a]\n{mmall}"), "lapsed: lock.key", "one value"),
         (format!("lock.ttl = 5\n[jobs.a]\n{mmall}"), "lapsed: lock.ttl", "no unit"),
         (
             format!("database.connections = 1\n[jobs.a]\n{mmall}"),
@@ -147,6 +149,9 @@ fn a_wrong_job_is_named_with_its_fix() {
         (format!("{SHOP}\n[jobs.a]\n{mmall}"), "lapsed: shop.orders.table", "a job without shards"),
         (typo("{shards.n}"), "jobs.a.shop.orders.unpaid", "{shard.NAME}"),
         (typo("{ shard.n }"), "jobs.a.shop.orders.unpaid", "{shard.NAME}"),
+        (typo("${shard.n}"), "jobs.a.shop.orders.unpaid", "{shard.NAME}"),
+        (typo("{{shard.n}}"), "jobs.a.shop.orders.unpaid", "{shard.NAME}"),
+        (typo("{shrad.n}"), "jobs.a.shop.orders.unpaid", "{shard.NAME}"),
         (typo("{shard.n"), "jobs.a.shop.orders.unpaid", "{shard.NAME}"),
         (typo("{shard.N}"), "jobs.a.shop.orders.unpaid", "did you mean n"),
         (
