@@ -4,6 +4,7 @@ use sha2::{Digest, Sha256};
 use toml::{Table, Value};
 
 use super::layers::at;
+use crate::duration;
 
 /// The order is part of what `lapsed_replicas` stores, so a new section goes at the end.
 const SECTIONS: [&str; 8] =
@@ -47,7 +48,8 @@ impl Fingerprint {
     }
 }
 
-/// The order of keys, spacing, and whether a number came from the environment make no difference.
+/// The order of keys, spacing, the units of a duration, and whether a number came from the
+/// environment make no difference.
 fn canonical(value: &Value) -> String {
     match value {
         Value::Table(table) => {
@@ -58,6 +60,7 @@ fn canonical(value: &Value) -> String {
             format!("{{{}}}", keys.join(","))
         }
         Value::Array(list) => format!("[{}]", Vec::from_iter(list.iter().map(canonical)).join(",")),
+        Value::String(text) if let Ok(time) = duration::parse(text) => format!("{time:?}"),
         Value::String(text) => text.split_whitespace().collect(),
         other => other.to_string(),
     }

@@ -26,6 +26,7 @@ fn a_replica_with_other_settings_is_named(engine: Engine) {
     shop.configure(
         "webhook.secret = 'whsec_b3RoZXI='\nlog.level = 'debug'\nclose.batch_size = '1000'",
     );
+    shop.configure("close.after = '120 min'");
     shop.lapsed("status").exits(0).never_says("other settings");
 
     shop.configure(r#"shop.orders.unpaid = "status = 'shipped'""#);
