@@ -20,12 +20,11 @@ pub(super) async fn each_job<R>(
     work: impl AsyncFn(&Job, &mut Connection) -> Result<(R, Page), Failure>,
 ) -> Vec<Answer<'_, R>> {
     let answer = async |job: &Job| {
-        let turn = job.server.pool.turn().await;
+        let _turn = job.server.pool.turn().await;
         let mut connection = match access {
             Access::Read => Connection::new(&job.database.read_only()),
             Access::Write => job.connect(),
-        }
-        .with_turn(turn);
+        };
         // Only a job that has its turn needs the memory of the work, hence the box.
         match Box::pin(work(job, &mut connection)).await {
             Err(failure) => Err(Box::pin(explain_dropped_table(&mut connection, failure)).await),

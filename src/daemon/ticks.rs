@@ -231,10 +231,6 @@ impl Supervisor for TickSupervisor<'_> {
         self.guard.is_held() && !self.running.stop.is_cancelled()
     }
 
-    fn on_wait(&self) {
-        self.heartbeat.suspend();
-    }
-
     fn on_progress(&self, progress: Progress) {
         self.heartbeat.beat();
         if progress.counts.closed > 0 {

@@ -12,7 +12,7 @@ use super::liveness::Heartbeat;
 use super::systemd;
 use super::ticks::{Ticks, rfc3339};
 use crate::backoff::Backoff;
-use crate::db::{self, Connection, Turn, abandoned};
+use crate::db::{self, Connection, abandoned};
 use crate::failure::Failure;
 use crate::job::Attached;
 use crate::lock::INSTANCE;
@@ -74,7 +74,8 @@ async fn work(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), F
     let mut woke_at = job.built_at;
     // Only a job that has a turn needs the memory of a sweep, hence the box.
     while let Some(turn) = stop.run_until_cancelled(job.server.pool.turn()).await {
-        let rest = Box::pin(worker.take_turn(turn, woke_at)).await?;
+        let rest = Box::pin(worker.take_turn(woke_at)).await?;
+        drop(turn);
         heartbeat.beat_after(rest);
         let rested = async {
             let _ = timeout(rest, running.alarm.notified()).await;
@@ -89,9 +90,9 @@ async fn work(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), F
 
 impl Worker<'_> {
     /// Returns how long to rest.
-    async fn take_turn(&mut self, turn: Turn, woke_at: Instant) -> Result<Duration, Failure> {
+    async fn take_turn(&mut self, woke_at: Instant) -> Result<Duration, Failure> {
         let RunningJob { job, stop, .. } = self.running;
-        let connection = &mut job.connect().with_turn(turn);
+        let connection = &mut job.connect();
         let attaching = async {
             connection.reserve().await;
             self.heartbeat.beat();

@@ -20,7 +20,7 @@ use super::dialect::{Dialect, TransactionKind};
 use super::driver::{RowSink, Rows};
 use super::error::{Error, ErrorKind, Result, Warning, no_answer, within_limit};
 use super::fragment::Fragment;
-use super::pool::{Pool, Slot, Turn};
+use super::pool::{Pool, Slot};
 use super::row::{Row, unreadable};
 use super::session::Session;
 use super::sql::{Param, Sql, sql};
@@ -48,7 +48,6 @@ pub(crate) struct Connection {
     database: Database,
     dialect: &'static dyn Dialect,
     pool: Pool,
-    turn: Option<Turn>,
     slot: Option<Slot>,
     session: Option<Session>,
     transaction: Option<TransactionKind>,
@@ -59,24 +58,7 @@ impl Connection {
     pub fn new(database: &Database) -> Self {
         let dialect = database.presumed_dialect();
         let (database, pool) = (database.clone(), database.pool_or_new(1));
-        Self { database, dialect, pool, turn: None, slot: None, session: None, transaction: None }
-    }
-
-    /// It keeps the turn until it is dropped, except in [`Self::stand_aside`].
-    pub fn with_turn(mut self, turn: Turn) -> Self {
-        self.turn = Some(turn);
-        self
-    }
-
-    /// Lets others have its session and its turn during `work`, and then queues for a turn again.
-    pub async fn stand_aside<T>(&mut self, work: impl Future<Output = T>) -> T {
-        self.release();
-        let had_turn = self.turn.take().is_some();
-        let result = work.await;
-        if had_turn {
-            self.turn = Some(self.pool.turn().await);
-        }
-        result
+        Self { database, dialect, pool, slot: None, session: None, transaction: None }
     }
 
     pub fn pool(&self) -> &Pool {

@@ -21,7 +21,6 @@ use crate::outage::Outage;
 use crate::state::owner::DEFAULT_JOB;
 
 const MOST_DELIVERIES: usize = 16;
-const MOST_GATE_REQUESTS: usize = 64;
 
 /// The database servers that this process uses, by their ids.
 #[derive(Default)]
@@ -46,19 +45,12 @@ impl Servers {
             let limit = limits.get(&id).copied().unwrap_or(config.database.connections);
             let server = self.0.entry(id).or_insert_with(|| {
                 let pool = Pool::new(limit, database.capabilities());
-                Server {
-                    pool,
-                    deliveries: Semaphore::new(MOST_DELIVERIES),
-                    gate_requests: Semaphore::new(MOST_GATE_REQUESTS).into(),
-                }
-                .into()
+                Server { pool, deliveries: Semaphore::new(MOST_DELIVERIES) }.into()
             });
             database.pool = Some(server.pool.clone());
             Ok(Rc::new(Job {
                 lock: builder.lock(&config.lock, &database)?,
-                gate: builder
-                    .endpoint(&config, "gate.url", config.gate.as_ref())?
-                    .map(|endpoint| Gate { endpoint, requests: server.gate_requests.clone() }),
+                gate: builder.endpoint(&config, "gate.url", config.gate.as_ref())?.map(Gate),
                 webhook: builder.endpoint(&config, "webhook.url", config.webhook.as_ref())?,
                 server: server.clone(),
                 built_at: Instant::now(),

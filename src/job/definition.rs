@@ -30,7 +30,6 @@ pub(crate) struct Server {
     pub pool: Pool,
     /// Bounds the webhook deliveries under way, and so their sockets.
     pub deliveries: Semaphore,
-    pub gate_requests: Rc<Semaphore>,
 }
 
 /// What the jobs with one login to one database have read from it.

@@ -1,21 +1,15 @@
 //! Asks the shop which orders may close. Without a usable answer, they all stay open.
 
 use std::collections::HashSet;
-use std::rc::Rc;
 
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 use tracing::warn;
 
 use super::endpoint::{Endpoint, EndpointError};
 use crate::order::Order;
 
-pub(crate) struct Gate {
-    pub endpoint: Endpoint,
-    /// It bounds the requests that a database server's jobs have under way, and so their sockets.
-    pub requests: Rc<Semaphore>,
-}
+pub(crate) struct Gate(pub Endpoint);
 
 impl Gate {
     /// Returns the keys, among those asked about, that may close.
@@ -25,8 +19,8 @@ impl Gate {
         now: DateTime<Utc>,
     ) -> Result<HashSet<String>, EndpointError> {
         let id = format!("msg_{}", uuid::Uuid::new_v4().simple());
-        let response = self.endpoint.post(&id, now, json!({ "orders": orders })).await?;
-        let mut named = read_keys(&self.endpoint.read(response).await?)?;
+        let response = self.0.post(&id, now, json!({ "orders": orders })).await?;
+        let mut named = read_keys(&self.0.read(response).await?)?;
         let allowed = orders.iter().filter_map(|order| named.take(&order.key)).collect();
         if let Some(example) = named.iter().next() {
             let example: String = example.chars().take(64).collect();

@@ -20,8 +20,6 @@ const LONGEST_LOG_STALL: Duration = Duration::from_secs(5);
 pub(crate) trait Supervisor {
     fn may_continue(&self) -> bool;
     fn on_progress(&self, progress: Progress);
-    /// The pass is about to wait for other jobs, which may take long without being a hang.
-    fn on_wait(&self) {}
 }
 
 #[derive(Clone, Copy, Default)]

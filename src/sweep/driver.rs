@@ -41,14 +41,6 @@ pub(crate) struct PassReport {
     pub halt: Option<Halt>,
 }
 
-/// Whether the gate has just answered about these orders.
-enum Asking {
-    /// The pass gives up its turn at the database meanwhile, so that a slow gate delays no other job.
-    First,
-    /// The pass keeps its turn, or this answer might expire in the queue as the first one did.
-    Again,
-}
-
 /// A pass under way. Its two connections share it on one thread, and no borrow spans an `await`.
 struct PassDriver<'a> {
     sweep: &'a Sweep<'a>,
@@ -232,7 +224,7 @@ impl<'a> PassDriver<'a> {
         if let Some(gate) = self.sweep.gate {
             let rehearsal = self.attempt(connection, orders.clone(), Purpose::Rehearse).await?;
             keep_those_in(&mut orders, &rehearsal.would_close);
-            orders = match self.ask(connection, gate, orders, Asking::First).await? {
+            orders = match self.ask(connection, gate, orders).await? {
                 Ok(allowed) => allowed,
                 Err(unanswered) => return Ok(Some(unanswered)),
             };
@@ -284,13 +276,12 @@ impl<'a> PassDriver<'a> {
     ) -> Result<Vec<Order>, Halt> {
         match self.decide(|state| state.approval(orders, Instant::now())) {
             Approval::Valid(orders) => Ok(orders),
-            Approval::Expired(orders) => Ok(self
-                .ask(connection, gate, orders, Asking::Again)
-                .await?
-                .unwrap_or_else(|unanswered| {
+            Approval::Expired(orders) => {
+                Ok(self.ask(connection, gate, orders).await?.unwrap_or_else(|unanswered| {
                     self.state().give_up_asking(unanswered);
                     Vec::new()
-                })),
+                }))
+            }
         }
     }
 
@@ -299,7 +290,6 @@ impl<'a> PassDriver<'a> {
         connection: &mut Connection,
         gate: &Gate,
         mut orders: Vec<Order>,
-        asking: Asking,
     ) -> Result<Result<Vec<Order>, Unanswered>, Halt> {
         if orders.is_empty() {
             return Ok(Ok(orders));
@@ -314,27 +304,10 @@ impl<'a> PassDriver<'a> {
         if orders.is_empty() {
             return Ok(Ok(orders));
         }
-        let read_at = Instant::now();
-        let request = async {
-            self.sweep.require_may_continue()?;
-            let answer = gate.ask(&orders, moment.now.to_utc() + read_at.elapsed()).await;
-            Ok::<_, Halt>((answer, Instant::now()))
-        };
-        let asked = match asking {
-            Asking::First => {
-                self.sweep.supervisor.on_wait();
-                let bounded = async {
-                    let _permit = gate.requests.acquire().await;
-                    request.await
-                };
-                connection.stand_aside(bounded).await
-            }
-            Asking::Again => request.await,
-        };
+        let answer = gate.ask(&orders, moment.now.to_utc()).await;
         self.report_progress();
-        let (answer, answered_at) = asked?;
         Ok(match answer {
-            Ok(allowed) => Ok(self.state().apply_answer(orders, allowed, answered_at)),
+            Ok(allowed) => Ok(self.state().apply_answer(orders, allowed, Instant::now())),
             Err(error) => {
                 warn!(event = "gate_failed", %error, orders = orders.len());
                 self.state().gate.note_failure(&error);

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::by_job;
 use crate::support::database::Engine;
-use crate::support::endpoint::{Endpoint, SECRET, each, request};
+use crate::support::endpoint::{Endpoint, each, request};
 use crate::support::lapsed::events;
 use crate::support::process::free_port;
 use crate::support::shop::{EVERY_SECOND, Shop};
@@ -16,8 +16,6 @@ on! { [mysql, postgres, sqlite]:
     no_tick_or_webhook_crosses_over,
     no_hold_or_pause_crosses_over,
     no_audit_finding_crosses_over,
-    a_silent_gate_takes_no_tick_from_another_job,
-    an_answer_that_expires_in_the_queue_is_asked_for_again,
 }
 
 /// Orders 1 and 2 are due, and are those of the tenants 1 and 2. Order 3 was shipped 8 days ago.
@@ -141,39 +139,4 @@ fn no_audit_finding_crosses_over(engine: Engine) {
         by_job(&shop.lapsed("history --json").exits(0), "/closures/0/key"),
         "tenant/1 1, tenant/2 2, confirm 3"
     );
-}
-
-/// There is one turn at the database, and a job that kept it would do so for five minutes.
-fn a_silent_gate_takes_no_tick_from_another_job(engine: Engine) {
-    let (shop, silent) = (shop(engine), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    shop.configure(&format!(
-        "{EVERY_SECOND}[database]\nconnections = 2
-         [jobs.tenant.gate]\nurl = 'http://{}'\nsecret = '{SECRET}'\ntimeout = '5m'",
-        silent.local_addr().unwrap()
-    ));
-    let replica = shop.replica("a");
-    silent.set_nonblocking(true).unwrap();
-    let mut requests = Vec::new();
-    eventually("both tenants are waiting for the gate", || {
-        requests.extend(silent.accept());
-        requests.len() == 2
-    });
-
-    assert_eq!(replica.wait_for_a_sweep()["job"], "confirm");
-    assert_eq!(shop.statuses(), "unpaid, unpaid, received");
-}
-
-/// The job `confirm` takes the one turn while the gate is asked, and keeps it for three seconds.
-fn an_answer_that_expires_in_the_queue_is_asked_for_again(engine: Engine) {
-    let shop = shop(engine);
-    let gate = Endpoint::new(|body| json!({ "close": each(&body["orders"], "key") }).to_string());
-    (4..=6).for_each(|id| shop.order(id, "8d", &[]));
-    shop.run("UPDATE sample_orders SET status = 'shipped' WHERE id > 3");
-    shop.configure(&format!(
-        "database.connections = 2\njobs.confirm.close.max_rate = 1\n{}",
-        gate.config("jobs.tenant.gate")
-    ));
-
-    assert_eq!(by_job(&shop.sweep(), "/closed"), "tenant/1 1, tenant/2 1, confirm 4");
-    assert_eq!(gate.requests().len(), 4);
 }
