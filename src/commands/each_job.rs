@@ -20,7 +20,7 @@ pub(super) async fn each_job<R>(
     work: impl AsyncFn(&Job, &mut Connection) -> Result<(R, Page), Failure>,
 ) -> Vec<Answer<'_, R>> {
     let answer = async |job: &Job| {
-        let _turn = job.server.pool.turn().await;
+        let _turn = job.turn().await;
         let mut connection = match access {
             Access::Read => Connection::new(&job.database.read_only()),
             Access::Write => job.connect(),

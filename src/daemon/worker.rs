@@ -73,7 +73,7 @@ async fn work(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), F
     };
     let mut woke_at = job.built_at;
     // Only a job that has a turn needs the memory of a sweep, hence the box.
-    while let Some(turn) = stop.run_until_cancelled(job.server.pool.turn()).await {
+    while let Some(turn) = stop.run_until_cancelled(job.turn()).await {
         let rest = Box::pin(worker.take_turn(woke_at)).await?;
         drop(turn);
         heartbeat.beat_after(rest);

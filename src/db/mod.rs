@@ -27,5 +27,5 @@ pub use error::Error;
 pub(crate) use error::{ErrorKind, Result};
 pub(crate) use fragment::{Fragment, Placeholder};
 pub(crate) use location::Location;
-pub(crate) use pool::Pool;
+pub(crate) use pool::{Pool, Turn};
 pub(crate) use syntax::Syntax;

@@ -20,6 +20,8 @@ pub(crate) struct Pool(Arc<Shared>);
 struct Shared {
     slots: Arc<Semaphore>,
     turns: Arc<Semaphore>,
+    /// One fewer than the turns, so that work which waits for other services never has them all.
+    slow_turns: Arc<Semaphore>,
     has_row_locks: bool,
     sessions: Mutex<Sessions>,
     outage: Outage<Error>,
@@ -41,14 +43,17 @@ pub(super) struct Slot {
 
 /// The right to keep a session for long.
 pub(crate) struct Turn {
-    _permit: Option<OwnedSemaphorePermit>,
+    _permits: [Option<OwnedSemaphorePermit>; 2],
 }
 
 impl Pool {
     pub fn new(limit: usize, Capabilities { has_row_locks, .. }: Capabilities) -> Self {
+        let [slow_turns, turns, slots] =
+            shares(limit, has_row_locks).map(|n| Semaphore::new(n).into());
         Self(Arc::new(Shared {
-            slots: Semaphore::new(limit).into(),
-            turns: Semaphore::new(turns(limit, has_row_locks)).into(),
+            slots,
+            turns,
+            slow_turns,
             has_row_locks,
             sessions: Sessions { limit, ..Sessions::default() }.into(),
             outage: Outage::default(),
@@ -58,15 +63,17 @@ impl Pool {
     /// A lower limit takes hold as the work in hand ends.
     pub fn set_limit(&self, limit: usize) {
         let (pool, before) = (self.0.clone(), std::mem::replace(&mut self.sessions().limit, limit));
-        let turn_change =
-            turns(limit, pool.has_row_locks).abs_diff(turns(before, pool.has_row_locks));
+        let [new, old] = [limit, before].map(|limit| shares(limit, pool.has_row_locks));
+        let semaphores = [&pool.slow_turns, &pool.turns, &pool.slots].map(Arc::clone);
+        let changes = semaphores
+            .into_iter()
+            .zip(new.into_iter().zip(old).map(|(new, old)| new.abs_diff(old)));
         if limit >= before {
-            pool.slots.add_permits(limit - before);
-            return pool.turns.add_permits(turn_change);
+            return changes.for_each(|(semaphore, count)| semaphore.add_permits(count));
         }
         // The turns go first, so that long work can never have all the slots that are left.
         tokio::spawn(async move {
-            for (semaphore, count) in [(&pool.turns, turn_change), (&pool.slots, before - limit)] {
+            for (semaphore, count) in changes {
                 if let Ok(permits) = semaphore.acquire_many(count as u32).await {
                     permits.forget();
                 }
@@ -76,12 +83,23 @@ impl Pool {
 
     /// Turns are given in the order in which they were asked for.
     pub async fn turn(&self) -> Turn {
-        Turn { _permit: self.0.turns.clone().acquire_owned().await.ok() }
+        Turn { _permits: [self.0.turns.clone().acquire_owned().await.ok(), None] }
+    }
+
+    /// A turn for work that keeps it while it waits for another service, which may be silent.
+    pub async fn slow_turn(&self) -> Turn {
+        let slow = self.0.slow_turns.clone().acquire_owned().await.ok();
+        Turn { _permits: [self.0.turns.clone().acquire_owned().await.ok(), slow] }
     }
 
     /// A turn that no one is waiting for.
     pub fn spare_turn(&self) -> Option<Turn> {
-        self.0.turns.clone().try_acquire_owned().ok().map(|permit| Turn { _permit: Some(permit) })
+        self.0
+            .turns
+            .clone()
+            .try_acquire_owned()
+            .ok()
+            .map(|permit| Turn { _permits: [Some(permit), None] })
     }
 
     pub async fn close_idle(&self) {
@@ -116,9 +134,11 @@ impl Pool {
     }
 }
 
-/// Without row locks there is one writer, and the others would only poll for the database.
-fn turns(limit: usize, has_row_locks: bool) -> usize {
-    if has_row_locks { (limit * 3 / 4).max(1) } else { 1 }
+/// The numbers of slow turns, of all turns, and of slots.
+fn shares(limit: usize, has_row_locks: bool) -> [usize; 3] {
+    // Without row locks there is one writer, and the others would only poll for the database.
+    let turns = if has_row_locks { (limit * 3 / 4).max(1) } else { 1 };
+    [(turns - 1).max(1), turns, limit]
 }
 
 impl Slot {

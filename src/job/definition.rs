@@ -6,7 +6,7 @@ use std::time::Instant;
 use tokio::sync::Semaphore;
 
 use crate::config::JobConfig;
-use crate::db::{Connection, Database, Pool};
+use crate::db::{Connection, Database, Pool, Turn};
 use crate::lock::job::JobLock;
 use crate::memo::Memo;
 use crate::notify::{Endpoint, Gate};
@@ -44,6 +44,14 @@ pub(super) struct Memos {
 impl Job {
     pub fn name(&self) -> &str {
         &self.config.name
+    }
+
+    /// Waits until the job may use its server for long.
+    pub async fn turn(&self) -> Turn {
+        match self.gate {
+            Some(_) => self.server.pool.slow_turn().await,
+            None => self.server.pool.turn().await,
+        }
     }
 
     pub fn connect(&self) -> Connection {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::by_job;
 use crate::support::database::Engine;
-use crate::support::endpoint::{Endpoint, each, request};
+use crate::support::endpoint::{Endpoint, SECRET, each, request};
 use crate::support::lapsed::events;
 use crate::support::process::free_port;
 use crate::support::shop::{EVERY_SECOND, Shop};
@@ -17,6 +17,7 @@ on! { [mysql, postgres, sqlite]:
     no_hold_or_pause_crosses_over,
     no_audit_finding_crosses_over,
 }
+on! { [mysql, postgres]: silent_gates_take_no_tick_from_a_job_without_one }
 
 /// Orders 1 and 2 are due, and are those of the tenants 1 and 2. Order 3 was shipped 8 days ago.
 pub fn shop(engine: Engine) -> Shop {
@@ -139,4 +140,24 @@ fn no_audit_finding_crosses_over(engine: Engine) {
         by_job(&shop.lapsed("history --json").exits(0), "/closures/0/key"),
         "tenant/1 1, tenant/2 2, confirm 3"
     );
+}
+
+/// There are two turns at the database, and each tenant would keep one for five minutes.
+fn silent_gates_take_no_tick_from_a_job_without_one(engine: Engine) {
+    let (shop, silent) = (shop(engine), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    shop.configure(&format!(
+        "{EVERY_SECOND}[database]\nconnections = 3
+         [jobs.tenant.gate]\nurl = 'http://{}'\nsecret = '{SECRET}'\ntimeout = '5m'",
+        silent.local_addr().unwrap()
+    ));
+    let replica = shop.replica("a");
+    silent.set_nonblocking(true).unwrap();
+    let mut requests = Vec::new();
+    eventually("a tenant is waiting for the gate", || {
+        requests.extend(silent.accept());
+        !requests.is_empty()
+    });
+
+    assert_eq!(replica.wait_for_a_sweep()["job"], "confirm");
+    assert_eq!(shop.statuses(), "unpaid, unpaid, received");
 }
