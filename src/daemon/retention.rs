@@ -7,6 +7,7 @@ use tracing::warn;
 
 use crate::db::{Connection, Result};
 use crate::job::{Attached, Job};
+use crate::state::holds::Holds;
 use crate::state::journal::{Journal, Position};
 use crate::state::{lease, replicas};
 
@@ -92,7 +93,9 @@ impl<'a> Retention<'a> {
         // Without its closure, a reopened order would close again, and return its stock twice.
         let keys: Vec<_> = old.iter().map(|closure| closure.order.key.as_str()).collect();
         let moment = shop.moment(connection).await?;
-        let reopened = shop.orders.unpaid_among(connection, &keys, &moment).await?;
+        let mut reopened = shop.orders.unpaid_among(connection, &keys, &moment).await?;
+        // The order may by now be another job's, which relies on this closure too.
+        reopened.extend(Holds::reopened_among(connection, &keys).await?);
         old.retain(|closure| !reopened.contains(&closure.order.key));
         journal.forget(connection, &old).await.map(|()| Left::More)
     }

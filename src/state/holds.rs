@@ -1,13 +1,14 @@
 //! `lapsed_holds`: due orders that stay open for a reason, and when each is tried again.
 //! They are kept in the database so that the backoff holds whichever replica wins.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::journal::LONGEST_KEY;
 use crate::db::row::Row;
+use crate::db::schema::ColumnType;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result};
 
@@ -82,6 +83,19 @@ impl Holds<'_> {
         let mut holds = HashMap::new();
         self.each(connection, &mut |key, hold| drop(holds.insert(key, hold))).await?;
         Ok(holds)
+    }
+
+    /// Those of these keys that any owner leaves open as reopened.
+    pub async fn reopened_among(
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<HashSet<String>> {
+        let query = sql!(
+            "SELECT order_key FROM {prefix}lapsed_holds WHERE reason = {reason} AND {chosen}",
+            reason = Reason::Reopened.stored(),
+            chosen = connection.dialect().is_in(&sql!("order_key"), &ColumnType::text(), keys),
+        );
+        connection.texts(&query).await
     }
 
     pub async fn put(self, connection: &mut Connection, holds: &[(String, Hold)]) -> Result<()> {

@@ -15,6 +15,7 @@ on! { [mysql, postgres, sqlite]:
     a_new_tenant_may_start_an_empty_journal,
     a_job_does_not_bring_its_journal_to_another_table,
     stock_returns_once_whichever_job_finds_the_reopened_order,
+    a_closure_is_kept_while_another_job_relies_on_it,
     a_job_without_stock_goes_by_its_own_journal,
     a_pause_or_a_journal_without_a_run_is_not_left_behind,
     records_do_not_move_during_a_long_sweep,
@@ -145,6 +146,20 @@ fn stock_returns_once_whichever_job_finds_the_reopened_order(engine: Engine) {
         shop.sweep();
         assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("unpaid, unpaid", 13));
     }
+}
+
+fn a_closure_is_kept_while_another_job_relies_on_it(engine: Engine) {
+    let shop = super::tenants::shop(engine);
+    shop.sweep();
+    shop.run("UPDATE sample_orders SET status = 'unpaid', buyer_id = 2 WHERE id = 1");
+    assert_eq!(shop.sweep().orders("order_reopened"), ["1"]);
+
+    shop.configure(&format!("{EVERY_SECOND}[journal]\nkeep = '1s'"));
+    let replica = shop.replica("a");
+    let journal = || shop.run("SELECT orders_table FROM lapsed_closures");
+    eventually("the other closures are forgotten", || !journal().contains(','));
+    replica.wait_for_nth(replica.events("sweep_finished").len() + 9, "sweep_finished");
+    assert_eq!((journal().as_str(), shop.stock(1)), ("job:tenant/1", 13));
 }
 
 fn a_job_without_stock_goes_by_its_own_journal(engine: Engine) {
