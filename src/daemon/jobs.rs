@@ -16,7 +16,6 @@ use super::context::{Process, RunningJob};
 use super::metrics::Metrics;
 use super::presence::Presence;
 use super::{webhooks, worker};
-use crate::config::LockConfig;
 use crate::failure::Failure;
 use crate::job::{Attached, Job};
 use crate::logging;
@@ -54,17 +53,15 @@ impl Jobs {
     /// On a reload, it fails unless each job fits its database. A job that fails under the old
     /// config is spared that test, or one broken shard would keep all others from being changed.
     pub async fn prepare(&mut self, jobs: &[Rc<Job>]) -> Result<Vec<Prepared>, Failure> {
-        let mut prepared = Vec::new();
+        let (mut prepared, mut locks_away) = (Vec::new(), HashSet::new());
         for job in jobs {
             let old = self.running.get(job.name());
             let is_failing = old.is_some_and(|old| !old.is_working.get());
-            let attached = match self.running.is_empty() || is_failing {
-                true => None,
-                false => Some(
-                    logging::in_job(job.name(), Box::pin(try_out(job, old.map(|old| &*old.job))))
-                        .await?,
-                ),
-            };
+            let mut attached = None;
+            if !self.running.is_empty() && !is_failing {
+                attached = Some(logging::in_job(job.name(), Box::pin(try_out(job))).await?);
+                try_lock(job, old.map(|old| &*old.job), &mut locks_away).await?;
+            }
             let alarm = self.alarms.set(&job.config.schedule).await?;
             prepared.push(Prepared { job: job.clone(), alarm, attached });
         }
@@ -116,17 +113,32 @@ impl Jobs {
 }
 
 /// It takes no turn, since long sweeps may have them all, and the reload may be meant to slow those.
-async fn try_out(job: &Job, old: Option<&Job>) -> Result<Attached, Failure> {
+async fn try_out(job: &Job) -> Result<Attached, Failure> {
     let attached = job.try_out(&mut job.connect()).await;
-    let attached = attached.map_err(|error| error.within(format!("job {}", job.name())))?;
-    // A lock that stays the same is not tested, so that an outage of Redis blocks no other change.
-    let lock = &job.config.lock;
-    let is_same = |old: &LockConfig| (&old.servers_id, &old.key) == (&lock.servers_id, &lock.key);
-    if !lock.has_fallback && !old.is_some_and(|old| is_same(&old.config.lock)) {
-        let blame = |error| Failure::config(format!("job {}: lock", job.name()), error);
-        job.lock.primary.probe().await.map_err(blame)?;
+    attached.map_err(|error| error.within(format!("job {}", job.name())).into())
+}
+
+/// Fails if the job could not take its lock, unless it cannot under the old config either. So an
+/// outage of Redis blocks no other change. `away` has the servers that are known to be in one.
+async fn try_lock<'a>(
+    job: &'a Job,
+    old: Option<&Job>,
+    away: &mut HashSet<&'a str>,
+) -> Result<(), Failure> {
+    let problem = async |job: &Job| match job.lock.fallback {
+        Some(_) => None,
+        None => job.lock.primary.probe().await.err(),
+    };
+    let servers = job.config.lock.servers_id.as_str();
+    if !away.contains(servers)
+        && let Some(error) = problem(job).await
+    {
+        match old {
+            Some(old) if problem(old).await.is_some() => _ = away.insert(servers),
+            _ => return Err(Failure::config(format!("job {}: lock", job.name()), error)),
+        }
     }
-    Ok(attached)
+    Ok(())
 }
 
 fn spawn(

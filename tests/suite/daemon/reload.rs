@@ -96,6 +96,23 @@ fn a_bad_config_leaves_the_old_one_running(engine: Engine) {
 }
 
 #[test]
+fn an_outage_of_redis_blocks_only_a_reload_that_makes_it_worse() {
+    let shop = Shop::usual(Engine::Sqlite);
+    shop.configure(&format!("{EVERY_SECOND}[lock]\nurl = 'redis://127.0.0.1:{}'", free_port()));
+    let replica = shop.replica("a");
+    replica.wait_for("lock_unreachable");
+
+    shop.configure("close.after = '1h'");
+    reload(&replica);
+    shop.configure("lock.fallback = 'database'");
+    reload(&replica);
+    replica.wait_for("order_closed");
+    shop.configure("lock.fallback = 'none'");
+    replica.signal(Signal::HUP);
+    assert_has(replica.wait_for("reload_failed")["error"].as_str().unwrap(), &["lock: Redis at"]);
+}
+
+#[test]
 fn a_reload_adds_and_removes_jobs_and_moves_the_services() {
     let (shop, webhook, port) =
         (Shop::sample(Engine::Postgres), Endpoint::new(|_| ()), free_port());
