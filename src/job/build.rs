@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::join_all;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use super::definition::{Job, Memos, Server};
 use crate::config::{DatabaseConfig, JobConfig, LockConfig, LockServers};
@@ -32,6 +32,8 @@ struct Builder {
     /// By login, table prefix and trust in row security.
     databases: HashMap<(Location, String, bool), (Database, Rc<Memos>)>,
     locks: HashMap<String, (Lock, Arc<Outage<lock::Error>>)>,
+    /// By database and first stock table.
+    stock_mutexes: HashMap<(String, String), Rc<Mutex<()>>>,
     clients: Clients,
 }
 
@@ -52,6 +54,7 @@ impl Servers {
                 lock: builder.lock(&config.lock, &database)?,
                 gate: builder.endpoint(&config, "gate.url", config.gate.as_ref())?.map(Gate),
                 webhook: builder.endpoint(&config, "webhook.url", config.webhook.as_ref())?,
+                stock_mutex: builder.stock_mutex(&config),
                 server: server.clone(),
                 built_at: Instant::now(),
                 config,
@@ -98,6 +101,12 @@ impl Builder {
         };
         (database.table_prefix, database.settings) = (table_prefix.as_str().into(), *session);
         Ok((database, memos))
+    }
+
+    fn stock_mutex(&mut self, job: &JobConfig) -> Rc<Mutex<()>> {
+        let Some(stock) = job.mapping.stock.first() else { return Rc::default() };
+        let table = (job.database.location.database_id(), stock.table.to_string());
+        self.stock_mutexes.entry(table).or_default().clone()
     }
 
     fn lock(&mut self, config: &LockConfig, database: &Database) -> Result<JobLock, Failure> {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Instant;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::config::JobConfig;
 use crate::db::{Connection, Database, Pool, Turn};
@@ -22,6 +22,8 @@ pub(crate) struct Job {
     pub server: Rc<Server>,
     /// Its first attachment may use what other jobs have read from the database since then.
     pub built_at: Instant,
+    /// It is shared by the jobs that return stock to the same table.
+    pub(super) stock_mutex: Rc<Mutex<()>>,
     pub(super) memos: Rc<Memos>,
 }
 

@@ -35,6 +35,7 @@ impl Job {
             is_registered: *is_registered,
             settings,
             gate,
+            stock_mutex: &self.stock_mutex,
             replica,
             scope,
             period,

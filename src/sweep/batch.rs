@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::MutexGuard;
 
 use super::busy_row::BusyRow;
 use super::context::Sweep;
@@ -22,7 +22,7 @@ use crate::state::journal::{BatchStamp, Journal};
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);
-/// A batch that waits for the other connection has orders locked, so it does not wait long.
+/// A batch that waits for other batches has orders locked, so it does not wait long.
 const LONGEST_MUTEX_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Batch<'a> {
@@ -30,7 +30,6 @@ pub(super) struct Batch<'a> {
     journals: Option<&'a ClosedBefore<'a>>,
     moment: &'a Moment,
     plan: Plan,
-    stock_mutex: &'a Mutex<()>,
     stock_guard: Option<MutexGuard<'a, ()>>,
     /// Since when it has had rows locked that a checkout may wait for.
     locking_since: Option<Instant>,
@@ -43,14 +42,12 @@ impl<'a> Batch<'a> {
         journals: Option<&'a ClosedBefore<'a>>,
         moment: &'a Moment,
         plan: Plan,
-        stock_mutex: &'a Mutex<()>,
     ) -> Self {
         Self {
             sweep,
             journals,
             moment,
             plan,
-            stock_mutex,
             stock_guard: None,
             locking_since: None,
             writing_time: None,
@@ -180,7 +177,7 @@ impl<'a> Batch<'a> {
             require_locked(busy_row.poll_then_queue(connection).await)?;
             connection.refuse_to_wait().await.map_err(while_reading)?;
         }
-        self.wait_for_other_connection().await;
+        self.wait_for_other_batches().await;
         if !self.plan.locks_stock_first {
             self.lock_for_refunds(connection, RefundLocks::BeforeRefunds, keys).await?;
         }
@@ -190,11 +187,11 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    /// Waits for the pass's other connection, before the first row that both may want.
-    async fn wait_for_other_connection(&mut self) {
+    /// Waits for this process's other batches, before the first row that they may want too.
+    async fn wait_for_other_batches(&mut self) {
         if self.locking_since.is_none() {
             self.stock_guard =
-                tokio::time::timeout(LONGEST_MUTEX_WAIT, self.stock_mutex.lock()).await.ok();
+                tokio::time::timeout(LONGEST_MUTEX_WAIT, self.sweep.stock_mutex.lock()).await.ok();
             self.locking_since = Some(Instant::now());
         }
     }
@@ -210,7 +207,7 @@ impl<'a> Batch<'a> {
         if shop.dependencies.refund_locks != step {
             return Ok(());
         }
-        self.wait_for_other_connection().await;
+        self.wait_for_other_batches().await;
         shop.lock_for_refunds(connection, keys, self.moment).await.map_err(while_writing)
     }
 
@@ -220,7 +217,7 @@ impl<'a> Batch<'a> {
         connection: &mut Connection,
         outcome: &mut BatchOutcome,
     ) -> Result<(), BatchError> {
-        self.wait_for_other_connection().await;
+        self.wait_for_other_batches().await;
         let wanted = outcome.sums(self.sweep.shop.stock.len());
         let wanted = wanted.into_iter().enumerate().flat_map(|(table, rows)| {
             rows.into_iter().map(move |(key, _)| StockRow { table, key })

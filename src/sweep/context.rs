@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
+use tokio::sync::Mutex;
 
 use super::settings::{Scope, Settings};
 use crate::db::{Connection, Error};
@@ -37,6 +38,8 @@ pub(crate) struct Sweep<'a> {
     pub is_registered: bool,
     pub settings: &'a Settings,
     pub gate: Option<&'a Gate>,
+    /// This process's batches take turns at a stock table, or each would find the others' rows busy.
+    pub stock_mutex: &'a Mutex<()>,
     pub replica: &'a str,
     pub scope: Scope,
     /// The time between ticks, which is the unit of backoff.

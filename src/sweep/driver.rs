@@ -4,7 +4,6 @@ use std::cell::{RefCell, RefMut};
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use tokio::sync::Mutex;
 use tracing::warn;
 
 use super::backlog::Backlog;
@@ -47,8 +46,6 @@ struct PassDriver<'a> {
     journals: Option<ClosedBefore<'a>>,
     backlog: RefCell<Backlog>,
     state: RefCell<PassState>,
-    /// The connections take turns at the stock rows, or each would find the other's busy.
-    stock_mutex: Mutex<()>,
 }
 
 impl Sweep<'_> {
@@ -80,7 +77,7 @@ impl<'a> PassDriver<'a> {
         let pace =
             Pace::new(settings, locks_whole_database, shop.refunds_one_by_one(), Instant::now());
         let state = PassState::new(settings, scope, results, pace).into();
-        Ok(Self { sweep, journals, backlog: backlog.into(), state, stock_mutex: Mutex::default() })
+        Ok(Self { sweep, journals, backlog: backlog.into(), state })
     }
 
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
@@ -251,7 +248,7 @@ impl<'a> PassDriver<'a> {
             let can_refuse = connection.writes_can_refuse_to_wait();
             let plan =
                 attempt.plan(&self.state(), sweep.shop.dependencies, can_refuse, Instant::now());
-            let batch = Batch::new(sweep, self.journals.as_ref(), &moment, plan, &self.stock_mutex);
+            let batch = Batch::new(sweep, self.journals.as_ref(), &moment, plan);
             let ended = batch.run(connection, &orders, attempt.wait_for()).await;
             if attempt.should_verify_mapping(&ended) {
                 sweep.verify_mapping(connection).await?;
