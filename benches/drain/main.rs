@@ -18,7 +18,7 @@ use support::database::{Engine, Server, Setup};
 
 type Section = (&'static str, fn(&Server));
 
-const SECTIONS: [Section; 9] = [
+const SECTIONS: [Section; 10] = [
     ("checkout", checkouts::beside_a_checkout),
     ("hot", checkouts::in_a_flash_sale),
     ("scale", drain::ten_times_the_backlog),
@@ -26,7 +26,8 @@ const SECTIONS: [Section; 9] = [
     ("empty", rest::empty_ticks),
     ("idle", rest::idle_replica),
     ("lag", rest::lag_behind_the_deadline),
-    ("shards", shards::many_jobs),
+    ("jobs", shards::empty_ticks),
+    ("shards", shards::backlog_on_two_servers),
     ("recovery", recovery::after_a_winner_fails),
 ];
 

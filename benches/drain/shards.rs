@@ -19,12 +19,7 @@ const PERIOD: Duration = Duration::from_secs(15);
 /// They span over a minute, so that some have the upkeep of the `lapsed_*` tables in them.
 const TICKS: u32 = 6;
 
-pub fn many_jobs(server: &Server) {
-    empty_ticks(server);
-    backlog_on_two_servers(server);
-}
-
-fn empty_ticks(server: &Server) {
+pub fn empty_ticks(server: &Server) {
     let (shop, redis) = (Shop::on(server), Node::new());
     shop.add_shards(MOST_JOBS, 0);
     shop.configure(MAPPING);
@@ -44,13 +39,14 @@ fn empty_ticks(server: &Server) {
     );
     for more in [&[][..], &["b", "c"]] {
         replicas.extend(more.iter().map(|name| shop.replica(name)));
-        std::thread::sleep(PERIOD);
+        let running = (replicas.len() * MOST_JOBS as usize).to_string();
+        while shop.run("SELECT COUNT(*) FROM lapsed_replicas") != running {
+            std::thread::sleep(Duration::from_secs(1));
+        }
         let seconds = time_ticks(&replicas);
         println!(
-            "  an empty tick over them with {} running: median {:.2} s, longest {:.2} s; {:.1} MB",
+            "  an empty tick over them with {} running: {seconds:.2?} s; {:.1} MB",
             replicas.len(),
-            quantile(&seconds, 0.5),
-            quantile(&seconds, 1.0),
             peak_megabytes(&replicas)
         );
     }
@@ -74,7 +70,8 @@ fn time_ticks(replicas: &[Replica]) -> Vec<f64> {
     ticks.range(since..).take(TICKS as usize).map(longest).collect()
 }
 
-fn backlog_on_two_servers(like: &Server) {
+/// The shards of a server all sell the same ten products, so every batch wants the same rows.
+pub fn backlog_on_two_servers(like: &Server) {
     const ORDERS_EACH: u32 = 1000;
     let setup = Setup { is_durable: true, ..Setup::default() };
     let (servers, redis) = ([(); 2].map(|()| Server::new(like.engine, setup)), Node::new());
