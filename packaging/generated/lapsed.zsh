@@ -254,7 +254,7 @@ _lapsed_commands() {
 'explain:Say why an order is or is not due, or when it was closed' \
 'migrate:Create or upgrade the lapsed_* tables' \
 'sweep:Close the due orders now, once, under the lock' \
-'run:Run one replica of the daemon' \
+'run:Run one replica of the daemon; SIGHUP reloads its config' \
 'status:Show the lock, replicas, runs and backlog; exit 1 if ticks are missed or failing' \
 'history:List past runs and closed orders, newest first' \
 'pause:Stop closing orders, on all replicas' \
@@ -293,7 +293,7 @@ _lapsed__subcmd__help_commands() {
 'explain:Say why an order is or is not due, or when it was closed' \
 'migrate:Create or upgrade the lapsed_* tables' \
 'sweep:Close the due orders now, once, under the lock' \
-'run:Run one replica of the daemon' \
+'run:Run one replica of the daemon; SIGHUP reloads its config' \
 'status:Show the lock, replicas, runs and backlog; exit 1 if ticks are missed or failing' \
 'history:List past runs and closed orders, newest first' \
 'pause:Stop closing orders, on all replicas' \
