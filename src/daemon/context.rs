@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::liveness::Liveness;
 use super::metrics::JobMetrics;
-use super::presence::Presence;
 use crate::failure::Failure;
 use crate::job::Job;
 
@@ -38,6 +37,5 @@ pub(super) struct RunningJob {
     pub is_from_start: bool,
     /// Whether its last turn ended without an error.
     pub is_working: Cell<bool>,
-    pub presence: Presence,
     pub has_closed_orders: Notify,
 }

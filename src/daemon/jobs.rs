@@ -14,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use super::alarms::Alarms;
 use super::context::{Process, RunningJob};
 use super::metrics::Metrics;
-use super::presence::Presence;
 use super::{webhooks, worker};
 use crate::failure::Failure;
 use crate::job::{Attached, Job};
@@ -84,7 +83,6 @@ impl Jobs {
                 stop: self.process.stop.child_token(),
                 owner: SetOnce::new(),
                 is_working: (is_from_start || attached.is_some()).into(),
-                presence: Presence::default(),
                 has_closed_orders: Notify::new(),
                 is_from_start,
                 alarm,

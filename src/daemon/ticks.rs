@@ -10,7 +10,7 @@ use tracing::{info, warn};
 
 use super::context::RunningJob;
 use super::liveness::Heartbeat;
-use super::presence::LONGEST_SILENCE;
+use super::presence::{LONGEST_SILENCE, Presence};
 use super::retention::Retention;
 use crate::db::{Connection, Result};
 use crate::job::{Attached, SweepRequest};
@@ -23,6 +23,7 @@ use crate::sweep::{self, Halt, Progress, Scope, Supervisor, UnconfirmedCommit};
 pub(super) struct Ticks<'a> {
     running: &'a RunningJob,
     heartbeat: &'a Heartbeat,
+    presence: &'a Presence,
     /// The current tick when the database's clock was last read.
     pub current: Option<DateTime<Utc>>,
     reported: Reported,
@@ -33,10 +34,11 @@ pub(super) struct Ticks<'a> {
 }
 
 impl<'a> Ticks<'a> {
-    pub fn new(running: &'a RunningJob, heartbeat: &'a Heartbeat) -> Self {
+    pub fn new(running: &'a RunningJob, heartbeat: &'a Heartbeat, presence: &'a Presence) -> Self {
         Self {
             running,
             heartbeat,
+            presence,
             current: None,
             reported: Reported::default(),
             unrecorded: None,
@@ -108,8 +110,8 @@ impl<'a> Ticks<'a> {
         if is_new_tick {
             self.reported = Reported::default();
         }
-        if is_new_tick || self.running.presence.is_due() {
-            self.running.presence.announce(connection, self.running, owner, now).await?;
+        if is_new_tick || self.presence.is_due() {
+            self.presence.announce(connection, self.running, owner, now).await?;
         }
         let Some(tick) = tick else { return Ok((now, None)) };
         let last = job.runs(owner).last_finished_tick(connection).await?;

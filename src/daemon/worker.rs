@@ -9,6 +9,7 @@ use tracing::error;
 
 use super::context::RunningJob;
 use super::liveness::Heartbeat;
+use super::presence::Presence;
 use super::systemd;
 use super::ticks::{Ticks, rfc3339};
 use crate::backoff::Backoff;
@@ -42,9 +43,10 @@ struct Worker<'a> {
 
 /// Runs until the job is stopped. It fails only if it is the last of the jobs to be wrong at start.
 pub(super) async fn run(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), Failure> {
+    let presence = Presence::default();
     tokio::select! {
-        worked = work(running, tried_out) => worked?,
-        never = running.presence.keep_up(running) => match never {},
+        worked = work(running, &presence, tried_out) => worked?,
+        never = presence.keep_up(running) => match never {},
     }
     if let Some(owner) = running.owner.get() {
         let withdrawn = async {
@@ -55,13 +57,17 @@ pub(super) async fn run(running: &RunningJob, tried_out: Option<Attached>) -> Re
     Ok(())
 }
 
-async fn work(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), Failure> {
+async fn work(
+    running: &RunningJob,
+    presence: &Presence,
+    tried_out: Option<Attached>,
+) -> Result<(), Failure> {
     let RunningJob { job, stop, process, .. } = running;
     let gate_timeout = job.config.gate.as_ref().map_or(Duration::ZERO, |gate| gate.timeout);
     let longest_call = job.database.settings.timeout + abandoned::DEADLINE;
     let heartbeat =
         &process.liveness.watch(longest_call * 2 + gate_timeout + Duration::from_secs(4));
-    let ticks = Ticks::new(running, heartbeat);
+    let ticks = Ticks::new(running, heartbeat, presence);
     let mut worker = Worker {
         running,
         heartbeat,
