@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::quantile;
 use crate::support::database::{Server, Setup};
+use crate::support::eventually;
 use crate::support::lapsed::{Replica, events};
 use crate::support::redis::Node;
 use crate::support::shards::{MAPPING, across};
@@ -40,9 +41,9 @@ pub fn empty_ticks(server: &Server) {
     for more in [&[][..], &["b", "c"]] {
         replicas.extend(more.iter().map(|name| shop.replica(name)));
         let running = (replicas.len() * MOST_JOBS as usize).to_string();
-        while shop.run("SELECT COUNT(*) FROM lapsed_replicas") != running {
-            std::thread::sleep(Duration::from_secs(1));
-        }
+        eventually("every replica runs every job", || {
+            shop.run("SELECT COUNT(*) FROM lapsed_replicas") == running
+        });
         let seconds = time_ticks(&replicas);
         println!(
             "  an empty tick over them with {} running: {seconds:.2?} s; {:.1} MB",
