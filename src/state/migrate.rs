@@ -15,7 +15,11 @@ macro_rules! scripts {
         Scripts {
             versions: &[
                 include_str!(concat!("../../migrations/lapsed/", $dialect, "/0001_tables.sql")),
-                include_str!(concat!("../../migrations/lapsed/", $dialect, "/0002_jobs.sql")),
+                include_str!(concat!(
+                    "../../migrations/lapsed/",
+                    $dialect,
+                    "/0002_jobs_brake_undo.sql"
+                )),
             ],
             sample_shop: include_str!(concat!("../../migrations/sample-shop/", $dialect, ".sql")),
         }
