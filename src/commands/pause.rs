@@ -10,7 +10,7 @@ use super::each_job::each_job;
 use super::page::Page;
 use crate::job::Job;
 use crate::shop::Access;
-use crate::state::migrate;
+use crate::state::migrate::{self, Needs};
 use crate::state::pauses::{self, Pause};
 
 #[derive(Serialize)]
@@ -32,7 +32,7 @@ pub(crate) async fn pause<'a>(
 ) -> Vec<Answer<'a, Paused>> {
     each_job(jobs, Access::Write, async |job, connection| {
         let owner = job.owner(connection).await?;
-        migrate::upgrade_to_at_least(connection, migrate::FIRST_FORMAT).await?;
+        migrate::upgrade_for(connection, Needs::default()).await?;
         let now = connection.now().await?;
         let (page, now) = (Page::new(job.database.settings.zone, now), now.to_utc());
         let earlier = pauses::current(connection, &owner, now).await?;

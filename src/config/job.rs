@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::notify::EndpointConfig;
 use crate::schedule::Schedule;
 use crate::shop::mapping::Mapping;
-use crate::state::migrate::FIRST_FORMAT;
+use crate::state::migrate::Needs;
 use crate::sweep::{Reopened, Settings};
 
 pub(super) const SECTIONS: [&str; 10] = [
@@ -38,8 +38,8 @@ pub(crate) struct JobConfig {
     pub shown: String,
     /// The keys whose value leaves out something that the preset does at a close.
     pub dropped_refunds: Vec<String>,
-    /// The oldest format of the `lapsed_*` tables that its config can work with.
-    pub format: usize,
+    /// The tables that it needs, together with the other jobs on its database.
+    pub needs: Needs,
     pub fingerprint: Fingerprint,
     /// One of the job's keys that a replica of the first release does not know.
     pub new_key: Option<&'static str>,
@@ -94,7 +94,7 @@ impl JobConfig {
             dropped_refunds: layers.dropped_refunds.clone(),
             fingerprint: Fingerprint::of(&shown),
             new_key: origin.job.as_ref().map(|_| "[jobs]"),
-            format: FIRST_FORMAT,
+            needs: Needs::default(),
             neighbours: Rc::default(),
             database,
             lock,

@@ -17,7 +17,7 @@ use super::{fingerprint, jobs};
 use crate::failure::Failure;
 use crate::logging::{Format, LogSettings};
 use crate::spelling;
-use crate::state::migrate::{FIRST_FORMAT, JOBS_FORMAT};
+use crate::state::migrate::Needs;
 use crate::state::owner::DEFAULT_JOB;
 
 pub(crate) struct Config {
@@ -41,7 +41,7 @@ impl Config {
         let mut jobs = Vec::from_iter(default_job(&written, &files)?);
         jobs.extend(jobs::read(&written.keys, &files, jobs.len())?);
         jobs::refuse_duplicates(&jobs)?;
-        introduce(&mut jobs, if has_jobs { JOBS_FORMAT } else { FIRST_FORMAT });
+        introduce(&mut jobs, has_jobs);
         let metrics = root.optional_child("metrics", &["listen"])?;
         Ok(Self {
             jobs,
@@ -98,7 +98,7 @@ fn default_job(written: &Written, files: &Files) -> Result<Option<JobConfig>> {
 }
 
 /// Tells each job what it must know of the others.
-fn introduce(jobs: &mut [JobConfig], format: usize) {
+fn introduce(jobs: &mut [JobConfig], has_jobs: bool) {
     let mut by_tables = HashMap::<_, Vec<_>>::new();
     jobs.iter_mut()
         .for_each(|job| by_tables.entry(job.database.tables_id()).or_default().push(job));
@@ -106,8 +106,8 @@ fn introduce(jobs: &mut [JobConfig], format: usize) {
         let mut neighbours = Neighbours::default();
         jobs.iter().for_each(|job| neighbours.add(&job.name, &job.mapping.orders.table));
         let neighbours = Rc::new(neighbours);
-        jobs.into_iter()
-            .for_each(|job| (job.neighbours, job.format) = (neighbours.clone(), format));
+        let needs = Needs { jobs: has_jobs, ..Needs::default() };
+        jobs.into_iter().for_each(|job| (job.neighbours, job.needs) = (neighbours.clone(), needs));
     }
 }
 

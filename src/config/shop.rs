@@ -40,7 +40,8 @@ pub(super) fn read(
     )?;
     let items = items.map(|items| reader.items(&items)).transpose()?;
     let stock = shop.children("stock", &["table", "key", "item", "restore", "filter"])?;
-    let stock: Vec<_> = stock.iter().map(|stock| reader.stock(stock)).collect::<Result<_>>()?;
+    let mut stock: Vec<_> = stock.iter().map(|stock| reader.stock(stock)).collect::<Result<_>>()?;
+    mapping::name_entries(&mut stock);
     if items.is_none() && !stock.is_empty() {
         return Err(shop.fault(
             "items",
@@ -121,6 +122,7 @@ impl Reader<'_> {
         };
         Ok(mapping::StockMapping {
             path: section.path.clone(),
+            entry: String::new(),
             table: section.required("table", |text| self.table(text))?,
             key: section.required("key", column)?,
             item: section.required("item", column)?,

@@ -65,6 +65,23 @@ pub(crate) async fn exists(connection: &mut Connection, name: &TableName) -> Res
     Ok(connection.optional(&connection.dialect().table(name)).await?.is_some())
 }
 
+pub(crate) async fn is_readable(connection: &mut Connection, name: &TableName) -> Result<bool> {
+    let dialect = connection.dialect();
+    match connection.one(&dialect.is_readable(&dialect.quote_table(name))).await {
+        Err(error) if error.is_misconfiguration() => Ok(false),
+        row => Ok(row?.flag()),
+    }
+}
+
+pub(crate) async fn has_column(
+    connection: &mut Connection,
+    name: &TableName,
+    column: &str,
+) -> Result<bool> {
+    let columns: Vec<String> = connection.texts(&connection.dialect().columns(name)).await?;
+    Ok(columns.iter().any(|own| own == column))
+}
+
 pub(crate) async fn table(connection: &mut Connection, name: &TableName) -> Result<Option<Table>> {
     let query = connection.dialect().table(name);
     let Some(mut row) = connection.optional(&query).await? else { return Ok(None) };

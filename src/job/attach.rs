@@ -7,7 +7,7 @@ use tracing::warn;
 use super::definition::Job;
 use crate::db::{Connection, Result};
 use crate::shop::{Access, SharedObjects, Shop};
-use crate::state::migrate;
+use crate::state::migrate::{self, Tables};
 use crate::state::owner::{self, DEFAULT_JOB};
 
 pub(crate) struct Attached {
@@ -16,6 +16,8 @@ pub(crate) struct Attached {
     pub owner: String,
     /// Whether it has been entered in `lapsed_jobs`, or found there.
     pub is_registered: bool,
+    /// These are looked for only where it is attached for writing.
+    pub tables: Tables,
 }
 
 impl Job {
@@ -31,7 +33,7 @@ impl Job {
             Shop::attach(connection, &self.config.mapping, access, self.objects(since)).await?;
         let mut attached = self.with_shop(shop);
         if access == Access::Write {
-            self.prepare_tables(connection, since).await?;
+            attached.tables = self.prepare_tables(connection, since).await?;
             self.register(connection, &mut attached).await?;
         }
         Ok(attached)
@@ -42,9 +44,9 @@ impl Job {
     pub async fn try_out(&self, connection: &mut Connection) -> Result<Attached> {
         let objects = self.objects(self.built_at);
         let shop = Shop::attach(connection, &self.config.mapping, Access::Write, objects).await?;
-        self.prepare_tables(connection, self.built_at).await?;
+        let tables = self.prepare_tables(connection, self.built_at).await?;
         self.require_own_journal(connection, &shop.name).await?;
-        Ok(self.with_shop(shop))
+        Ok(Attached { tables, ..self.with_shop(shop) })
     }
 
     /// Only finds the tables and columns, for a caller that reports every fault in the SQL.
@@ -64,20 +66,28 @@ impl Job {
     }
 
     /// Makes sure that the `lapsed_*` tables which its config needs are there, and may be written.
-    pub async fn prepare_tables(&self, connection: &mut Connection, since: Instant) -> Result<()> {
+    pub async fn prepare_tables(
+        &self,
+        connection: &mut Connection,
+        since: Instant,
+    ) -> Result<Tables> {
         self.memos.tables.get((), since, self.upgrade_tables(connection)).await
     }
 
-    async fn upgrade_tables(&self, connection: &mut Connection) -> Result<()> {
-        let format = self.config.format;
-        if let Some(error) = migrate::upgrade_to_at_least(connection, format).await? {
+    async fn upgrade_tables(&self, connection: &mut Connection) -> Result<Tables> {
+        let needs = self.config.needs;
+        if let Some(error) = migrate::upgrade_for(connection, needs).await? {
             warn!(event = "migration_skipped", %error);
         }
-        migrate::missing_rights(connection, format).await?.into_iter().next().map_or(Ok(()), Err)
+        match migrate::missing_rights(connection, needs).await?.into_iter().next() {
+            Some(missing) => Err(missing),
+            None => Tables::find(connection).await,
+        }
     }
 
     fn with_shop(&self, shop: Shop) -> Attached {
-        Attached { owner: owner::of_job(self.name(), &shop.name), shop, is_registered: false }
+        let owner = owner::of_job(self.name(), &shop.name);
+        Attached { owner, shop, is_registered: false, tables: Tables::default() }
     }
 
     fn objects(&self, since: Instant) -> SharedObjects<'_> {

@@ -11,6 +11,7 @@ use crate::lock::job::JobLock;
 use crate::memo::Memo;
 use crate::notify::{Endpoint, Gate};
 use crate::shop::ObjectsMemo;
+use crate::state::migrate::Tables;
 use crate::state::runs::Runs;
 
 pub(crate) struct Job {
@@ -39,7 +40,7 @@ pub(crate) struct Server {
 pub(super) struct Memos {
     pub objects: ObjectsMemo,
     /// An entry means that the `lapsed_*` tables are there, and may be written.
-    pub tables: Memo<(), ()>,
+    pub tables: Memo<(), Tables>,
     pub stray_owners: Memo<(), Vec<String>>,
 }
 

@@ -21,7 +21,7 @@ impl Job {
         connection: &mut Connection,
         attached: &mut Attached,
     ) -> Result<()> {
-        let Attached { shop, owner, is_registered } = attached;
+        let Attached { shop, owner, is_registered, .. } = attached;
         *is_registered = jobs::table_of(connection, owner).await?.as_ref() == Some(&shop.name);
         if !*is_registered {
             self.require_own_journal(connection, &shop.name).await?;

@@ -23,7 +23,7 @@ impl Job {
     pub async fn sweep(
         &self,
         connection: &mut Connection,
-        Attached { shop, owner, is_registered }: &Attached,
+        Attached { shop, owner, is_registered, tables }: &Attached,
         request: SweepRequest<'_>,
     ) -> (Run, PassReport) {
         let SweepRequest { replica, tick, scope, retry_time, supervisor } = request;
@@ -33,6 +33,7 @@ impl Job {
             shop,
             owner,
             is_registered: *is_registered,
+            tables: *tables,
             settings,
             gate,
             stock_mutex: &self.stock_mutex,

@@ -1,5 +1,6 @@
 //! The shop as the config describes it, before it has met the database.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::db::schema::TableName;
@@ -56,6 +57,8 @@ pub(crate) enum ItemSource {
 pub(crate) struct StockMapping {
     /// Its place in the config, as `shop.stock[0]`.
     pub path: String,
+    /// What the journal calls it, among the entries for its table. See [`name_entries`].
+    pub entry: String,
     pub table: TableName,
     pub key: String,
     pub item: String,
@@ -66,18 +69,36 @@ pub(crate) struct StockMapping {
 impl StockMapping {
     /// Whether both write the same column of the same rows.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let columns = |stock: &Self| {
-            let changes = stock.restore.assignments().unwrap_or_default().into_iter();
-            Vec::from_iter(
-                changes
-                    .filter(|(_, value)| value.uses(Placeholder::Quantity))
-                    .map(|(column, _)| column),
-            )
-        };
         let (filter, other_filter) =
             (self.filter.as_ref().map(Fragment::text), other.filter.as_ref().map(Fragment::text));
         (&self.table, &self.item, filter) == (&other.table, &other.item, other_filter)
-            && columns(self).iter().any(|column| columns(other).contains(column))
+            && self
+                .restocked_columns()
+                .iter()
+                .any(|column| other.restocked_columns().contains(column))
+    }
+
+    fn restocked_columns(&self) -> Vec<String> {
+        let changes = self.restore.assignments().unwrap_or_default().into_iter();
+        changes
+            .filter(|(_, value)| value.uses(Placeholder::Quantity))
+            .map(|(column, _)| column)
+            .collect()
+    }
+}
+
+/// Names each entry by its columns and its key, as in `stock by id`, so that the name survives
+/// other edits of the config. A second entry of that name on one table is `stock by id #2`. The
+/// names are part of the journal's format.
+pub(crate) fn name_entries(stock: &mut [StockMapping]) {
+    let mut seen = HashMap::new();
+    for entry in stock {
+        let mut columns = entry.restocked_columns();
+        columns.sort();
+        let name = format!("{} by {}", columns.join(", "), entry.key).to_lowercase();
+        let count = seen.entry((entry.table.table.to_lowercase(), name.clone())).or_insert(0);
+        *count += 1;
+        entry.entry = if *count == 1 { name } else { format!("{name} #{count}") };
     }
 }
 

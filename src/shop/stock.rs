@@ -51,6 +51,10 @@ impl StockTable {
         })
     }
 
+    pub fn entry(&self) -> &str {
+        &self.mapping.entry
+    }
+
     /// Says why, if the server would round this quantity as it stores it.
     pub fn would_round(&self, quantity: Decimal) -> Option<String> {
         let (scale, column) = self.coarsest.as_ref()?;

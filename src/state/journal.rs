@@ -1,8 +1,11 @@
 //! `lapsed_closures`: each order that was closed, and what it returned. A row is written in the
 //! transaction that closes its order.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Utc};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::db::error::expect_rows;
 use crate::db::row::{Row, unreadable};
@@ -13,6 +16,7 @@ use crate::order::Order;
 
 /// The limit is in bytes. MySQL may cut a longer key short without an error.
 pub(crate) const LONGEST_KEY: usize = 1020;
+const PAGE: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct ReturnedStock {
@@ -29,16 +33,31 @@ pub(crate) struct Closure {
     pub closed_at: DateTime<Utc>,
     pub replica: String,
     pub stock: Vec<ReturnedStock>,
+    /// The `[[shop.stock]]` entry of each of those, where that was written and has been read.
+    #[serde(skip)]
+    pub entries: Option<Vec<String>>,
 }
 
 impl Closure {
     pub fn position(&self) -> Position {
         (self.closed_at, self.order.key.clone())
     }
+
+    /// It takes the cells of [`columns`].
+    pub(super) fn read(row: &mut Row) -> Result<Self> {
+        let (order, closed_at, replica) = (Order::read(row), row.instant()?, row.text());
+        let stock: Vec<_> = from_json(&row.text())?;
+        let stock =
+            stock.into_iter().map(|(table, key, quantity)| ReturnedStock { table, key, quantity });
+        Ok(Self { order, closed_at, replica, stock: stock.collect(), entries: None })
+    }
 }
 
 /// A place in the journal, which is ordered by time and then by key.
 pub(crate) type Position = (DateTime<Utc>, String);
+
+/// From the first time, and before the second.
+pub(crate) type Span = (DateTime<Utc>, DateTime<Utc>);
 
 /// What the closures of one batch have in common.
 pub(crate) struct BatchStamp<'a> {
@@ -47,8 +66,13 @@ pub(crate) struct BatchStamp<'a> {
     pub is_pending: bool,
 }
 
-/// An order, with its stock as `[[table, key, quantity], …]`.
-pub(crate) type Entry<'a> = (&'a Order, String);
+pub(crate) struct NewClosure<'a> {
+    pub order: &'a Order,
+    /// As `[[table, key, quantity], …]`.
+    pub stock: String,
+    /// As a JSON list. It is `None` where the journal has no column for it.
+    pub entries: Option<String>,
+}
 
 /// The journal of one owner.
 #[derive(Clone, Copy)]
@@ -59,21 +83,26 @@ impl Journal<'_> {
         self,
         connection: &mut Connection,
         stamp: &BatchStamp<'_>,
-        entries: &[Entry<'_>],
+        closures: &[NewClosure<'_>],
     ) -> Result<()> {
-        if entries.is_empty() {
-            return Ok(());
-        }
+        let Some(first) = closures.first() else { return Ok(()) };
         let text = ColumnType::text();
-        let (source, values) = connection.dialect().values(&[
-            (&text, entries.iter().map(|(order, _)| order.key.as_str()).collect()),
-            (&text, entries.iter().map(|(order, _)| order.number.as_str()).collect()),
-            (&text, entries.iter().map(|(_, stock)| stock.as_str()).collect()),
-        ]);
+        let mut columns = vec![
+            (&text, closures.iter().map(|new| new.order.key.as_str()).collect()),
+            (&text, closures.iter().map(|new| new.order.number.as_str()).collect()),
+            (&text, closures.iter().map(|new| new.stock.as_str()).collect()),
+        ];
+        let mut names = sql!("order_key, order_number, stock");
+        if first.entries.is_some() {
+            columns
+                .push((&text, closures.iter().filter_map(|new| new.entries.as_deref()).collect()));
+            names = sql!("{names}, entries", names);
+        }
+        let (source, values) = connection.dialect().values(&columns);
         let insert = sql!(
-            "INSERT INTO {prefix}lapsed_closures \
-             (orders_table, closed_at, pending, replica, order_key, order_number, stock) \
+            "INSERT INTO {prefix}lapsed_closures (orders_table, closed_at, pending, replica, {names}) \
              SELECT {owner}, {closed_at}, {pending}, {replica}, {values} FROM {source}",
+            names,
             owner = self.0,
             closed_at = stamp.closed_at,
             pending = stamp.is_pending,
@@ -81,7 +110,7 @@ impl Journal<'_> {
             values = Sql::join(values, ", "),
             source,
         );
-        expect_rows(connection.execute(&insert).await?, entries.len(), "the journal")
+        expect_rows(connection.execute(&insert).await?, closures.len(), "the journal")
     }
 
     /// Those of these orders that it has, once for each closure.
@@ -119,6 +148,28 @@ impl Journal<'_> {
     ) -> Result<Vec<Closure>> {
         let among = self.among(connection, keys);
         read(connection, &sql!("{among} ORDER BY closed_at DESC", among)).await
+    }
+
+    /// As [`Self::of_orders`], for a journal that has their column.
+    pub async fn of_orders_with_entries(
+        self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<Vec<Closure>> {
+        let among = self.among(connection, keys);
+        let query = sql!(
+            "SELECT {columns}, entries FROM {among} ORDER BY closed_at DESC",
+            columns = columns(),
+            among
+        );
+        let closure = |row: &mut Row| {
+            let closure = Closure::read(row)?;
+            Ok(Closure {
+                entries: row.optional().as_deref().map(from_json).transpose()?,
+                ..closure
+            })
+        };
+        connection.rows(&query).await?.iter_mut().map(closure).collect()
     }
 
     /// Finds the closures of an order that the shop has deleted, by reading the whole journal.
@@ -159,11 +210,31 @@ impl Journal<'_> {
         read(connection, &rest).await
     }
 
+    /// Hands over the closures of a span of time, a page at a time.
+    pub async fn each_page(
+        self,
+        connection: &mut Connection,
+        (since, until): Span,
+        mut sink: impl AsyncFnMut(&mut Connection, Vec<Closure>) -> Result<()>,
+    ) -> Result<()> {
+        // Pending closures are read first, so that one which is delivered meanwhile is not missed.
+        for is_pending in [true, false] {
+            let mut position = (since, String::new());
+            loop {
+                let page = self.page(connection, is_pending, &position, Some(until), PAGE).await?;
+                let Some(last) = page.last() else { break };
+                position = last.position();
+                sink(connection, page).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// The newest closures in a span of time, newest first.
     pub async fn newest(
         self,
         connection: &mut Connection,
-        (since, until): (DateTime<Utc>, DateTime<Utc>),
+        (since, until): Span,
         limit: usize,
     ) -> Result<Vec<Closure>> {
         let mut found = Vec::new();
@@ -183,11 +254,7 @@ impl Journal<'_> {
         Ok(found)
     }
 
-    pub async fn count(
-        self,
-        connection: &mut Connection,
-        (since, until): (DateTime<Utc>, DateTime<Utc>),
-    ) -> Result<u64> {
+    pub async fn count(self, connection: &mut Connection, (since, until): Span) -> Result<u64> {
         let query = sql!(
             "SELECT COUNT(*) FROM {prefix}lapsed_closures WHERE orders_table = {owner} \
              AND pending IN (0, 1) AND closed_at >= {since} AND closed_at < {until}",
@@ -232,6 +299,20 @@ impl Journal<'_> {
             self.delete(connection, closed_at, &keys).await?;
         }
         Ok(())
+    }
+
+    /// Deletes closures whose orders this transaction has locked.
+    pub async fn remove(self, connection: &mut Connection, closures: &[&Closure]) -> Result<()> {
+        let keys = BTreeSet::from_iter(closures.iter().map(|closure| closure.order.key.as_str()));
+        let times = BTreeSet::from_iter(closures.iter().map(|closure| closure.closed_at));
+        let rest = sql!(
+            "orders_table = {owner} AND closed_at IN ({times})",
+            owner = self.0,
+            times = Sql::join(times, ", ")
+        );
+        let (table, keys) = (sql!("{prefix}lapsed_closures"), Vec::from_iter(keys));
+        let delete = connection.dialect().delete_by_key(&table, &sql!("order_key"), &keys, &rest);
+        expect_rows(connection.execute(&delete).await?, closures.len(), "the journal")
     }
 
     /// Takes back closures that this transaction has written.
@@ -289,7 +370,7 @@ fn by_key(connection: &Connection) -> Sql {
     connection.dialect().through_index(&sql!("{prefix}lapsed_closures"), "PRIMARY")
 }
 
-fn has_key(connection: &Connection, keys: &[&str]) -> Sql {
+pub(super) fn has_key(connection: &Connection, keys: &[&str]) -> Sql {
     connection.dialect().is_in(&sql!("order_key"), &ColumnType::text(), keys)
 }
 
@@ -301,14 +382,14 @@ fn by_time(closures: &[Closure]) -> Vec<(DateTime<Utc>, Vec<&str>)> {
 }
 
 async fn read(connection: &mut Connection, rest: &Sql) -> Result<Vec<Closure>> {
-    let query = sql!("SELECT order_key, order_number, closed_at, replica, stock FROM {rest}", rest);
-    let closure = |mut row: Row| {
-        let (order, closed_at, replica) = (Order::read(&mut row), row.instant()?, row.text());
-        let text = row.text();
-        let stock: Vec<_> = serde_json::from_str(&text).map_err(|_| unreadable(&text))?;
-        let stock =
-            stock.into_iter().map(|(table, key, quantity)| ReturnedStock { table, key, quantity });
-        Ok(Closure { order, closed_at, replica, stock: stock.collect() })
-    };
-    connection.rows(&query).await?.into_iter().map(closure).collect()
+    let query = sql!("SELECT {columns} FROM {rest}", columns = columns(), rest);
+    connection.rows(&query).await?.iter_mut().map(Closure::read).collect()
+}
+
+pub(super) fn columns() -> Sql {
+    sql!("order_key, order_number, closed_at, replica, stock")
+}
+
+pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|_| unreadable(text))
 }

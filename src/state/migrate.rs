@@ -26,21 +26,63 @@ macro_rules! scripts {
     };
 }
 
-/// All that a config without `[jobs]` needs, so that it runs on the first release's grants.
-pub(crate) const FIRST_FORMAT: usize = 1;
-pub(crate) const JOBS_FORMAT: usize = 2;
+const FIRST_FORMAT: usize = 1;
+const SECOND_FORMAT: usize = 2;
 
 /// In the order in which the scripts create them, each with one of its columns and its format.
-const TABLES: [(&str, &str, usize); 7] = [
+const TABLES: [(&str, &str, usize); 9] = [
     ("runs", "job", FIRST_FORMAT),
     (JOURNAL, "replica", FIRST_FORMAT),
     ("holds", "detail", FIRST_FORMAT),
     ("pauses", "reason", FIRST_FORMAT),
     ("replicas", "name", FIRST_FORMAT),
     ("locks", "token", FIRST_FORMAT),
-    ("jobs", "shop_table", JOBS_FORMAT),
+    ("jobs", "shop_table", SECOND_FORMAT),
+    ("brakes", "watch", SECOND_FORMAT),
+    ("corrections", "kind", SECOND_FORMAT),
 ];
 const JOURNAL: &str = "closures";
+
+/// Which of the second format's tables are needed. By default none is, so that a config without new
+/// keys runs on the first release's tables and grants.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Needs {
+    pub jobs: bool,
+    pub brakes: bool,
+    pub corrections: bool,
+}
+
+impl Needs {
+    /// The oldest format that will do.
+    pub fn format(self) -> usize {
+        if self == Self::default() { FIRST_FORMAT } else { SECOND_FORMAT }
+    }
+
+    fn include(self, table: &str) -> bool {
+        match table {
+            "jobs" => self.jobs,
+            "brakes" => self.brakes,
+            "corrections" => self.corrections,
+            _ => true,
+        }
+    }
+}
+
+/// Which parts of the second format this user has found.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tables {
+    pub has_entries: bool,
+    pub has_corrections: bool,
+}
+
+impl Tables {
+    pub async fn find(connection: &mut Connection) -> Result<Self> {
+        Ok(Self {
+            has_entries: has_entries(connection).await?,
+            has_corrections: is_readable(connection, "corrections").await?,
+        })
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LostJournal {
@@ -55,7 +97,7 @@ impl Database {
     /// If the database is away, or tables are missing and the user may not create them.
     pub async fn migrate(&self) -> Result<(), Error> {
         let mut connection = Connection::new(&self.clone().creating_file());
-        let applied = upgrade_to_at_least(&mut connection, FIRST_FORMAT).await;
+        let applied = upgrade_for(&mut connection, Needs::default()).await;
         connection.close().await;
         applied.map(drop)
     }
@@ -78,6 +120,7 @@ fn scripts(database: &Database) -> Scripts {
 fn with_prefix(database: &Database, script: &str) -> String {
     let prefix = &database.table_prefix;
     let script = script.replace(" lapsed_", &format!(" {prefix}lapsed_"));
+    let script = script.replace("'lapsed_", &format!("'{prefix}lapsed_"));
     script.replace(" sample_", &format!(" {prefix}sample_"))
 }
 
@@ -99,8 +142,7 @@ pub(crate) async fn version(connection: &mut Connection) -> Result<usize> {
 }
 
 async fn exists(connection: &mut Connection, table: &'static str) -> Result<bool> {
-    let name = format!("{}lapsed_{table}", connection.database().table_prefix);
-    let is_listed = catalog::exists(connection, &TableName::parse(&name)).await?;
+    let is_listed = catalog::exists(connection, &table_name(connection, table)).await?;
     // MySQL does not list a table on which the user has no right, so only reading it tells.
     if is_listed || !connection.database().capabilities().hides_tables_without_rights {
         return Ok(is_listed);
@@ -110,6 +152,20 @@ async fn exists(connection: &mut Connection, table: &'static str) -> Result<bool
         Err(error) if error.kind == ErrorKind::Mismatch => Ok(false),
         read => read.map(|_| true).map_err(with_grant_advice),
     }
+}
+
+/// Whether the journal has the second format's column, which a restored one may lack.
+async fn has_entries(connection: &mut Connection) -> Result<bool> {
+    catalog::has_column(connection, &table_name(connection, JOURNAL), "entries").await
+}
+
+fn table_name(connection: &Connection, table: &str) -> TableName {
+    TableName::parse(&format!("{}lapsed_{table}", connection.database().table_prefix))
+}
+
+/// False for a table of the second format that is missing, or on which this user has no right.
+pub(super) async fn is_readable(connection: &mut Connection, table: &str) -> Result<bool> {
+    catalog::is_readable(connection, &table_name(connection, table)).await
 }
 
 fn with_grant_advice(error: Error) -> Error {
@@ -195,13 +251,16 @@ pub(crate) async fn upgrade(connection: &mut Connection) -> Result<usize> {
     apply(connection, None).await
 }
 
-/// Upgrades if this user may. If not, and the tables have this format already, it returns why.
-pub(crate) async fn upgrade_to_at_least(
+/// Upgrades if it can. If not, and the tables have all that is needed, it returns why.
+pub(crate) async fn upgrade_for(
     connection: &mut Connection,
-    format: usize,
+    needs: Needs,
 ) -> Result<Option<Error>> {
     match upgrade(connection).await {
-        Err(error) if !error.is_transient() && version(connection).await? >= format => {
+        Err(error)
+            if (!error.is_transient() || error.kind == ErrorKind::Contended)
+                && version(connection).await? >= needs.format() =>
+        {
             require_none_dropped(connection).await.map(|()| Some(error))
         }
         upgraded => upgraded.map(|_| None),
@@ -213,6 +272,7 @@ async fn apply(connection: &mut Connection, done: Option<usize>) -> Result<usize
     lock(connection).await?;
     let applied = apply_after(connection, done).await;
     connection.commit_or_rollback(applied).await.map_err(|error| match error.kind {
+        ErrorKind::Contended => error.within("cannot upgrade the lapsed_* tables while they are in long use, as by a backup"),
         ErrorKind::Denied => Error::mismatch(
             "database.url",
             format!(
@@ -224,13 +284,13 @@ async fn apply(connection: &mut Connection, done: Option<usize>) -> Result<usize
     })
 }
 
-/// What keeps the user from writing the `lapsed_*` tables of this format, which have been created.
+/// What keeps the user from writing the tables that are needed, which have been created.
 pub(crate) async fn missing_rights(
     connection: &mut Connection,
-    format: usize,
+    needs: Needs,
 ) -> Result<Vec<Error>> {
     let mut missing = Vec::new();
-    for (table, column, _) in TABLES.into_iter().filter(|(.., added_in)| *added_in <= format) {
+    for (table, column, _) in TABLES.into_iter().filter(|(table, ..)| needs.include(table)) {
         let (table, column) = (sql!("{prefix}lapsed_{t}", t = Sql::raw(table)), Sql::raw(column));
         for statement in [
             sql!("INSERT INTO {table} SELECT * FROM {table} WHERE 1 = 0", table),
@@ -274,9 +334,22 @@ async fn apply_after(connection: &mut Connection, done: Option<usize>) -> Result
     };
     let pending = scripts(connection.database()).versions.get(done..).unwrap_or_default();
     for script in pending {
-        connection.script(with_prefix(connection.database(), script)).await?;
+        let had_entries = has_entries(connection).await?;
+        let ran = run(connection, script, had_entries).await;
+        // On MySQL, which has no lock for this, another process may just have added the column.
+        if ran.is_err() && !had_entries && has_entries(connection).await.unwrap_or(false) {
+            run(connection, script, true).await?;
+        } else {
+            ran?;
+        }
     }
     Ok(pending.len())
+}
+
+/// SQLite has no way to add a column only where it is missing, so that line is left out here.
+async fn run(connection: &mut Connection, script: &str, has_column: bool) -> Result<()> {
+    let lines = script.lines().filter(|line| !(has_column && line.starts_with("ALTER TABLE")));
+    connection.script(with_prefix(connection.database(), &Vec::from_iter(lines).join("\n"))).await
 }
 
 /// Begins the transaction in which tables are created.

@@ -1,6 +1,7 @@
 //! The `lapsed_*` tables, each with its format, and their migrations.
 
 pub(crate) mod closed_before;
+pub(crate) mod corrections;
 pub(crate) mod holds;
 pub(crate) mod jobs;
 pub(crate) mod journal;

@@ -18,7 +18,7 @@ use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Queued, RefundLocks};
 use crate::state::closed_before::ClosedBefore;
-use crate::state::journal::{BatchStamp, Journal};
+use crate::state::journal::{BatchStamp, Journal, NewClosure};
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);
@@ -307,17 +307,20 @@ impl<'a> Batch<'a> {
     }
 
     async fn journal(&self, connection: &mut Connection, orders: &[&Closable]) -> Result<()> {
-        let shop = self.sweep.shop;
-        let entries = orders.iter().map(|Closable { order, restock, .. }| {
-            let returns = restock.returns.iter();
-            let stock: Vec<_> = returns
-                .map(|(row, sum)| (&shop.stock[row.table].name, &row.key, json_number(*sum)))
-                .collect();
-            (order, serde_json::to_string(&stock).unwrap_or_default())
+        let Sweep { shop, owner, tables, .. } = self.sweep;
+        let closures = orders.iter().map(|Closable { order, restock, .. }| {
+            let returns =
+                || restock.returns.iter().map(|(row, sum)| (&shop.stock[row.table], row, sum));
+            let stock =
+                returns().map(|(table, row, sum)| (&table.name, &row.key, json_number(*sum)));
+            let entries = returns().map(|(table, ..)| table.entry());
+            NewClosure {
+                order,
+                stock: json_list(stock),
+                entries: tables.has_entries.then(|| json_list(entries)),
+            }
         });
-        Journal(self.sweep.owner)
-            .write(connection, &self.stamp(), &entries.collect::<Vec<_>>())
-            .await
+        Journal(owner).write(connection, &self.stamp(), &Vec::from_iter(closures)).await
     }
 
     fn stamp(&self) -> BatchStamp<'_> {
@@ -328,6 +331,10 @@ impl<'a> Batch<'a> {
             is_pending: settings.has_webhook,
         }
     }
+}
+
+fn json_list(items: impl Iterator<Item = impl serde::Serialize>) -> String {
+    serde_json::to_string(&Vec::from_iter(items)).unwrap_or_default()
 }
 
 fn require_locked(busy_row: Result<Queued>) -> Result<(), BatchError> {

@@ -10,7 +10,7 @@ use crate::db::{Connection, Error};
 use crate::logging;
 use crate::notify::Gate;
 use crate::shop::{Access, Moment, Shop};
-use crate::state::migrate;
+use crate::state::migrate::{self, Needs, Tables};
 use crate::state::pauses::{self, Pause};
 use crate::state::runs::Counts;
 
@@ -36,6 +36,7 @@ pub(crate) struct Sweep<'a> {
     pub owner: &'a str,
     /// Whether `lapsed_jobs` has the job. If not, that table is missing or may not be read.
     pub is_registered: bool,
+    pub tables: Tables,
     pub settings: &'a Settings,
     pub gate: Option<&'a Gate>,
     /// This process's batches take turns at a stock table, or each would find the others' rows busy.
@@ -99,7 +100,7 @@ impl Sweep<'_> {
     /// the config's if the mapping no longer compiles.
     pub(super) async fn verify_mapping(&self, connection: &mut Connection) -> Result<(), Halt> {
         let mut faults = self.shop.probe(connection, Access::Write).await?;
-        faults.extend(migrate::missing_rights(connection, migrate::FIRST_FORMAT).await?);
+        faults.extend(migrate::missing_rights(connection, Needs::default()).await?);
         faults.into_iter().next().map_or(Ok(()), |fault| Err(fault.into()))
     }
 

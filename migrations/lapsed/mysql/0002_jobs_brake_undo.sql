@@ -6,4 +6,39 @@ CREATE TABLE IF NOT EXISTS lapsed_jobs (
     shop_table   VARBINARY(400) NOT NULL
 ) ENGINE = InnoDB;
 
+CREATE TABLE IF NOT EXISTS lapsed_brakes (
+    orders_table VARBINARY(400) NOT NULL PRIMARY KEY,
+    -- Each is JSON: what was last approved, the trip in force, and what the last tick saw.
+    approval     MEDIUMTEXT,
+    trip         MEDIUMTEXT,
+    watch        MEDIUMTEXT
+) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4;
+
+-- The closures that were undone, whose stock was retaken, or whose finding was dismissed.
+CREATE TABLE IF NOT EXISTS lapsed_corrections (
+    orders_table VARBINARY(400) NOT NULL,
+    order_key    VARBINARY(1020) NOT NULL,
+    closed_at    BIGINT NOT NULL,
+    order_number TEXT NOT NULL,
+    replica      TEXT NOT NULL,
+    stock        MEDIUMTEXT NOT NULL,
+    kind         VARCHAR(16) NOT NULL,
+    corrected_at BIGINT NOT NULL,
+    -- The end of an undone order's grace; otherwise corrected_at.
+    ends_at      BIGINT NOT NULL,
+    PRIMARY KEY (order_key, orders_table, closed_at),
+    KEY lapsed_corrections_by_end (ends_at)
+) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4;
+
+-- JSON: the name of the [[shop.stock]] entry of each triple in `stock`. It is NULL in a closure of format 1.
+-- MySQL has no ADD COLUMN IF NOT EXISTS. Batches queue behind an ALTER that waits, so it waits briefly.
+SET lock_wait_timeout = 2;
+SET @add_entries = IF(EXISTS (SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE()
+        AND table_name = 'lapsed_closures' AND column_name = 'entries'),
+    'DO 0', 'ALTER TABLE lapsed_closures ADD COLUMN entries MEDIUMTEXT');
+PREPARE add_entries FROM @add_entries;
+EXECUTE add_entries;
+DEALLOCATE PREPARE add_entries;
+SET lock_wait_timeout = DEFAULT;
+
 INSERT IGNORE INTO lapsed_migrations (version) VALUES (2);

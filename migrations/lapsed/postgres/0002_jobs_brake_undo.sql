@@ -6,4 +6,34 @@ CREATE TABLE IF NOT EXISTS lapsed_jobs (
     shop_table   TEXT COLLATE "C" NOT NULL
 );
 
+CREATE TABLE IF NOT EXISTS lapsed_brakes (
+    orders_table TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+    -- Each is JSON: what was last approved, the trip in force, and what the last tick saw.
+    approval     TEXT,
+    trip         TEXT,
+    watch        TEXT
+);
+
+-- The closures that were undone, whose stock was retaken, or whose finding was dismissed.
+CREATE TABLE IF NOT EXISTS lapsed_corrections (
+    orders_table TEXT COLLATE "C" NOT NULL,
+    order_key    TEXT COLLATE "C" NOT NULL,
+    closed_at    BIGINT NOT NULL,
+    order_number TEXT NOT NULL,
+    replica      TEXT NOT NULL,
+    stock        TEXT NOT NULL,
+    kind         TEXT NOT NULL,
+    corrected_at BIGINT NOT NULL,
+    -- The end of an undone order's grace; otherwise corrected_at.
+    ends_at      BIGINT NOT NULL,
+    PRIMARY KEY (order_key, orders_table, closed_at)
+);
+CREATE INDEX IF NOT EXISTS lapsed_corrections_by_end ON lapsed_corrections (ends_at);
+
+-- JSON: the name of the [[shop.stock]] entry of each triple in `stock`. It is NULL in a closure of format 1.
+-- Batches queue behind an ALTER that waits, so it waits briefly.
+SET lock_timeout = '2s';
+ALTER TABLE lapsed_closures ADD COLUMN IF NOT EXISTS entries TEXT;
+RESET lock_timeout;
+
 INSERT INTO lapsed_migrations (version) VALUES (2) ON CONFLICT DO NOTHING;

@@ -4,7 +4,7 @@ use super::findings::Findings;
 use crate::db::schema::Cluster;
 use crate::db::{Connection, Error, ErrorKind, Result, catalog};
 use crate::shop::{Access, Shop};
-use crate::state::migrate;
+use crate::state::migrate::{self, Needs};
 
 impl Findings {
     /// A missing right is only a warning, since people run `check` as a user who may not write.
@@ -12,14 +12,14 @@ impl Findings {
         &mut self,
         writer: &mut Connection,
         shop: &Shop,
-        format: usize,
+        needs: Needs,
     ) -> Result<()> {
         let earlier = self.errors + self.warnings;
         self.server(writer).await?;
         let has_obstacles = self.errors + self.warnings > earlier;
         let compiled = async {
             self.statements(writer, shop).await?;
-            self.tables(writer, format).await
+            self.tables(writer, needs).await
         };
         match compiled.await {
             // Some read-only servers do not even compile a write.
@@ -76,9 +76,10 @@ impl Findings {
         Ok(())
     }
 
-    async fn tables(&mut self, writer: &mut Connection, format: usize) -> Result<()> {
+    async fn tables(&mut self, writer: &mut Connection, needs: Needs) -> Result<()> {
+        let format = needs.format();
         let mut faults = match migrate::version(writer).await {
-            Ok(version) if version >= format => migrate::missing_rights(writer, format).await?,
+            Ok(version) if version >= format => migrate::missing_rights(writer, needs).await?,
             Ok(_) => Vec::from_iter(migrate::require_none_dropped(writer).await.err()),
             Err(fault) if fault.kind == ErrorKind::Denied => vec![fault],
             Err(error) => return Err(error),
@@ -88,7 +89,7 @@ impl Findings {
                 true => "of an earlier format, which this config can still use",
                 false => "missing or out of date",
             };
-            let fix = "`lapsed migrate` creates or upgrades them, as do `run` and `sweep` for a user with CREATE";
+            let fix = "`lapsed migrate` creates or upgrades them, as do `run` and `sweep` for a user with CREATE and ALTER";
             self.warn("tables", format!("the lapsed_* tables are {state}; {fix}"));
         }
         self.warn_of_denied(&mut faults);

@@ -58,7 +58,7 @@ impl Findings {
         if self.all_errors("mapping", shop.probe(reader, Access::Read).await?) {
             self.mapping(reader, shop).await?;
             // A server compiles a write only in a session that may write. None is run.
-            self.rights(&mut job.connect(), shop, job.config.format).await?;
+            self.rights(&mut job.connect(), shop, job.config.needs).await?;
             self.records(reader, job, &attached).await?;
             self.speed(reader, shop).await?;
             self.orders(reader, &attached, job).await?;

@@ -215,6 +215,10 @@ pub(crate) trait Catalog {
     fn tables(&self) -> Sql;
     /// Schema (NULL for the default one), name, and why it cannot be written in a transaction.
     fn table(&self, name: &TableName) -> Sql;
+    /// 1 if the table exists and this user may read it. Otherwise it may also fail.
+    fn is_readable(&self, quoted: &str) -> Sql {
+        sql!("SELECT COUNT(*) + 1 FROM {table} WHERE 1 = 0", table = Sql::raw(quoted.to_owned()))
+    }
     /// Name, type, character set, collation, and the decimal places to which it rounds.
     fn columns(&self, name: &TableName) -> Sql;
     /// Index, whether unique, whether partial, column; an index's columns in order.
