@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, Parser, Subcommand};
+use clap::{ArgAction, ArgGroup, Args, Parser, Subcommand};
 
 use crate::commands::report::When;
 use crate::duration;
@@ -116,11 +116,9 @@ pub(super) enum Command {
     /// End a pause
     Resume,
     /// Find closed orders that were paid late or reopened; exit 1 if there are any
-    Audit {
-        /// Only orders closed from this time ("2026-01-31"), or this long ago ("7d")
-        #[arg(long, value_name = "WHEN", value_parser = When::parse)]
-        since: Option<When>,
-    },
+    Audit(AuditArgs),
+    /// Make orders that lapsed closed unpaid again, and take their stock back; exit 1 if any is short
+    Undo(UndoArgs),
 }
 
 impl Command {
@@ -129,6 +127,17 @@ impl Command {
         let Self::Migrate { rename_job, .. } = self else { return None };
         let [old, new] = rename_job.as_slice() else { return None };
         Some([old, new].map(|name| name.trim().trim_end_matches('/')))
+    }
+
+    /// The word for what it does, if that must not reach several jobs unless `--job` says so.
+    pub fn needing_a_job(&self) -> Option<&'static str> {
+        match self {
+            Self::Sweep(args) if !args.order.is_empty() => Some("--order"),
+            Self::Audit(AuditArgs { retake: true, .. }) => Some("--retake"),
+            Self::Audit(AuditArgs { dismiss: true, .. }) => Some("--dismiss"),
+            Self::Undo(_) => Some("undo"),
+            _ => None,
+        }
     }
 }
 
@@ -143,6 +152,47 @@ pub(super) struct SweepArgs {
     /// Close only this order, which must be due; may be repeated; needs --job where there are several
     #[arg(long, value_name = "NUMBER")]
     pub order: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("remedy").args(["retake", "dismiss"]))]
+pub(super) struct AuditArgs {
+    /// Only orders closed from this time ("2026-01-31"), or this long ago ("7d")
+    #[arg(long, value_name = "WHEN", value_parser = When::parse)]
+    pub since: Option<When>,
+    /// Take the stock again for those that match shop.orders.paid; exit 1 if any is short
+    #[arg(long)]
+    pub retake: bool,
+    /// Mark the findings as seen, and change no stock
+    #[arg(long)]
+    pub dismiss: bool,
+    /// Retake or dismiss only this order, whether or not it matches shop.orders.paid; may be repeated
+    #[arg(long, value_name = "NUMBER", requires = "remedy")]
+    pub order: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("selection").args(["order", "since"]).required(true))]
+pub(super) struct UndoArgs {
+    /// This order; may be repeated
+    #[arg(long, value_name = "NUMBER")]
+    pub order: Vec<String>,
+    /// The orders closed from this time ("2026-01-31 12:00", in the shop's zone), or this long ago ("2h")
+    #[arg(long, value_name = "WHEN", value_parser = When::parse)]
+    pub since: Option<When>,
+    /// Only those closed before this time, or this long ago
+    #[arg(long, value_name = "WHEN", value_parser = When::parse, conflicts_with = "order")]
+    pub until: Option<When>,
+    /// How long the orders are then left alone, even if they are due
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = grace)]
+    pub grace: Duration,
+    /// Only report what would be undone; needs only SELECT
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+fn grace(text: &str) -> Result<Duration, String> {
+    duration::between(Duration::ZERO, Duration::from_hours(24 * 365))(text)
 }
 
 fn at_least_one(text: &str) -> Result<NonZeroUsize, &'static str> {

@@ -10,10 +10,13 @@ use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 
-use super::args::{Cli, Command, SweepArgs};
+use super::args::{AuditArgs, Cli, Command, SweepArgs, UndoArgs};
 use super::output::Output;
 use super::signals::{stop_signal, stop_token};
+use crate::commands::answer::{Answer, Report};
+use crate::commands::correct::{self, Remedy, UndoRequest};
 use crate::commands::demo::Demo;
+use crate::commands::manual_pass::ManualPass;
 use crate::commands::sweep::ManualSweep;
 use crate::commands::{check, init, migrate, pause, rename_job, report, show_config};
 use crate::config::Config;
@@ -88,23 +91,24 @@ async fn dispatch(cli: &Cli, output: &Output) -> Ended {
             let config = start_logging(load(), &replica)?;
             return daemon::run(config, load, &replica, signals).await.map(|()| Exit::Done);
         }
-        Command::Sweep(SweepArgs { dry_run: false, .. }) => {
+        Command::Sweep(SweepArgs { dry_run: false, .. })
+        | Command::Undo(UndoArgs { dry_run: false, .. })
+        | Command::Audit(AuditArgs { retake: true, .. }) => {
             start_logging(load(), &manual_replica())?
         }
         _ => load()?,
     };
     output.name_jobs(config.has_jobs);
-    match &cli.command {
-        Command::Check { show_config: true } => {
-            return output.answers(&show_config::run(&config.jobs));
-        }
-        Command::Sweep(args)
-            if !args.order.is_empty() && config.jobs.len() > 1 && cli.job.is_none() =>
-        {
-            let problem = "--order needs --job, since the config has several jobs; `lapsed explain NUMBER` finds an order's job";
-            return Err(Failure::new(Exit::Usage, problem));
-        }
-        _ => {}
+    if let Command::Check { show_config: true } = &cli.command {
+        return output.answers(&show_config::run(&config.jobs));
+    }
+    if let Some(what) =
+        cli.command.needing_a_job().filter(|_| config.jobs.len() > 1 && cli.job.is_none())
+    {
+        let problem = format!(
+            "{what} needs --job, since the config has several jobs; `lapsed explain NUMBER` finds an order's job"
+        );
+        return Err(Failure::new(Exit::Usage, problem));
     }
     let mut servers = Servers::default();
     let ended = on_jobs(&cli.command, &servers.build(config.jobs)?, output).await;
@@ -135,7 +139,8 @@ async fn on_jobs(command: &Command, jobs: &[Rc<Job>], output: &Output) -> Ended 
             output.answers(&pause::pause(jobs, reason.as_deref(), *duration).await)
         }
         Command::Resume => output.answers(&pause::resume(jobs).await),
-        Command::Audit { since } => output.answers(&report::audit(jobs, *since).await),
+        Command::Audit(args) => audit(args, jobs, output).await,
+        Command::Undo(args) => undo(args, jobs, output).await,
         Command::Demo { .. } | Command::Init { .. } | Command::Run { .. } => Ok(Exit::Usage),
     }
 }
@@ -149,13 +154,40 @@ async fn sweep(args: &SweepArgs, jobs: &[Rc<Job>], output: &Output) -> Ended {
         .await;
     }
     let (replica, stop) = (manual_replica(), stop_token()?);
-    let sweep = ManualSweep::new(jobs, limit, &args.order, &replica, &stop).await?;
+    let pass = ManualPass::new(&replica, &stop);
+    let sweep = ManualSweep::new(jobs, limit, &args.order, &pass).await?;
     let answers = sweep.run().await;
-    // The result comes last, after the lines about each order.
-    logging::flush(Duration::from_secs(1));
-    let ended = output.answers(&answers);
+    let ended = after_the_log(output, &answers);
     sweep.send_webhooks(&answers).await;
     ended
+}
+
+async fn audit(args: &AuditArgs, jobs: &[Rc<Job>], output: &Output) -> Ended {
+    let remedy = match args {
+        AuditArgs { retake: true, .. } => Remedy::Retake,
+        AuditArgs { dismiss: true, .. } => Remedy::Dismiss,
+        _ => return output.answers(&report::audit(jobs, args.since).await),
+    };
+    let (replica, stop) = (manual_replica(), stop_token()?);
+    let pass = ManualPass::new(&replica, &stop);
+    correct::settle(jobs, remedy, args.since, &args.order, &pass, |all| after_the_log(output, all))
+        .await
+}
+
+async fn undo(args: &UndoArgs, jobs: &[Rc<Job>], output: &Output) -> Ended {
+    let UndoArgs { ref order, since, until, grace, dry_run } = *args;
+    let request = UndoRequest { numbers: order, since, until, grace, is_dry_run: dry_run };
+    let (replica, stop) = (manual_replica(), stop_token()?);
+    correct::undo(jobs, &request, &ManualPass::new(&replica, &stop), |all| {
+        after_the_log(output, all)
+    })
+    .await
+}
+
+/// The result comes last, after the lines about each order.
+fn after_the_log<R: Report>(output: &Output, answers: &[Answer<'_, R>]) -> Ended {
+    logging::flush(Duration::from_secs(1));
+    output.answers(answers)
 }
 
 /// Logging starts even if the config did not load, so that its error is a log line like any other.

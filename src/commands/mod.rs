@@ -2,9 +2,11 @@
 
 pub(crate) mod answer;
 pub(crate) mod check;
+pub(crate) mod correct;
 pub(crate) mod demo;
 mod each_job;
 pub(crate) mod init;
+pub(crate) mod manual_pass;
 pub(crate) mod migrate;
 pub(crate) mod page;
 pub(crate) mod pause;

@@ -1,4 +1,4 @@
-//! Which orders `sweep` is for, by its flags.
+//! Which jobs and orders a command is for, by its flags.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -12,7 +12,28 @@ use crate::order::Order;
 use crate::shop::Access;
 use crate::sweep::Scope;
 
-/// The flags of `sweep`, for all its jobs together.
+/// What an order must be for a command to take it by its number.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted {
+    Due,
+    Unpaid,
+    Any,
+}
+
+impl Wanted {
+    fn refuse(self, number: &str, state: State) -> Result<(), Failure> {
+        let is_unpaid =
+            !matches!(state, State::NotUnpaid | State::Closed | State::Revived | State::Deleted);
+        let consequence = match self {
+            Self::Due if state != State::Due => "nothing was closed",
+            Self::Unpaid if !is_unpaid => "name an unpaid one",
+            _ => return Ok(()),
+        };
+        Err(Failure::failed(format!("order {number:?} {}; {consequence}", state.meaning())))
+    }
+}
+
+/// A command's flags, for all its jobs together.
 pub(super) struct Selection {
     pub jobs: Vec<Rc<Job>>,
     /// How many more orders may close.
@@ -22,15 +43,16 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    /// With `numbers`, it keeps the jobs that have those orders. It refuses one that is not due.
+    /// With `numbers`, it keeps the jobs that have those orders.
     pub async fn new(
         jobs: &[Rc<Job>],
         limit: Option<usize>,
         numbers: &[String],
+        wanted: Wanted,
     ) -> Result<Self, Failure> {
         let mut only = HashMap::<_, Vec<_>>::new();
         for number in numbers {
-            let (job, order) = find(jobs, number).await?;
+            let (job, order) = find(jobs, number, wanted).await?;
             let orders = only.entry(job).or_default();
             if !orders.contains(&order) {
                 orders.push(order);
@@ -47,17 +69,23 @@ impl Selection {
         self.jobs.chunks(if are_in_turn { 1 } else { self.jobs.len().max(1) })
     }
 
+    /// The job's orders that were named, if any were.
+    pub fn named(&self, job: &Job) -> Option<Vec<Order>> {
+        self.only.get(job.name()).cloned()
+    }
+
     /// `closed` is how many orders the jobs before this one have closed.
     pub fn scope(&self, job: &Job, closed: usize) -> Scope {
         Scope {
             limit: self.limit.map(|limit| limit.saturating_sub(closed)),
-            only: self.only.get(job.name()).cloned(),
+            only: self.named(job),
             ignores_backoff: true,
+            correction: None,
         }
     }
 }
 
-async fn find(jobs: &[Rc<Job>], number: &str) -> Result<(String, Order), Failure> {
+async fn find(jobs: &[Rc<Job>], number: &str, wanted: Wanted) -> Result<(String, Order), Failure> {
     let search = if jobs.len() == 1 { Search::TableAndJournal } else { Search::Table };
     let answers = each_job(jobs, Access::Read, async |job, connection| {
         let attached = job.attach(connection, Access::Read, job.built_at).await?;
@@ -77,14 +105,12 @@ async fn find(jobs: &[Rc<Job>], number: &str) -> Result<(String, Order), Failure
         found.retain(|found| found.0 == first || is_own(found));
     }
     Err(match found.as_slice() {
-        [(job, found)] if found.state == State::Due => {
-            return Ok(((*job).into(), found.order.clone()));
+        [(job, found)] => {
+            return wanted
+                .refuse(number, found.state)
+                .map(|()| ((*job).into(), found.order.clone()));
         }
         [] => missing.unwrap_or_else(|| Failure::failed("there is no job")),
-        [(_, found)] => Failure::failed(format!(
-            "order {number:?} {}; nothing was closed",
-            found.state.meaning()
-        )),
         [(one, _), .., (other, _)] if one != other => Failure::failed(format!(
             "both {one} and {other} have an order {number:?}; name one of them with --job"
         )),

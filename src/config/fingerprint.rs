@@ -3,7 +3,6 @@
 use sha2::{Digest, Sha256};
 use toml::{Table, Value};
 
-use super::layers::at;
 use crate::duration;
 
 /// The order is part of what `lapsed_replicas` stores, so a new section goes at the end.
@@ -11,13 +10,20 @@ const SECTIONS: [&str; 8] =
     ["database", "lock", "schedule", "close", "shop", "journal", "gate", "webhook"];
 
 /// The keys that the first release does not know. Its replicas would close orders without them.
-const NEW_KEYS: [&str; 6] = [
+const NEW_KEYS: [&str; 13] = [
     "database.connections",
     "database.trust_row_security",
     "lock.cert_file",
     "lock.key_file",
     "lock.key_format",
+    "shop.on_undo",
+    "shop.on_undo_locks",
+    "shop.orders.paid",
     "shop.orders.placed_at_is_wall_time",
+    "shop.orders.undo",
+    "shop.orders.undo_if",
+    "shop.stock.available",
+    "shop.stock.undo",
 ];
 
 /// The sections' digests, with a dot between them.
@@ -68,5 +74,15 @@ fn canonical(value: &Value) -> String {
 
 /// The first key among these that the first release does not know.
 pub(super) fn new_key(written: &Table) -> Option<&'static str> {
-    NEW_KEYS.into_iter().find(|key| at(written, &Vec::from_iter(key.split('.'))).is_some())
+    NEW_KEYS.into_iter().find(|key| has(written, key))
+}
+
+/// A list of sections has a key if one of them has it.
+fn has(table: &Table, key: &str) -> bool {
+    let Some((name, rest)) = key.split_once('.') else { return table.contains_key(key) };
+    let sections = match table.get(name) {
+        Some(Value::Array(sections)) => sections.iter().collect(),
+        single => Vec::from_iter(single),
+    };
+    sections.into_iter().filter_map(Value::as_table).any(|section| has(section, rest))
 }

@@ -110,8 +110,9 @@ fn with_preset(
     {
         items.remove("table");
     }
-    let dropped_refunds =
-        dropped(&preset.and_then(|text| text.parse().ok()).unwrap_or_default(), &merged);
+    let preset = preset.and_then(|text| text.parse().ok()).unwrap_or_default();
+    presets::drop_outdated_keys(&preset, own, &mut merged);
+    let dropped_refunds = dropped(&preset, &merged);
     let is_sample =
         name == Some(presets::SAMPLE) && at(own, &["shop", "orders", "table"]).is_none();
     Ok(Layers { merged, is_sample, dropped_refunds })

@@ -139,6 +139,15 @@ impl<'a> Section<'a> {
         self.entries(name).into_iter().map(read).collect()
     }
 
+    /// As [`Self::list`], where an empty list says more than an absent one.
+    pub fn optional_list<T>(
+        &self,
+        name: &str,
+        parse: impl Fn(&str, &str) -> Parsed<T>,
+    ) -> Result<Option<Vec<T>>> {
+        self.table.contains_key(name).then(|| self.list(name, parse)).transpose()
+    }
+
     /// Its other keys and their values, for telling whether two sections agree.
     pub fn text_without(&self, names: &[&str]) -> String {
         let others = self.table.iter().filter(|(name, _)| !names.contains(&name.as_str()));

@@ -9,8 +9,17 @@ use crate::duration;
 use crate::shop::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
 use crate::zone::WrittenTime;
 
-pub(super) const KEYS: [&str; 7] =
-    ["preset", "timezone", "orders", "items", "stock", "on_close", "on_close_locks"];
+pub(super) const KEYS: [&str; 9] = [
+    "preset",
+    "timezone",
+    "orders",
+    "items",
+    "stock",
+    "on_close",
+    "on_close_locks",
+    "on_undo",
+    "on_undo_locks",
+];
 
 pub(super) fn read(
     shop: &Section<'_>,
@@ -32,6 +41,9 @@ pub(super) fn read(
         "unpaid",
         "close",
         "closed",
+        "paid",
+        "undo",
+        "undo_if",
     ];
     let orders = reader.orders(&shop.child("orders", &orders)?)?;
     let items = shop.optional_child(
@@ -39,7 +51,8 @@ pub(super) fn read(
         &["table", "query", "order", "references", "quantity", "filter"],
     )?;
     let items = items.map(|items| reader.items(&items)).transpose()?;
-    let stock = shop.children("stock", &["table", "key", "item", "restore", "filter"])?;
+    let stock = shop
+        .children("stock", &["table", "key", "item", "restore", "filter", "undo", "available"])?;
     let mut stock: Vec<_> = stock.iter().map(|stock| reader.stock(stock)).collect::<Result<_>>()?;
     mapping::name_entries(&mut stock);
     if items.is_none() && !stock.is_empty() {
@@ -62,6 +75,9 @@ pub(super) fn read(
         stock,
         on_close: shop.list("on_close", |key, text| reader.refund(key, text))?,
         on_close_locks: shop.list("on_close_locks", |key, text| reader.refund_lock(key, text))?,
+        on_undo: shop.optional_list("on_undo", |key, text| reader.refund(key, text))?,
+        on_undo_locks: shop
+            .optional_list("on_undo_locks", |key, text| reader.refund_lock(key, text))?,
         limits: reader.limits(close)?,
     })
 }
@@ -85,6 +101,11 @@ impl Reader<'_> {
             close: section
                 .required("close", |text| self.changes(&section.path_of("close"), text, &[Now]))?,
             closed: section.parsed("closed", self.condition(section, "closed"))?,
+            paid: section.parsed("paid", self.condition(section, "paid"))?,
+            undo: section
+                .parsed("undo", |text| self.changes(&section.path_of("undo"), text, &[Now]))?,
+            undo_if: section.parsed("undo_if", self.condition(section, "undo_if"))?,
+            guard: None,
         })
     }
 
@@ -112,22 +133,35 @@ impl Reader<'_> {
     }
 
     fn stock(&self, section: &Section<'_>) -> Result<mapping::StockMapping> {
-        let restore = |text: &str| {
-            match self.changes(&section.path_of("restore"), text, &[Quantity, Now])? {
-                restore if restore.uses(Quantity) && restore.adjusts_a_column_by(Quantity) => Ok(restore),
-                _ => {
-                    Err("must change a column's present value by {quantity}; write it as \"stock = stock + {quantity}\"".into())
+        let adjustment = |name: &'static str, sign: char| {
+            move |text: &str| match self.changes(&section.path_of(name), text, &[Quantity, Now])? {
+                changes if changes.uses(Quantity) && changes.adjusts_a_column_by(Quantity) => {
+                    Ok(changes)
                 }
+                _ => Err(format!(
+                    "must change a column's present value by {{quantity}}; write it as \"stock = stock {sign} {{quantity}}\""
+                )),
             }
         };
+        let available =
+            |text: &str| match self.sql(&section.path_of("available"), text, &[Quantity, Now])? {
+                condition if condition.uses(Quantity) => Ok(condition),
+                _ => {
+                    Err("must test the row against {quantity}; write it as \"stock >= {quantity}\""
+                        .into())
+                }
+            };
         Ok(mapping::StockMapping {
             path: section.path.clone(),
             entry: String::new(),
             table: section.required("table", |text| self.table(text))?,
             key: section.required("key", column)?,
             item: section.required("item", column)?,
-            restore: section.required("restore", restore)?,
+            restore: section.required("restore", adjustment("restore", '+'))?,
             filter: section.parsed("filter", self.condition(section, "filter"))?,
+            undo: section.parsed("undo", adjustment("undo", '-'))?,
+            available: section.parsed("available", available)?,
+            guard: None,
         })
     }
 

@@ -7,6 +7,7 @@ use tracing::warn;
 
 use crate::db::{Connection, Result};
 use crate::job::{Attached, Job};
+use crate::state::corrections::Corrections;
 use crate::state::holds::Holds;
 use crate::state::journal::{Journal, Position};
 use crate::state::{lease, replicas};
@@ -68,8 +69,12 @@ impl<'a> Retention<'a> {
         loop {
             let idle = runs.forget(connection, true, tick - KEEP_IDLE.min(keep), PAGE).await?;
             let busy = runs.forget(connection, false, tick - keep, PAGE).await?;
+            let corrected = match attached.tables.has_corrections {
+                true => Corrections(&attached.owner).forget(connection, tick - keep, PAGE).await?,
+                false => 0,
+            };
             if self.forget_closures(connection, attached, tick - keep).await? == Left::Nothing
-                && idle + busy == 0
+                && idle + busy + corrected == 0
             {
                 return Ok(Left::Nothing);
             } else if Instant::now() > deadline {

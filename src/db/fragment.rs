@@ -135,6 +135,13 @@ impl Fragment {
 
     /// Reads `a = x, b = y` as each column with its new value. `None` if it has another form.
     pub fn assignments(&self) -> Option<Vec<(String, Self)>> {
+        let named =
+            |(column, value): (Self, Self)| Some((column.words().last()?.to_owned(), value));
+        self.spelled_assignments()?.into_iter().map(named).collect()
+    }
+
+    /// As [`Self::assignments`], with each column as it is written.
+    pub fn spelled_assignments(&self) -> Option<Vec<(Self, Self)>> {
         let is = |token: &Token, sign| matches!(token, Token::Text(text) if text == sign);
         let mut depth = 0;
         let parts = self.tokens.split(|token| {
@@ -144,12 +151,16 @@ impl Fragment {
         });
         let assignment = |tokens: &[Token]| {
             let at = tokens.iter().position(|token| is(token, "="))?;
-            Some((
-                self.part(&tokens[..at]).words().last()?.to_owned(),
-                self.part(&tokens[at + 1..]),
-            ))
+            Some((self.part(&tokens[..at]), self.part(&tokens[at + 1..])))
         };
         parts.map(assignment).collect()
+    }
+
+    /// What follows the SET of an UPDATE statement.
+    pub fn set_clause(&self) -> Option<Self> {
+        let (_, rest) = split(&self.tokens, "SET").filter(|_| self.starts_with("UPDATE"))?;
+        let end = ["FROM", "WHERE"].iter().filter_map(|word| position(rest, word)).min();
+        Some(self.part(&rest[..end.unwrap_or(rest.len())]))
     }
 
     /// The conditions that must all hold for this one to. It is one of its own if its form is not
@@ -234,6 +245,11 @@ impl Fragment {
 
     pub(crate) fn text(&self) -> String {
         self.fill(|placeholder| Sql::raw(placeholder.spelling())).render("", |_, _, _| ()).0
+    }
+
+    /// Its text for a message.
+    pub fn on_one_line(&self) -> String {
+        Vec::from_iter(self.text().split_whitespace()).join(" ")
     }
 
     pub(crate) fn fill(&self, value: impl Fn(Placeholder) -> Sql) -> Sql {

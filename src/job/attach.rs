@@ -6,8 +6,9 @@ use tracing::warn;
 
 use super::definition::Job;
 use crate::db::{Connection, Result};
+use crate::shop::mapping::Mapping;
 use crate::shop::{Access, SharedObjects, Shop};
-use crate::state::migrate::{self, Tables};
+use crate::state::migrate::{self, Needs, Tables};
 use crate::state::owner::{self, DEFAULT_JOB};
 
 pub(crate) struct Attached {
@@ -49,11 +50,28 @@ impl Job {
         Ok(Attached { tables, ..self.with_shop(shop) })
     }
 
+    /// Attaches the job by a reversed mapping, to correct its closures.
+    pub async fn attach_reversed(
+        &self,
+        connection: &mut Connection,
+        mapping: &Mapping,
+        access: Access,
+    ) -> Result<Attached> {
+        let shop = Shop::attach(connection, mapping, access, self.objects(self.built_at)).await?;
+        let tables = match access {
+            Access::Read => Tables::default(),
+            Access::Write => self.prepare_corrections(connection).await?,
+        };
+        Ok(Attached { tables, ..self.with_shop(shop) })
+    }
+
     /// Only finds the tables and columns, for a caller that reports every fault in the SQL.
-    pub async fn resolve(&self, connection: &mut Connection) -> Result<Attached> {
-        Ok(self.with_shop(
-            Shop::resolve(connection, &self.config.mapping, self.objects(self.built_at)).await?,
-        ))
+    pub async fn resolve(
+        &self,
+        connection: &mut Connection,
+        mapping: &Mapping,
+    ) -> Result<Attached> {
+        Ok(self.with_shop(Shop::resolve(connection, mapping, self.objects(self.built_at)).await?))
     }
 
     /// Finds the owner without checking the mapping, so that a job whose mapping is broken can be
@@ -71,18 +89,12 @@ impl Job {
         connection: &mut Connection,
         since: Instant,
     ) -> Result<Tables> {
-        self.memos.tables.get((), since, self.upgrade_tables(connection)).await
+        self.memos.tables.get((), since, upgrade_tables(connection, self.config.needs)).await
     }
 
-    async fn upgrade_tables(&self, connection: &mut Connection) -> Result<Tables> {
-        let needs = self.config.needs;
-        if let Some(error) = migrate::upgrade_for(connection, needs).await? {
-            warn!(event = "migration_skipped", %error);
-        }
-        match migrate::missing_rights(connection, needs).await?.into_iter().next() {
-            Some(missing) => Err(missing),
-            None => Tables::find(connection).await,
-        }
+    /// As [`Self::prepare_tables`], with the table that only corrections need.
+    pub async fn prepare_corrections(&self, connection: &mut Connection) -> Result<Tables> {
+        upgrade_tables(connection, Needs { corrections: true, ..self.config.needs }).await
     }
 
     fn with_shop(&self, shop: Shop) -> Attached {
@@ -92,5 +104,15 @@ impl Job {
 
     fn objects(&self, since: Instant) -> SharedObjects<'_> {
         SharedObjects { memo: &self.memos.objects, since }
+    }
+}
+
+async fn upgrade_tables(connection: &mut Connection, needs: Needs) -> Result<Tables> {
+    if let Some(error) = migrate::upgrade_for(connection, needs).await? {
+        warn!(event = "migration_skipped", %error);
+    }
+    match migrate::missing_rights(connection, needs).await?.into_iter().next() {
+        Some(missing) => Err(missing),
+        None => Tables::find(connection).await,
     }
 }

@@ -39,15 +39,27 @@ impl Job {
         attached: &Attached,
     ) -> Result<Option<String>> {
         let Some(key) = self.config.new_key else { return Ok(None) };
-        // Such a replica knows no jobs, so its row belongs to the table.
-        let mut outdated = replicas::live(connection, &attached.shop.name).await?;
-        outdated.retain(|replica| replica.fingerprint.is_none());
-        let names = Vec::from_iter(outdated.iter().map(|replica| replica.name.as_str())).join(", ");
+        let outdated = attached.replicas_of_first_release(connection).await?;
+        let names = outdated.join(", ");
         Ok((!outdated.is_empty()).then(|| {
             format!(
                 "an earlier release runs as the replica {names}, which does not know {key}, and closes \
                  orders without it; upgrade every replica first, and then change the config"
             )
         }))
+    }
+}
+
+impl Attached {
+    /// The names of those that are live. They know no jobs, so their rows belong to the table.
+    pub async fn replicas_of_first_release(
+        &self,
+        connection: &mut Connection,
+    ) -> Result<Vec<String>> {
+        let live = replicas::live(connection, &self.shop.name).await?.into_iter();
+        Ok(live
+            .filter(|replica| replica.fingerprint.is_none())
+            .map(|replica| replica.name)
+            .collect())
     }
 }

@@ -8,7 +8,8 @@ use super::attach::Attached;
 use super::definition::Job;
 use crate::db::Connection;
 use crate::state::runs::{Outcome, Run};
-use crate::sweep::{Halt, PassReport, Scope, Supervisor, Sweep};
+use crate::sweep::correction::Action;
+use crate::sweep::{Halt, PassReport, Scope, Settings, Supervisor, Sweep};
 
 pub(crate) struct SweepRequest<'a> {
     pub replica: &'a str,
@@ -27,7 +28,9 @@ impl Job {
         request: SweepRequest<'_>,
     ) -> (Run, PassReport) {
         let SweepRequest { replica, tick, scope, retry_time, supervisor } = request;
-        let (settings, gate) = (&self.config.sweep, self.gate.as_ref());
+        let action = scope.correction.map(|request| request.action);
+        let (settings, gate) =
+            (&self.settings(action), self.gate.as_ref().filter(|_| action.is_none()));
         let (period, started) = (self.config.schedule.period(tick), Instant::now());
         let sweep = Sweep {
             shop,
@@ -60,5 +63,16 @@ impl Job {
             error,
         };
         (run, report)
+    }
+
+    fn settings(&self, correction: Option<Action>) -> Settings {
+        let settings = self.config.sweep.clone();
+        match correction {
+            None => settings,
+            Some(Action::Undo { .. }) if self.config.mapping.undoes_one_by_one() => {
+                Settings { batch_size: 1, gate_batch_size: None, ..settings }
+            }
+            Some(_) => Settings { gate_batch_size: None, ..settings },
+        }
     }
 }

@@ -80,7 +80,10 @@ impl Dependencies {
 }
 
 fn reach_of_stock(mapping: &Mapping, objects: &Objects) -> Reach {
-    let sql = mapping.stock.iter().flat_map(|stock| stock.filter.iter().chain([&stock.restore]));
+    let sql = mapping
+        .stock
+        .iter()
+        .flat_map(|stock| stock.filter.iter().chain(&stock.guard).chain([&stock.restore]));
     objects.reach(sql, mapping.stock.iter().map(|stock| &stock.table))
 }
 
@@ -115,6 +118,7 @@ fn refund_locks(mapping: &Mapping, objects: &Objects, close: &Reach) -> RefundLo
     let (orders, items) = (&mapping.orders, mapping.items.as_ref());
     let mut read: Vec<&Fragment> = mapping.limits.rules.iter().map(|rule| &rule.when).collect();
     read.extend(items.and_then(|items| items.filter.as_ref()).into_iter().chain([&orders.unpaid]));
+    read.extend(&orders.guard);
     let mut lines_table: Option<&TableName> = None;
     match items.map(|items| &items.source) {
         Some(ItemSource::Query(query)) => read.push(query),

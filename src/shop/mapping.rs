@@ -15,6 +15,9 @@ pub(crate) struct Mapping {
     pub stock: Vec<StockMapping>,
     pub on_close: Vec<Fragment>,
     pub on_close_locks: Vec<Fragment>,
+    /// `None` if the config does not say.
+    pub on_undo: Option<Vec<Fragment>>,
+    pub on_undo_locks: Option<Vec<Fragment>>,
     pub limits: Limits,
 }
 
@@ -30,6 +33,11 @@ pub(crate) struct OrdersMapping {
     pub unpaid: Fragment,
     pub close: Fragment,
     pub closed: Option<Fragment>,
+    pub paid: Option<Fragment>,
+    pub undo: Option<Fragment>,
+    pub undo_if: Option<Fragment>,
+    /// What an order must match to be written. Only a [reversed](super::reversal) mapping has one.
+    pub guard: Option<Fragment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +72,10 @@ pub(crate) struct StockMapping {
     pub item: String,
     pub restore: Fragment,
     pub filter: Option<Fragment>,
+    pub undo: Option<Fragment>,
+    pub available: Option<Fragment>,
+    /// What a row must match to be written. Only a [reversed](super::reversal) mapping has one.
+    pub guard: Option<Fragment>,
 }
 
 impl StockMapping {

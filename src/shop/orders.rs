@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 
 use super::field::{self, Field};
 use super::locking::LockableRows;
-use super::mapping::{self, Limit, Limits, Mapping};
+use super::mapping::{self, Limit, Limits, Mapping, Rule};
 use super::moment::Moment;
 use super::placed::Placed;
 use crate::db::error::expect_rows;
@@ -25,6 +25,26 @@ pub(crate) struct DueOrder {
     pub order: Order,
     /// What its lines point at.
     pub(super) reference: Option<String>,
+}
+
+/// An order that a scan has found.
+pub(crate) struct Candidate {
+    pub order: Order,
+    /// This is `None` where a condition fails on it.
+    pub dates: Option<Dates>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Dates {
+    pub placed_at: DateTime<Utc>,
+    pub due_at: DateTime<Utc>,
+}
+
+impl Dates {
+    pub(super) fn new(placed_at: Option<DateTime<Utc>>, limit: Limit) -> Option<Self> {
+        let due_at = placed_at?.checked_add_signed(TimeDelta::from_std(limit?).ok()?)?;
+        Some(Self { placed_at: placed_at?, due_at })
+    }
 }
 
 pub(crate) struct Orders {
@@ -80,12 +100,15 @@ impl Orders {
                 || self.close_changes_number())
     }
 
+    /// In a reversed mapping, the close is in `undo`.
     fn close_changes_number(&self) -> bool {
-        let (close, number) = (&self.mapping.close, &self.number.name);
-        close.assignments().map_or_else(
-            || close.mentions(number),
-            |changes| changes.iter().any(|(column, _)| column.eq_ignore_ascii_case(number)),
-        )
+        let number = &self.number.name;
+        self.mapping.undo.iter().chain([&self.mapping.close]).any(|close| {
+            close.assignments().map_or_else(
+                || close.mentions(number),
+                |changes| changes.iter().any(|(column, _)| column.eq_ignore_ascii_case(number)),
+            )
+        })
     }
 
     pub(super) fn moment(&self, now: Now) -> Moment {
@@ -138,6 +161,17 @@ impl Orders {
         sql!("CASE {cases} ELSE {otherwise} END", cases = Sql::join(cases, " "), otherwise)
     }
 
+    /// The place of the first rule that matches, or -1. [`Self::rule`] reads it.
+    pub(super) fn rule_number(&self, moment: &Moment) -> Sql {
+        self.by_rule(moment, |index, _| {
+            index.map_or(sql!("-1"), |index| Sql::raw(index.to_string()))
+        })
+    }
+
+    pub(super) fn rule(&self, row: &mut Row) -> Option<&Rule> {
+        row.parse().ok().and_then(|index: usize| self.limits.rules.get(index))
+    }
+
     /// The columns that [`Order::read`] takes.
     pub(super) fn names(&self) -> Sql {
         sql!("{key}, {number}", key = self.key.text(), number = self.number.text())
@@ -154,9 +188,16 @@ impl Orders {
         &self,
         connection: &mut Connection,
         moment: &Moment,
-        sink: &mut (dyn FnMut(Order) + Send),
+        sink: &mut (dyn FnMut(Candidate) + Send),
     ) -> Result<()> {
-        self.scan_where(connection, &self.is_due(moment), sink).await
+        let (placed, rule) = (self.placed.field.text(), self.rule_number(moment));
+        let columns = sql!("{names}, {placed}, {rule}", names = self.names(), placed, rule);
+        let mut each = |mut row: Row| {
+            let (order, placed_at) = (Order::read(&mut row), self.placed_at(&row.text(), moment));
+            let limit = self.rule(&mut row).map_or(self.limits.after, |rule| rule.after);
+            sink(Candidate { order, dates: Dates::new(placed_at, limit) });
+        };
+        self.scan_where(connection, &columns, &self.is_due(moment), &mut each).await
     }
 
     /// As [`Self::scan`], for when the conditions raise an error on some row. It hands over more
@@ -178,26 +219,30 @@ impl Orders {
                 Err(error) => return Err(error),
             }
         }
-        self.scan_where(connection, &known, sink).await
+        self.scan_where(connection, &self.names(), &known, &mut |mut row| {
+            sink(Order::read(&mut row))
+        })
+        .await
     }
 
     async fn scan_where(
         &self,
         connection: &mut Connection,
+        columns: &Sql,
         condition: &Sql,
-        sink: &mut (dyn FnMut(Order) + Send),
+        sink: &mut (dyn FnMut(Row) + Send),
     ) -> Result<()> {
         let query = sql!(
-            "SELECT {names} FROM {table} \
+            "SELECT {columns} FROM {table} \
              WHERE {condition} AND {key} IS NOT NULL ORDER BY {placed}, {key}",
-            names = self.names(),
+            columns,
             table = self.quoted,
             condition,
             placed = self.placed.field.sql,
             key = self.key.sql,
         );
-        let mut each = |mut row: Row| {
-            sink(Order::read(&mut row));
+        let mut each = |row| {
+            sink(row);
             Ok(())
         };
         connection.run(&query, driver::Rows::ReadableValues(&mut each)).await.map(drop)
@@ -219,13 +264,32 @@ impl Orders {
         keys: &[&str],
         moment: &Moment,
     ) -> Result<Vec<DueOrder>> {
+        self.matching(connection, keys, &self.is_due(moment)).await
+    }
+
+    /// As [`Self::due_among`], whatever their age.
+    pub async fn closable_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<Vec<DueOrder>> {
+        self.matching(connection, keys, &self.is_unpaid(moment)).await
+    }
+
+    async fn matching(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        condition: &Sql,
+    ) -> Result<Vec<DueOrder>> {
         // In the WHERE, the conditions might be tested on other rows first, and fail on one of those.
         let query = sql!(
             "SELECT {is_due}, {names}, {reference} {among}",
             names = self.names(),
             reference = self.reference.text(),
             among = self.among(keys),
-            is_due = flag(&self.is_due(moment)),
+            is_due = flag(condition),
         );
         let due = |row: &mut Row| {
             row.flag().then(|| DueOrder { order: Order::read(row), reference: row.optional() })
@@ -265,16 +329,26 @@ impl Orders {
         keys: &[&str],
         moment: &Moment,
     ) -> Result<()> {
-        let key = &self.mapping.close.key;
-        let matched =
-            connection.write(&self.close_statement(keys, moment), &self.mapping.close).await?;
-        expect_rows(matched, keys.len(), &self.table.name).map_err(|error| error.within(key))?;
-        if self.unpaid_among(connection, keys, moment).await?.is_empty() {
+        if self.update(connection, keys, moment).await? == 0 {
             return Ok(());
         }
         let problem = "leaves the order matching `unpaid`, so its stock would return at every \
                        tick; make `close` change what `unpaid` tests";
-        Err(Error::new(ErrorKind::BadData, problem).within(key))
+        Err(Error::new(ErrorKind::BadData, problem).within(&self.mapping.close.key))
+    }
+
+    /// Runs `close` on each of these orders, and returns how many of them are then unpaid.
+    pub(super) async fn update(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<usize> {
+        let close = &self.mapping.close;
+        let matched = connection.write(&self.close_statement(keys, moment), close).await?;
+        expect_rows(matched, keys.len(), &self.table.name)
+            .map_err(|error| error.within(&close.key))?;
+        Ok(self.unpaid_among(connection, keys, moment).await?.len())
     }
 }
 

@@ -74,8 +74,12 @@ impl Shop {
     ) -> Vec<(&Fragment, Sql)> {
         let orders = &self.orders;
         let rules = orders.limits.rules.iter().map(|rule| &rule.when);
-        let on_orders =
-            [&orders.mapping.unpaid].into_iter().chain(&orders.mapping.closed).chain(rules);
+        let on_orders = [&orders.mapping.unpaid]
+            .into_iter()
+            .chain(&orders.mapping.closed)
+            .chain(&orders.mapping.paid)
+            .chain(&orders.mapping.guard)
+            .chain(rules);
         let mut conditions: Vec<_> = on_orders.map(|test| (test, orders.quoted.clone())).collect();
         for stock in &self.stock {
             conditions.extend(stock.mapping.filter.iter().map(|test| (test, stock.quoted.clone())));
@@ -93,6 +97,10 @@ impl Shop {
             (test.key.clone(), sql!("SELECT {value} FROM {source}", value, source))
         };
         let mut reads: Vec<_> = self.conditions(connection, moment).into_iter().map(read).collect();
+        for stock in &self.stock {
+            let query = || stock.availability_query(connection, &[], moment);
+            reads.extend(stock.mapping.guard.as_ref().map(|guard| (guard.key.clone(), query())));
+        }
         if let Some(lines) = &self.lines {
             reads.push((
                 "shop.items".into(),

@@ -23,47 +23,45 @@ impl Shop {
         moment: &Moment,
     ) -> Result<()> {
         let lock = connection.dialect().for_update(IfBusy::Fail);
-        self.run_each(connection, &self.on_close_locks, &lock, keys, moment).await
+        for query in &self.on_close_locks {
+            self.run(connection, query, &lock, keys, moment).await?;
+        }
+        Ok(())
     }
 
-    pub async fn refund_before_stock(
+    /// The statements of `on_close` that run before the stock returns, and those that run after.
+    pub fn refunds(&self) -> (&[Fragment], &[Fragment]) {
+        self.on_close.split_at(self.dependencies.refunds_before_stock)
+    }
+
+    /// Returns the number of rows that the statement matched.
+    pub async fn refund(
         &self,
         connection: &mut Connection,
+        statement: &Fragment,
         keys: &[&str],
         moment: &Moment,
-    ) -> Result<()> {
-        let statements = &self.on_close[..self.dependencies.refunds_before_stock];
-        self.run_each(connection, statements, &Sql::default(), keys, moment).await
+    ) -> Result<u64> {
+        self.run(connection, statement, &Sql::default(), keys, moment).await
     }
 
-    pub async fn refund_after_stock(
+    async fn run(
         &self,
         connection: &mut Connection,
-        keys: &[&str],
-        moment: &Moment,
-    ) -> Result<()> {
-        let statements = &self.on_close[self.dependencies.refunds_before_stock..];
-        self.run_each(connection, statements, &Sql::default(), keys, moment).await
-    }
-
-    async fn run_each(
-        &self,
-        connection: &mut Connection,
-        statements: &[Fragment],
+        fragment: &Fragment,
         ending: &Sql,
         keys: &[&str],
         moment: &Moment,
-    ) -> Result<()> {
-        for fragment in statements {
-            let at_once = if fragment.uses(Placeholder::Order) { 1 } else { keys.len().max(1) };
-            for keys in keys.chunks(at_once) {
-                let statement = self.about_orders(connection, fragment, keys, moment);
-                connection
-                    .write(&sql!("{statement} {ending}", statement, ending), fragment)
-                    .await?;
-            }
+    ) -> Result<u64> {
+        let at_once = if fragment.uses(Placeholder::Order) { 1 } else { keys.len().max(1) };
+        let mut rows = 0;
+        for keys in keys.chunks(at_once) {
+            let statement = self.about_orders(connection, fragment, keys, moment);
+            rows += connection
+                .write(&sql!("{statement} {ending}", statement, ending), fragment)
+                .await?;
         }
-        Ok(())
+        Ok(rows)
     }
 
     pub(super) fn about_orders(

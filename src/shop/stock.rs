@@ -10,9 +10,19 @@ use super::mapping;
 use super::moment::Moment;
 use super::orders::flag;
 use crate::db::error::expect_rows;
+use crate::db::row::Row;
 use crate::db::schema::{ColumnType, Kind, Table};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Placeholder, Result};
+use crate::db::{Connection, Error, ErrorKind, Fragment, Placeholder, Result};
+
+/// Whether a quantity can be taken from a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Availability {
+    /// It can, or the row tracks no stock.
+    Enough,
+    TooLittle,
+    NoSuchRow,
+}
 
 pub(crate) struct StockTable {
     pub name: String,
@@ -49,6 +59,10 @@ impl StockTable {
                 && mapping.restore.reads_own_writes(),
             mapping: mapping.clone(),
         })
+    }
+
+    pub fn restore_key(&self) -> &str {
+        &self.mapping.restore.key
     }
 
     pub fn entry(&self) -> &str {
@@ -96,7 +110,54 @@ impl StockTable {
         Ok(found)
     }
 
-    /// Adds each quantity to its row, which is locked.
+    /// Tests each key and quantity by the guard of a reversed mapping, in a plain read.
+    pub async fn availability(
+        &self,
+        connection: &mut Connection,
+        wanted: &[(String, Decimal)],
+        moment: &Moment,
+    ) -> Result<Vec<Availability>> {
+        let mut found = Vec::new();
+        for wanted in wanted.chunks(MOST_KEYS) {
+            let read = |row: &mut Row| match (row.flag(), row.flag()) {
+                (false, _) => Availability::NoSuchRow,
+                (true, false) => Availability::TooLittle,
+                (true, true) => Availability::Enough,
+            };
+            let query = self.availability_query(connection, wanted, moment);
+            found.extend(connection.rows(&query).await?.iter_mut().map(read));
+        }
+        Ok(found)
+    }
+
+    pub(super) fn availability_query(
+        &self,
+        connection: &Connection,
+        wanted: &[(String, Decimal)],
+        moment: &Moment,
+    ) -> Sql {
+        let (of, quantities) = quantities(wanted);
+        let places = Vec::from_iter((0..wanted.len()).map(|place| place.to_string()));
+        let (source, values) = connection.dialect().values(&[
+            (&self.key.of, wanted.iter().map(|(key, _)| key.as_str()).collect()),
+            (&of, quantities.iter().map(String::as_str).collect()),
+            (&ColumnType::integer(), places.iter().map(String::as_str).collect()),
+        ]);
+        sql!(
+            "SELECT {exists}, CASE WHEN {tracks} THEN {has_enough} ELSE 1 END \
+             FROM {source} LEFT JOIN {table} ON {key} = {wanted} ORDER BY {place}",
+            exists = flag(&sql!("{key} IS NOT NULL", key = self.key.sql)),
+            tracks = moment.condition(self.mapping.filter.as_ref()),
+            has_enough = flag(&self.guarded(sql!("1 = 1"), &values[1], moment)),
+            source,
+            table = self.by_key,
+            key = self.key.sql,
+            wanted = values[0],
+            place = values[2],
+        )
+    }
+
+    /// Adds each quantity to its row, which is locked. A reversed mapping takes it away.
     pub async fn restore(
         &self,
         connection: &mut Connection,
@@ -108,6 +169,12 @@ impl StockTable {
             let mut matched = 0;
             for statement in self.restore_statements(connection, sums, moment) {
                 matched += connection.write(&statement, &self.mapping.restore).await?;
+            }
+            if let Some(guard) = self.mapping.guard.as_ref().filter(|_| matched < sums.len() as u64)
+            {
+                let problem =
+                    format!("its stock in {} is no longer there, by {}", self.name, guard.key);
+                return Err(Error::new(ErrorKind::BadData, problem));
             }
             expect_rows(matched, sums.len(), &self.name).map_err(|error| error.within(key))?;
         }
@@ -121,18 +188,8 @@ impl StockTable {
         moment: &Moment,
     ) -> Vec<Sql> {
         let dialect = connection.dialect();
-        let is_whole = |sum: Decimal| sum.is_integer() && sum <= Decimal::from(i64::MAX);
-        let of = match sums.iter().all(|(_, sum)| is_whole(*sum)) {
-            true => ColumnType::integer(),
-            false => ColumnType::new(Kind::Decimal, "numeric"),
-        };
-        let changes = |quantity: &Sql| {
-            self.mapping.restore.fill(|placeholder| match placeholder {
-                Placeholder::Quantity => quantity.clone(),
-                _ => moment.written.clone(),
-            })
-        };
-        let quantities: Vec<_> = sums.iter().map(|(_, sum)| sum.normalize().to_string()).collect();
+        let changes = |quantity: &Sql| fill(&self.mapping.restore, quantity, moment);
+        let (of, quantities) = quantities(sums);
         let keys = sums.iter().map(|(key, _)| key.as_str());
         if self.assigns_in_order && !sums.is_empty() {
             let mut by_quantity = BTreeMap::<_, Vec<_>>::new();
@@ -140,11 +197,12 @@ impl StockTable {
                 by_quantity.entry(quantity).or_default().push(key);
             }
             let statement = |(quantity, keys): (&String, Vec<&str>)| {
+                let quantity = sql!("({quantity})", quantity = dialect.list(&of, &[quantity]));
                 sql!(
                     "UPDATE {table} SET {changes} WHERE {chosen}",
                     table = self.by_key,
-                    changes = changes(&dialect.list(&of, &[quantity])),
-                    chosen = self.key.is_in(&keys),
+                    changes = changes(&quantity),
+                    chosen = self.guarded(self.key.is_in(&keys), &quantity, moment),
                 )
             };
             return by_quantity.into_iter().map(statement).collect();
@@ -152,6 +210,30 @@ impl StockTable {
         let quantities = quantities.iter().map(String::as_str).collect();
         let (source, values) = dialect.values(&[(&self.key.of, keys.collect()), (&of, quantities)]);
         let on = sql!("{key} = {value}", key = self.key.sql, value = values[0]);
+        let on = self.guarded(on, &values[1], moment);
         vec![dialect.update_from(&self.by_key, &changes(&values[1]), &source, &on)]
     }
+
+    /// The write itself tests the guard, as a checkout's does, so it holds whatever was read before.
+    fn guarded(&self, chosen: Sql, quantity: &Sql, moment: &Moment) -> Sql {
+        let Some(guard) = &self.mapping.guard else { return chosen };
+        sql!("{chosen} AND {holds} = 1", chosen, holds = flag(&fill(guard, quantity, moment)))
+    }
+}
+
+fn fill(fragment: &Fragment, quantity: &Sql, moment: &Moment) -> Sql {
+    fragment.fill(|placeholder| match placeholder {
+        Placeholder::Quantity => quantity.clone(),
+        _ => moment.written.clone(),
+    })
+}
+
+/// The quantities as text, and a type that holds them all.
+fn quantities(sums: &[(String, Decimal)]) -> (ColumnType, Vec<String>) {
+    let is_whole = |sum: Decimal| sum.is_integer() && sum <= Decimal::from(i64::MAX);
+    let of = match sums.iter().all(|(_, sum)| is_whole(*sum)) {
+        true => ColumnType::integer(),
+        false => ColumnType::new(Kind::Decimal, "numeric"),
+    };
+    (of, sums.iter().map(|(_, sum)| sum.normalize().to_string()).collect())
 }

@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::field::Field;
 use super::mapping::Limit;
 use super::moment::Moment;
-use super::orders::{DueOrder, EARLIEST, Orders, blame_conditions, flag};
+use super::orders::{Dates, DueOrder, EARLIEST, Orders, blame_conditions, flag};
 use crate::db::row::Row;
 use crate::db::schema::Kind;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Error, Result};
+use crate::db::{Connection, Result};
 use crate::order::Order;
 
 /// The facts that decide whether an order is due.
@@ -29,18 +29,12 @@ pub(crate) struct OrderFacts {
 
 impl OrderFacts {
     pub fn due_at(&self) -> Option<DateTime<Utc>> {
-        self.placed_at?.checked_add_signed(TimeDelta::from_std(self.limit?).ok()?)
+        self.dates().map(|dates| dates.due_at)
     }
-}
 
-/// What has become of an order that is no longer closed.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum ChangeSinceClose {
-    /// Unpaid again.
-    Reopened,
-    /// Neither closed nor unpaid: paid late, as a rule.
-    Revived,
+    pub fn dates(&self) -> Option<Dates> {
+        Dates::new(self.placed_at, self.limit)
+    }
 }
 
 #[derive(Serialize)]
@@ -75,10 +69,7 @@ impl Orders {
     }
 
     fn facts_query(&self, condition: &Sql, moment: &Moment) -> Sql {
-        let rule = self.by_rule(moment, |index, _| match index {
-            Some(index) => Sql::raw(index.to_string()),
-            None => sql!("-1"),
-        });
+        let rule = self.rule_number(moment);
         sql!(
             "SELECT {names}, {is_due}, {is_unpaid}, {is_ignored}, {placed}, {rule} \
              FROM {table} WHERE {condition}",
@@ -97,8 +88,7 @@ impl Orders {
         let order = Order::read(&mut row);
         let (is_due, is_unpaid, is_ignored) = (row.flag(), row.flag(), row.flag());
         let placed_at = self.placed_at(&row.text(), moment);
-        let rule = row.parse().ok().and_then(|index: usize| self.limits.rules.get(index));
-        let (rule, limit) = match rule {
+        let (rule, limit) = match self.rule(&mut row) {
             Some(rule) => (rule.when.key.trim_end_matches(".when").into(), rule.after),
             None => ("close.after".into(), self.limits.after),
         };
@@ -169,9 +159,7 @@ impl Orders {
             let holds = flag(&moment.condition(Some(&part)));
             let query = sql!("SELECT {holds} {among}", holds, among = self.among(&[key]));
             match connection.one(&query).await.map(|mut row| row.flag()) {
-                Ok(false) => {
-                    false_parts.push(Vec::from_iter(part.text().split_whitespace()).join(" "))
-                }
+                Ok(false) => false_parts.push(part.on_one_line()),
                 // A part may fail on this row, if an earlier part is there to guard it.
                 Err(error) if !error.may_depend_on_rows => return Err(error),
                 _ => {}
@@ -208,6 +196,23 @@ impl Orders {
             .stream(&self.facts_query(&self.is_due(moment), moment), &mut each)
             .await
             .map(drop)
+    }
+
+    /// Of the unpaid orders that `lapsed` may touch, the oldest is the least likely to be in use.
+    pub async fn oldest_unpaid(
+        &self,
+        connection: &mut Connection,
+        moment: &Moment,
+    ) -> Result<Option<Order>> {
+        let query = sql!(
+            "SELECT {names} FROM {table} WHERE {is_unpaid} AND NOT ({is_ignored}) ORDER BY {placed} LIMIT 1",
+            names = self.names(),
+            table = self.quoted,
+            is_unpaid = self.is_unpaid(moment),
+            is_ignored = self.placed.is_before(self.floor, moment.now),
+            placed = self.placed.field.sql,
+        );
+        Ok(connection.optional(&query).await?.as_mut().map(Order::read))
     }
 
     pub async fn has_orders_but_none_unpaid(&self, connection: &mut Connection) -> Result<bool> {
@@ -268,33 +273,5 @@ impl Orders {
         let mut row = connection.one(&query).await?;
         let (undated, future) = (row.parse()?, row.parse()?);
         Ok(DateAnomalies { undated, future, newest: self.placed_at(&row.text(), moment) })
-    }
-
-    /// Those of the orders with these keys that are not closed, by key.
-    pub async fn not_closed_among(
-        &self,
-        connection: &mut Connection,
-        keys: &[&str],
-        moment: &Moment,
-    ) -> Result<HashMap<String, (Order, ChangeSinceClose)>> {
-        let Some(closed) = &self.mapping.closed else {
-            let problem = "is needed to tell a closed order from a paid one; set it to a \
-                           condition such as \"status = 0\"";
-            return Err(Error::mismatch("shop.orders.closed", problem));
-        };
-        let query = sql!(
-            "SELECT {names}, {is_unpaid} {among} AND {is_closed} = 0",
-            names = self.names(),
-            is_unpaid = flag(&self.is_unpaid(moment)),
-            among = self.among(keys),
-            is_closed = flag(&moment.condition(Some(closed))),
-        );
-        let change = |row: &mut Row| {
-            let order = Order::read(row);
-            let change =
-                if row.flag() { ChangeSinceClose::Reopened } else { ChangeSinceClose::Revived };
-            (order.key.clone(), (order, change))
-        };
-        Ok(connection.rows(&query).await?.iter_mut().map(change).collect())
     }
 }

@@ -6,6 +6,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use chrono::{DateTime, Utc};
+
+use super::corrections::Corrections;
 use super::journal::Journal;
 use super::{jobs, owner};
 use crate::db::{Connection, Result};
@@ -34,6 +37,18 @@ impl<'a> ClosedBefore<'a> {
         }
         others.remove(owner);
         Ok(Self { own: Journal(owner), others })
+    }
+
+    /// The graces that an undo by any of these jobs has given to orders with these keys.
+    pub async fn graces_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        now: DateTime<Utc>,
+    ) -> Result<HashMap<String, DateTime<Utc>>> {
+        let all = Corrections::graces_among(connection, keys, now).await?.into_iter();
+        let own = all.filter(|(by, ..)| by == self.own.0 || self.others.contains(by));
+        Ok(own.map(|(_, key, ends_at)| (key, ends_at)).collect())
     }
 
     /// Returns the keys of those of these orders that were closed before. `may_be_same` is given

@@ -4,9 +4,9 @@ use chrono::DateTime;
 use serde::Serialize;
 
 use super::journal::Journal;
-use super::pauses;
 use super::runs::Runs;
-use crate::db::sql::sql;
+use super::{migrate, pauses};
+use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result, TransactionKind};
 
 /// About this many closures move in one statement, so that none outlasts its deadline.
@@ -59,6 +59,9 @@ async fn move_all(
     );
     let runs = connection.execute(&connection.dialect().insert_new(&runs)).await?;
     let holds = connection.execute(&connection.dialect().insert_new(&holds)).await?;
+    for table in ["corrections", "brakes"] {
+        move_if_readable(connection, table, from, to).await?;
+    }
     let now = connection.now().await?.to_utc();
     let pause = pauses::current(connection, from, now).await?;
     if let Some(pause) = &pause {
@@ -74,6 +77,29 @@ async fn move_all(
             .await?;
     }
     Ok(Moved { closures, runs, holds, pause: pause.is_some() })
+}
+
+/// The old owner's approval or trip replaces the new one's, as its pause does.
+async fn move_if_readable(
+    connection: &mut Connection,
+    table: &'static str,
+    from: &str,
+    to: &str,
+) -> Result<()> {
+    if !migrate::is_readable(connection, table).await? {
+        return Ok(());
+    }
+    let (is_one_row, table) =
+        (table == "brakes", sql!("{prefix}lapsed_{table}", table = Sql::raw(table)));
+    let any = sql!("SELECT 1 FROM {table} WHERE orders_table = {from} LIMIT 1", table, from);
+    if is_one_row && connection.optional(&any).await?.is_some() {
+        connection
+            .execute(&sql!("DELETE FROM {table} WHERE orders_table = {to}", table, to))
+            .await?;
+    }
+    let update =
+        sql!("UPDATE {table} SET orders_table = {to} WHERE orders_table = {from}", table, to, from);
+    connection.execute(&update).await.map(drop)
 }
 
 async fn move_closures(connection: &mut Connection, from: &str, to: &str) -> Result<u64> {

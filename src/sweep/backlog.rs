@@ -1,7 +1,7 @@
 //! The candidates of one pass, oldest first. They are found by one query, so that the time is
 //! linear even without an index, and spill to a file, so that memory is not.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{self, BufRead};
 
 use tracing::warn;
@@ -10,7 +10,8 @@ use super::isolation::read_around_failures;
 use super::spool::Spool;
 use crate::db::{Connection, Error, ErrorKind, Result};
 use crate::order::{Order, keys};
-use crate::shop::{Access, Moment, OrderFacts, Shop};
+use crate::shop::{Access, Candidate, Moment, OrderFacts, Shop};
+use crate::state::journal::{Closure, Journal, Span};
 
 const PAGE: usize = 1000;
 /// Once this many rows have failed, a page that fails becomes candidates as a whole.
@@ -22,6 +23,22 @@ pub(super) struct Backlog {
     left: u64,
     /// False if some candidates found no room.
     is_complete: bool,
+}
+
+/// Is shown the candidates as they are found.
+pub(super) trait Admission: Send {
+    /// One that it refuses is left out.
+    fn admit(&mut self, candidate: &Candidate) -> bool;
+    /// The scan has failed, and the candidates are about to be shown again.
+    fn start_over(&mut self) {}
+}
+
+pub(super) struct AdmitAll;
+
+impl Admission for AdmitAll {
+    fn admit(&mut self, _: &Candidate) -> bool {
+        true
+    }
 }
 
 #[derive(Default)]
@@ -37,6 +54,12 @@ impl Collector {
         *(if self.spool.push(&line) { &mut self.kept } else { &mut self.dropped }) += 1;
     }
 
+    fn offer(&mut self, candidate: Candidate, admission: &mut impl Admission) {
+        if admission.admit(&candidate) {
+            self.add(candidate.order);
+        }
+    }
+
     fn finish(self) -> Result<Backlog> {
         if let Some(cause) = &self.spool.spill_error {
             let error = format!(
@@ -50,29 +73,64 @@ impl Collector {
 }
 
 impl Backlog {
+    /// The due orders, unless some are named.
     pub async fn find(
         connection: &mut Connection,
         shop: &Shop,
         moment: &Moment,
         only: Option<&[Order]>,
+        admit: &mut impl Admission,
     ) -> Result<Self> {
-        let mut found = Collector::default();
-        match only {
-            Some(orders) => orders.iter().for_each(|order| found.add(order.clone())),
-            None => match shop.orders.scan(connection, moment, &mut |order| found.add(order)).await
-            {
-                Err(error) if error.may_depend_on_rows => {
-                    return Self::sift(connection, shop, moment).await;
-                }
-                scanned => scanned?,
-            },
+        if let Some(orders) = only {
+            return Self::of(orders);
         }
+        let mut found = Collector::default();
+        match shop
+            .orders
+            .scan(connection, moment, &mut |candidate| found.offer(candidate, admit))
+            .await
+        {
+            Err(error) if error.may_depend_on_rows => {
+                admit.start_over();
+                Self::sift(connection, shop, moment, admit).await
+            }
+            scanned => scanned.and_then(|()| found.finish()),
+        }
+    }
+
+    fn of(orders: &[Order]) -> Result<Self> {
+        let mut found = Collector::default();
+        orders.iter().for_each(|order| found.add(order.clone()));
+        found.finish()
+    }
+
+    /// The orders that were closed in a span of time, unless some are named.
+    pub async fn of_journal(
+        connection: &mut Connection,
+        owner: &str,
+        span: Span,
+        only: Option<&[Order]>,
+    ) -> Result<Self> {
+        if let Some(orders) = only {
+            return Self::of(orders);
+        }
+        let mut found = Collector::default();
+        let add = async |_: &mut Connection, page: Vec<Closure>| {
+            page.into_iter().for_each(|closure| found.add(closure.order));
+            Ok(())
+        };
+        Journal(owner).each_page(connection, span, add).await?;
         found.finish()
     }
 
     /// Finds the due orders page by page, where a condition raises an error on some row. Such a row
     /// is a candidate too, so that its batch reports it as any other order that fails.
-    async fn sift(connection: &mut Connection, shop: &Shop, moment: &Moment) -> Result<Self> {
+    async fn sift(
+        connection: &mut Connection,
+        shop: &Shop,
+        moment: &Moment,
+        admit: &mut impl Admission,
+    ) -> Result<Self> {
         if let Some(fault) = shop.probe(connection, Access::Read).await?.into_iter().next() {
             return Err(fault);
         }
@@ -81,23 +139,31 @@ impl Backlog {
         found.dropped = loose.dropped;
         let (mut loose, mut failures) = (loose.finish()?, 0);
         while !loose.is_empty() {
-            let (mut page, mut not_due) = (loose.take(PAGE)?, HashSet::new());
+            let (page, mut known) = (loose.take(PAGE)?, HashMap::new());
             let read = async |part: &[Order]| match shop
                 .orders
-                .due_among(connection, &keys(part), moment)
+                .facts_among(connection, &keys(part), moment)
                 .await
             {
-                Ok(due) => {
-                    not_due.extend(part.iter().map(|order| order.key.clone()));
-                    due.iter().for_each(|due| _ = not_due.remove(&due.order.key));
+                Ok(facts) => {
+                    known.extend(part.iter().map(|order| (order.key.clone(), None)));
+                    known.extend(
+                        facts.into_iter().map(|facts| (facts.order.key.clone(), Some(facts))),
+                    );
                     Ok(())
                 }
                 Err(error) if error.may_depend_on_rows && failures > MOST_FAILURES => Ok(()),
                 Err(error) => Err(error),
             };
             failures += read_around_failures(page.clone(), read).await?.len();
-            page.retain(|order| !not_due.contains(&order.key));
-            page.into_iter().for_each(|order| found.add(order));
+            for order in page {
+                let dates = match known.get(&order.key) {
+                    None => None,
+                    Some(Some(facts)) if facts.is_due => facts.dates(),
+                    Some(_) => continue,
+                };
+                found.offer(Candidate { order, dates }, admit);
+            }
         }
         found.finish()
     }
@@ -140,7 +206,8 @@ pub(crate) async fn tally<T: Default + Send>(
         Err(error) if error.may_depend_on_rows => total = T::default(),
         read => return read.map(|()| (total, Vec::new())),
     }
-    let (mut backlog, mut failed) = (Backlog::sift(connection, shop, moment).await?, Vec::new());
+    let (mut backlog, mut failed) =
+        (Backlog::sift(connection, shop, moment, &mut AdmitAll).await?, Vec::new());
     while !backlog.is_empty() {
         let read = async |part: &[Order]| {
             let facts = shop.orders.facts_among(connection, &keys(part), moment).await?;

@@ -1,5 +1,7 @@
 //! One transaction: orders close, their stock and refunds return, and the journal says so.
 //!
+//! A [correction](super::correction) is the same transaction over a reversed mapping.
+//!
 //! A checkout waits for the stock rows, so the [`Plan`] orders the steps to hold those briefly.
 
 use std::collections::HashMap;
@@ -9,16 +11,17 @@ use tokio::sync::MutexGuard;
 
 use super::busy_row::BusyRow;
 use super::context::Sweep;
-use super::examine::{Closable, Unlocked, examine, unlocked_rows};
+use super::correction::{Action, Examiner};
+use super::examine::{Unlocked, examine, unlocked_rows};
 use super::outcome::{BatchError, BatchOutcome, Blocker, Busy, EndedBatch};
 use super::policy::plan::{Plan, Queue};
-use super::restock::{StockRow, json_number};
+use super::records::Records;
+use super::restock::StockRow;
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Queued, RefundLocks};
-use crate::state::closed_before::ClosedBefore;
-use crate::state::journal::{BatchStamp, Journal, NewClosure};
+use crate::state::journal::Journal;
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);
@@ -27,7 +30,7 @@ const LONGEST_MUTEX_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Batch<'a> {
     sweep: &'a Sweep<'a>,
-    journals: Option<&'a ClosedBefore<'a>>,
+    records: &'a Records<'a>,
     moment: &'a Moment,
     plan: Plan,
     stock_guard: Option<MutexGuard<'a, ()>>,
@@ -39,13 +42,13 @@ pub(super) struct Batch<'a> {
 impl<'a> Batch<'a> {
     pub fn new(
         sweep: &'a Sweep<'a>,
-        journals: Option<&'a ClosedBefore<'a>>,
+        records: &'a Records<'a>,
         moment: &'a Moment,
         plan: Plan,
     ) -> Self {
         Self {
             sweep,
-            journals,
+            records,
             moment,
             plan,
             stock_guard: None,
@@ -95,6 +98,12 @@ impl<'a> Batch<'a> {
         if outcome.closed.is_empty() {
             return Ok(outcome);
         }
+        if let Some(action) = self.correction() {
+            self.sweep
+                .record_corrections(connection, action, &outcome, moment)
+                .await
+                .map_err(while_writing)?;
+        }
         self.close_and_refund(connection, &outcome.keys(), busy_row.as_ref()).await?;
         if !self.plan.locks_stock_first {
             connection.allow_skipping().await.map_err(while_reading)?;
@@ -115,11 +124,15 @@ impl<'a> Batch<'a> {
         connection.commit().await.map_err(|error| match error.kind {
             ErrorKind::Unavailable | ErrorKind::TimedOut => BatchError::Fatal(
                 error,
-                Some(UnconfirmedCommit::new(&self.stamp(), &outcome.keys())),
+                Some(UnconfirmedCommit::new(&self.sweep.stamp(moment), &outcome.keys())),
             ),
             _ => while_writing(error),
         })?;
         Ok(outcome)
+    }
+
+    fn correction(&self) -> Option<Action> {
+        self.sweep.scope.correction.map(|request| request.action)
     }
 
     /// Returns the busy row if it is still to be locked.
@@ -154,11 +167,22 @@ impl<'a> Batch<'a> {
         let locked = shop.orders.rows().lock(connection, &keys).await.map_err(while_reading)?;
         let ours = Vec::from_iter(keys.iter().copied().filter(|key| locked.contains(*key)));
         self.lock_for_refunds(connection, RefundLocks::BeforeReading, &ours).await?;
-        // This is a statement of its own, since a subquery in the locking one would see an older
-        // snapshot.
-        let examined = examine(connection, shop, self.journals, &keys, self.moment).await;
+        // They are tested in a statement of their own, since a subquery in the locking one would see
+        // an older snapshot.
+        if let Some(request) = self.sweep.scope.correction {
+            let Sweep { owner, tables, .. } = *self.sweep;
+            let examiner = Examiner { shop, owner, tables, request, moment: self.moment };
+            return examiner
+                .examine(connection, orders, &locked, &HashMap::new())
+                .await
+                .map_err(while_reading);
+        }
+        let examined = examine(connection, shop, self.records, &keys, self.moment).await;
         let outcome = BatchOutcome::new(examined.map_err(while_reading)?, &locked);
-        self.journal(connection, &Vec::from_iter(&outcome.closed)).await.map_err(while_reading)?;
+        self.sweep
+            .journal(connection, &Vec::from_iter(&outcome.closed), self.moment)
+            .await
+            .map_err(while_reading)?;
         Ok(outcome)
     }
 
@@ -170,7 +194,12 @@ impl<'a> Batch<'a> {
     ) -> Result<(), BatchError> {
         let (shop, started) = (self.sweep.shop, Instant::now());
         connection.refuse_to_wait().await.map_err(while_reading)?;
-        shop.orders.close(connection, keys, self.moment).await.map_err(while_writing)?;
+        let changed = match self.correction() {
+            None => shop.orders.close(connection, keys, self.moment).await,
+            Some(Action::Undo { .. }) => shop.orders.reopen(connection, keys, self.moment).await,
+            Some(Action::Retake { .. }) => Ok(()),
+        };
+        changed.map_err(while_writing)?;
         let closing_time = started.elapsed();
         if let Some(busy_row) = busy_row.filter(|_| self.plan.queue == Queue::BeforeRefundLocks) {
             connection.allow_skipping().await.map_err(while_reading)?;
@@ -182,7 +211,9 @@ impl<'a> Batch<'a> {
             self.lock_for_refunds(connection, RefundLocks::BeforeRefunds, keys).await?;
         }
         let started = Instant::now();
-        shop.refund_before_stock(connection, keys, self.moment).await.map_err(while_writing)?;
+        for statement in shop.refunds().0 {
+            shop.refund(connection, statement, keys, self.moment).await.map_err(while_writing)?;
+        }
         self.writing_time = Some(closing_time + started.elapsed());
         Ok(())
     }
@@ -266,13 +297,14 @@ impl<'a> Batch<'a> {
             }
             outcome.closed.push(closable);
         }
-        if outcome.closed.is_empty() {
+        // A correction is recorded once its orders are settled, and has nothing to rewrite.
+        if outcome.closed.is_empty() || self.correction().is_some() {
             return Ok(());
         }
         let outdated: Vec<_> = outdated.iter().map(String::as_str).collect();
-        Journal(self.sweep.owner).erase(connection, self.stamp().closed_at, &outdated).await?;
+        Journal(self.sweep.owner).erase(connection, self.moment.now.to_utc(), &outdated).await?;
         let changed: Vec<_> = changed.into_iter().map(|place| &outcome.closed[place]).collect();
-        self.journal(connection, &changed).await
+        self.sweep.journal(connection, &changed, self.moment).await
     }
 
     /// Returns the rows that it did not lock, each with the reason.
@@ -303,38 +335,11 @@ impl<'a> Batch<'a> {
         for (stock, sums) in shop.stock.iter().zip(outcome.sums(shop.stock.len())) {
             stock.restore(connection, &sums, self.moment).await?;
         }
-        shop.refund_after_stock(connection, &outcome.keys(), self.moment).await
-    }
-
-    async fn journal(&self, connection: &mut Connection, orders: &[&Closable]) -> Result<()> {
-        let Sweep { shop, owner, tables, .. } = self.sweep;
-        let closures = orders.iter().map(|Closable { order, restock, .. }| {
-            let returns =
-                || restock.returns.iter().map(|(row, sum)| (&shop.stock[row.table], row, sum));
-            let stock =
-                returns().map(|(table, row, sum)| (&table.name, &row.key, json_number(*sum)));
-            let entries = returns().map(|(table, ..)| table.entry());
-            NewClosure {
-                order,
-                stock: json_list(stock),
-                entries: tables.has_entries.then(|| json_list(entries)),
-            }
-        });
-        Journal(owner).write(connection, &self.stamp(), &Vec::from_iter(closures)).await
-    }
-
-    fn stamp(&self) -> BatchStamp<'_> {
-        let Sweep { replica, settings, .. } = self.sweep;
-        BatchStamp {
-            closed_at: self.moment.now.to_utc(),
-            replica,
-            is_pending: settings.has_webhook,
+        for statement in shop.refunds().1 {
+            shop.refund(connection, statement, &outcome.keys(), self.moment).await?;
         }
+        Ok(())
     }
-}
-
-fn json_list(items: impl Iterator<Item = impl serde::Serialize>) -> String {
-    serde_json::to_string(&Vec::from_iter(items)).unwrap_or_default()
 }
 
 fn require_locked(busy_row: Result<Queued>) -> Result<(), BatchError> {

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::Mutex;
 
 use super::settings::{Scope, Settings};
-use crate::db::{Connection, Error};
+use crate::db::{Connection, Error, ErrorKind};
 use crate::logging;
 use crate::notify::Gate;
 use crate::shop::{Access, Moment, Shop};
@@ -76,7 +76,9 @@ impl Sweep<'_> {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         let moment = self.shop.moment(connection).await?;
-        if pauses::current(connection, self.owner, moment.now.to_utc()).await?.is_some() {
+        if self.scope.correction.is_none()
+            && pauses::current(connection, self.owner, moment.now.to_utc()).await?.is_some()
+        {
             return Err(Halt::Paused);
         }
         self.require_may_continue().map(|()| moment)
@@ -101,6 +103,12 @@ impl Sweep<'_> {
     pub(super) async fn verify_mapping(&self, connection: &mut Connection) -> Result<(), Halt> {
         let mut faults = self.shop.probe(connection, Access::Write).await?;
         faults.extend(migrate::missing_rights(connection, Needs::default()).await?);
+        if self.tables.has_entries && !Tables::find(connection).await?.has_entries {
+            faults.push(Error::new(
+                ErrorKind::Unavailable,
+                "the journal has been replaced by one of an earlier format",
+            ));
+        }
         faults.into_iter().next().map_or(Ok(()), |fault| Err(fault.into()))
     }
 

@@ -9,7 +9,7 @@ use tracing::warn;
 use super::backlog::Backlog;
 use super::batch::Batch;
 use super::context::{Halt, Progress, Sweep};
-use super::examine::{journals, reopened_among};
+use super::correction::LeftOrder;
 use super::outcome::FailedOrder;
 use super::policy::attempt::{Attempt, Next, Purpose};
 use super::policy::gate::Unanswered;
@@ -18,12 +18,13 @@ use super::policy::results::Results;
 use super::policy::retry::{Retries, Step};
 use super::policy::second_chance::SecondChance;
 use super::policy::state::{Approval, Intake, PassState, Role};
+use super::records::Records;
+use super::start::Start;
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::Connection;
 use crate::notify::Gate;
 use crate::order::{Order, keys};
 use crate::shop::Moment;
-use crate::state::closed_before::ClosedBefore;
 use crate::state::holds::Holds;
 use crate::state::runs::Counts;
 
@@ -35,6 +36,8 @@ pub(crate) struct PassReport {
     pub counts: Counts,
     /// The first few.
     pub failures: Vec<FailedOrder>,
+    /// The orders that a correction has left as they were.
+    pub left: Vec<LeftOrder>,
     pub gate_failures: u64,
     pub unconfirmed_commits: Vec<UnconfirmedCommit>,
     pub halt: Option<Halt>,
@@ -43,7 +46,7 @@ pub(crate) struct PassReport {
 /// A pass under way. Its two connections share it on one thread, and no borrow spans an `await`.
 struct PassDriver<'a> {
     sweep: &'a Sweep<'a>,
-    journals: Option<ClosedBefore<'a>>,
+    records: Records<'a>,
     backlog: RefCell<Backlog>,
     state: RefCell<PassState>,
 }
@@ -63,21 +66,12 @@ impl Sweep<'_> {
 impl<'a> PassDriver<'a> {
     async fn begin(sweep: &'a Sweep<'a>, connection: &mut Connection) -> Result<Self, Halt> {
         let Sweep { shop, settings, scope, .. } = sweep;
-        let moment = sweep.checkpoint(connection).await?;
-        let backlog = Backlog::find(connection, shop, &moment, scope.only.as_deref()).await?;
-        let looks_for_other_jobs = sweep.is_registered && !backlog.is_empty();
-        let journals =
-            journals(connection, shop, sweep.owner, settings, looks_for_other_jobs).await?;
-        let tables = shop.stock.iter().map(|stock| stock.name.clone()).collect();
-        let mut results = Results::new(tables, sweep.period, moment.now.to_utc());
-        Holds(sweep.owner)
-            .each(connection, &mut |key, hold| results.add_earlier_hold(key, hold))
-            .await?;
+        let Start { backlog, records, results } = Start::find(sweep, connection).await?;
         let locks_whole_database = !connection.database().capabilities().has_row_locks;
         let pace =
             Pace::new(settings, locks_whole_database, shop.refunds_one_by_one(), Instant::now());
         let state = PassState::new(settings, scope, results, pace).into();
-        Ok(Self { sweep, journals, backlog: backlog.into(), state })
+        Ok(Self { sweep, records, backlog: backlog.into(), state })
     }
 
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
@@ -107,10 +101,11 @@ impl<'a> PassDriver<'a> {
             holds.put(connection, &results.take_new_holds()).await
         };
         let halt = halt.or(stored.await.err().map(Halt::Failed));
-        let Results { counts, failures, unconfirmed_commits, .. } = results;
+        let Results { counts, failures, left, unconfirmed_commits, .. } = results;
         PassReport {
             counts,
             failures,
+            left,
             gate_failures: gate.failed_requests,
             unconfirmed_commits,
             halt,
@@ -172,8 +167,7 @@ impl<'a> PassDriver<'a> {
         let held =
             Vec::from_iter(orders.iter().filter(|order| self.state().results.was_reopened(order)));
         let known =
-            reopened_among(connection, self.sweep.shop, self.journals.as_ref(), held.into_iter())
-                .await?;
+            self.records.reopened_among(connection, self.sweep.shop, held.into_iter()).await?;
         for order in orders.extract_if(.., |order| known.contains(&order.key)) {
             self.state().results.confirm_hold(&order);
         }
@@ -248,7 +242,7 @@ impl<'a> PassDriver<'a> {
             let can_refuse = connection.writes_can_refuse_to_wait();
             let plan =
                 attempt.plan(&self.state(), sweep.shop.dependencies, can_refuse, Instant::now());
-            let batch = Batch::new(sweep, self.journals.as_ref(), &moment, plan);
+            let batch = Batch::new(sweep, &self.records, &moment, plan);
             let ended = batch.run(connection, &orders, attempt.wait_for()).await;
             if attempt.should_verify_mapping(&ended) {
                 sweep.verify_mapping(connection).await?;

@@ -1,15 +1,14 @@
 //! Decides what closing some orders would mean. It only reads, and serves the batch and the dry
 //! run alike, so that the two cannot disagree.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
+use super::records::Records;
 use super::restock::{Restock, StockRow, restocks};
-use super::settings::{Reopened, Settings};
 use crate::db::{Connection, Result};
 use crate::order::Order;
-use crate::shop::{FoundLines, Moment, Shop};
-use crate::state::closed_before::ClosedBefore;
-use crate::state::journal::LONGEST_KEY;
+use crate::shop::{DueOrder, FoundLines, Moment, Shop};
+use crate::state::journal::{Closure, LONGEST_KEY};
 
 const SHARED_LINES: &str = "another order has the same shop.items.references value, so their lines \
                             cannot be told apart; give one of them another";
@@ -18,6 +17,8 @@ pub(super) struct Closable {
     pub order: Order,
     pub restock: Restock,
     pub lacks_lines: bool,
+    /// The closures that a correction is about.
+    pub closures: Vec<Closure>,
 }
 
 /// Orders that are no longer due are in none of these.
@@ -36,48 +37,32 @@ pub(super) enum Unlocked {
     Missing,
 }
 
-/// The journals that tell which orders are reopened. There are none if such orders close again.
-pub(crate) async fn journals<'a>(
-    connection: &mut Connection,
-    shop: &Shop,
-    owner: &'a str,
-    settings: &Settings,
-    looks_for_other_jobs: bool,
-) -> Result<Option<ClosedBefore<'a>>> {
-    Ok(match settings.reopened {
-        Reopened::Close => None,
-        Reopened::Leave if looks_for_other_jobs && !shop.stock.is_empty() => {
-            Some(ClosedBefore::by_any_job(connection, owner, &shop.name).await?)
-        }
-        Reopened::Leave => Some(ClosedBefore::by_this_job(owner)),
-    })
-}
-
-/// The keys of those of these orders that are left open, since they were closed before.
-pub(crate) async fn reopened_among<'o>(
-    connection: &mut Connection,
-    shop: &Shop,
-    journals: Option<&ClosedBefore<'_>>,
-    orders: impl Iterator<Item = &'o Order>,
-) -> Result<HashSet<String>> {
-    let Some(journals) = journals else { return Ok(HashSet::new()) };
-    journals.among(connection, orders, |a, b| shop.orders.may_be_same(a, b)).await
-}
-
 pub(super) async fn examine(
     connection: &mut Connection,
     shop: &Shop,
-    journals: Option<&ClosedBefore<'_>>,
+    records: &Records<'_>,
     keys: &[&str],
     moment: &Moment,
 ) -> Result<Examined> {
-    let due = shop.orders.due_among(connection, keys, moment).await?;
+    let mut due = shop.orders.due_among(connection, keys, moment).await?;
+    let graces = records.graces_among(connection, keys, moment.now.to_utc()).await?;
+    due.retain(|due| !graces.contains_key(&due.order.key));
+    examine_due(connection, shop, records, due, moment).await
+}
+
+pub(super) async fn examine_due(
+    connection: &mut Connection,
+    shop: &Shop,
+    records: &Records<'_>,
+    due: Vec<DueOrder>,
+    moment: &Moment,
+) -> Result<Examined> {
     let mut examined = Examined::default();
     if due.is_empty() {
         return Ok(examined);
     }
     let closed_before =
-        reopened_among(connection, shop, journals, due.iter().map(|due| &due.order)).await?;
+        records.reopened_among(connection, shop, due.iter().map(|due| &due.order)).await?;
     let sharing = shop.sharing_lines(connection, &due).await?;
     let FoundLines { lines, without_lines } = shop.lines(connection, &due, moment).await?;
     for (place, (restock, due)) in restocks(due.len(), lines).into_iter().zip(due).enumerate() {
@@ -99,7 +84,12 @@ pub(super) async fn examine(
             _ if sharing.contains(&order.key) => examined.failed.push((order, SHARED_LINES.into())),
             Ok(restock) => {
                 let lacks_lines = without_lines.contains(&place);
-                examined.closable.push(Closable { order, restock, lacks_lines });
+                examined.closable.push(Closable {
+                    order,
+                    restock,
+                    lacks_lines,
+                    closures: Vec::new(),
+                });
             }
             Err(problem) => examined.failed.push((order, problem)),
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::correction::request::LeftOrder;
 use super::examine::{Closable, Examined};
 use super::restock::{StockRow, Sums, sums};
 use super::unconfirmed::UnconfirmedCommit;
@@ -33,10 +34,15 @@ pub(super) enum Blocker {
 /// What became of a batch's orders. Those that are no longer due are in none of these.
 #[derive(Default)]
 pub(super) struct BatchOutcome {
+    /// The orders that it has closed, or corrected.
     pub closed: Vec<Closable>,
     pub busy: Vec<(Order, Blocker)>,
     pub reopened: Vec<Order>,
     pub failed: Vec<(Order, String)>,
+    /// The orders that a correction leaves as they are.
+    pub left: Vec<LeftOrder>,
+    /// The orders that a correction tries again, with the stock that this batch leaves.
+    pub later: Vec<Order>,
     /// Whether a stock row was busy, if only for a moment.
     pub met_checkout: bool,
 }
@@ -54,7 +60,7 @@ impl BatchOutcome {
         let busy =
             busy.chain(failed.extract_if(.., |(order, _)| is_busy(order)).map(|(order, _)| order));
         let busy = busy.map(|order| (order.clone(), Blocker::Order(order.key))).collect();
-        Self { closed: closable, busy, reopened, failed, met_checkout: false }
+        Self { closed: closable, busy, reopened, failed, ..Self::default() }
     }
 
     pub fn keys(&self) -> Vec<&str> {

@@ -6,11 +6,12 @@ use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
 use serde::Serialize;
 
-use super::backlog::Backlog;
-use super::examine::{Closable, Examined, examine, journals, unlocked_rows};
+use super::backlog::{AdmitAll, Backlog};
+use super::examine::{Closable, Examined, examine, unlocked_rows};
 use super::isolation::read_around_failures;
 use super::listing::Listing;
 use super::outcome::FailedOrder;
+use super::records::Records;
 use super::restock::{StockRow, json_number, sums};
 use super::settings::{Scope, Settings};
 use crate::db::{Connection, Result};
@@ -88,11 +89,12 @@ pub(crate) async fn preview(
     if is_migrated {
         preview.paused = pauses::current(connection, owner, moment.now.to_utc()).await?;
     }
-    let journals = match is_migrated {
-        true => journals(connection, shop, owner, settings, true).await?,
-        false => None,
+    let records = match is_migrated {
+        true => Records::find(connection, shop, owner, settings, true).await?,
+        false => Records::default(),
     };
-    let mut backlog = Backlog::find(connection, shop, &moment, scope.only.as_deref()).await?;
+    let mut backlog =
+        Backlog::find(connection, shop, &moment, scope.only.as_deref(), &mut AdmitAll).await?;
     let mut totals = BTreeMap::<StockRow, Decimal>::new();
     loop {
         let room = scope.limit.map_or(PAGE, |limit| PAGE.min(limit - preview.orders.len()));
@@ -102,7 +104,7 @@ pub(crate) async fn preview(
         }
         let mut examined = Examined::default();
         let read = async |part: &[Order]| {
-            let part = examine(connection, shop, journals.as_ref(), &keys(part), &moment).await?;
+            let part = examine(connection, shop, &records, &keys(part), &moment).await?;
             examined.closable.extend(part.closable);
             examined.reopened.extend(part.reopened);
             examined.failed.extend(part.failed);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::correction::request::Request;
 use crate::order::Order;
 
 /// How long a pass may retry busy orders without closing any. It is longer than the server lets a
@@ -35,4 +36,6 @@ pub(crate) struct Scope {
     pub only: Option<Vec<Order>>,
     /// Orders whose backoff has not ended are tried too.
     pub ignores_backoff: bool,
+    /// The pass takes closes back, and closes nothing.
+    pub correction: Option<Request>,
 }

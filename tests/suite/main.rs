@@ -13,6 +13,7 @@ macro_rules! on {
 
 mod checkout;
 mod commands;
+mod corrections;
 mod daemon;
 mod faults;
 mod jobs;

@@ -17,6 +17,7 @@ use super::session::Session;
 pub const EVERY_SECOND: &str = "[schedule]\ncron = '* * * * * *'\n";
 /// Its one tick, which a replica catches up on at start, never gives way to another in a test.
 pub const ONE_TICK: &str = "[schedule]\ncron = '0 0 0 29 2 *'\n";
+pub const SAMPLE_TABLES: &str = "sample_orders sample_order_items sample_products";
 pub const LOCK_KEY: &str = "CLOSE_ORDER_TASK_LOCK";
 /// The password of every user that a test makes.
 pub const PASSWORD: &str = "s3cr/t#p@ss";
@@ -241,6 +242,25 @@ impl Shop {
             let page: Vec<_> = rows.by_ref().take(10_000).collect();
             self.run(&format!("INSERT INTO {table} VALUES ({})", page.join("), (")));
         }
+    }
+
+    /// Every row of these tables, without the columns whose name has one of the `ignored` words.
+    pub fn contents(&self, tables: &str, ignored: &[&str]) -> String {
+        let contents = |table: &str| {
+            let columns = self.run(&self.engine.pick(
+                format!("SELECT column_name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = '{table}' ORDER BY 1"),
+                format!("SELECT column_name FROM information_schema.columns WHERE table_name = '{table}' ORDER BY 1"),
+                format!("SELECT name FROM pragma_table_info('{table}')"),
+            ));
+            let kept =
+                columns.split(", ").filter(|name| !ignored.iter().any(|word| name.contains(word)));
+            let columns = Vec::from_iter(kept).join(", ");
+            format!(
+                "{table} ({columns}): {}\n",
+                self.run(&format!("SELECT {columns} FROM {table} ORDER BY {columns}"))
+            )
+        };
+        tables.split(' ').map(contents).collect()
     }
 
     pub fn stock(&self, product: u32) -> i64 {

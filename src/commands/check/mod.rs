@@ -7,6 +7,7 @@ mod records;
 mod rights;
 mod run;
 mod schema;
+mod undo;
 mod zones;
 
 pub(crate) use self::run::run;

@@ -46,7 +46,7 @@ impl Findings {
         let server = catalog::server(reader).await?;
         self.ok("database", format!("{} {} at {}", server.product, server.version, job.database));
         self.clock(reader, job).await?;
-        let attached = match job.resolve(reader).await {
+        let attached = match job.resolve(reader, &job.config.mapping).await {
             Err(fault) if !fault.is_transient() => {
                 self.error("mapping", fault);
                 return Ok(());
@@ -59,6 +59,7 @@ impl Findings {
             self.mapping(reader, shop).await?;
             // A server compiles a write only in a session that may write. None is run.
             self.rights(&mut job.connect(), shop, job.config.needs).await?;
+            self.undo(job).await;
             self.records(reader, job, &attached).await?;
             self.speed(reader, shop).await?;
             self.orders(reader, &attached, job).await?;

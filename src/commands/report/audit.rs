@@ -10,7 +10,9 @@ use crate::commands::page::{self, Page, count};
 use crate::db::{Connection, Result};
 use crate::failure::Exit;
 use crate::job::Attached;
+use crate::order::keys;
 use crate::shop::ChangeSinceClose;
+use crate::state::corrections::{CorrectedClosure, Corrections};
 use crate::state::journal::{Closure, Journal};
 use crate::state::migrate;
 
@@ -20,6 +22,8 @@ const PAGE: usize = 1000;
 pub(crate) struct Audit {
     /// How many closures were looked at.
     checked: usize,
+    /// The findings that have been retaken or dismissed, which are not listed.
+    settled: usize,
     /// Oldest first.
     orders: Vec<ChangedOrder>,
 }
@@ -39,31 +43,41 @@ pub(crate) async fn gather(
 ) -> Result<Audit> {
     let moment = shop.moment(connection).await?;
     // A mapping that cannot be audited is refused even while the journal is empty.
-    shop.orders.not_closed_among(connection, &[], &moment).await?;
+    shop.orders.standing_among(connection, &[], &moment).await?;
     let (mut audit, mut found) = (Audit::default(), HashMap::<String, ChangedOrder>::new());
     if !migrate::has_tables(connection).await? {
         return Ok(audit);
     }
-    // Pending closures are read first, so that one which is delivered meanwhile is not missed.
-    for is_pending in [true, false] {
-        let mut position = (since, String::new());
-        loop {
-            let closures =
-                Journal(owner).page(connection, is_pending, &position, None, PAGE).await?;
-            let Some(last) = closures.last() else { break };
-            position = last.position();
-            audit.checked += closures.len();
-            let keys: Vec<_> = closures.iter().map(|closure| closure.order.key.as_str()).collect();
-            let changes = shop.orders.not_closed_among(connection, &keys, &moment).await?;
-            for closure in closures {
-                let key = closure.order.key.clone();
-                let is_latest =
-                    found.get(&key).is_none_or(|known| known.closure.closed_at < closure.closed_at);
-                let change = changes
-                    .get(&key)
-                    .filter(|(order, _)| shop.orders.may_be_same(order, &closure.order));
-                if let Some(&(_, state)) = change.filter(|_| is_latest) {
-                    found.insert(key, ChangedOrder { state, closure });
+    let look_at = async |connection: &mut Connection, closures: Vec<Closure>| {
+        audit.checked += closures.len();
+        let keys = keys(closures.iter().map(|closure| &closure.order));
+        let standings = shop.orders.standing_among(connection, &keys, &moment).await?;
+        for closure in closures {
+            let key = closure.order.key.clone();
+            let is_latest =
+                found.get(&key).is_none_or(|known| known.closure.closed_at < closure.closed_at);
+            let standing = standings
+                .get(&key)
+                .filter(|now| shop.orders.may_be_same(&now.order, &closure.order));
+            if let Some(state) = standing.and_then(|now| now.change).filter(|_| is_latest) {
+                found.insert(key, ChangedOrder { state, closure });
+            }
+        }
+        Ok(())
+    };
+    Journal(owner).each_page(connection, (since, DateTime::<Utc>::MAX_UTC), look_at).await?;
+    if !found.is_empty() && Corrections::are_readable(connection).await? {
+        for keys in Vec::from_iter(found.keys().cloned()).chunks(PAGE) {
+            let keys = Vec::from_iter(keys.iter().map(String::as_str));
+            for CorrectedClosure { closure, .. } in
+                Corrections(owner).of_orders(connection, &keys).await?
+            {
+                if found
+                    .get(&closure.order.key)
+                    .is_some_and(|own| own.closure.closed_at == closure.closed_at)
+                {
+                    found.remove(&closure.order.key);
+                    audit.settled += 1;
                 }
             }
         }
@@ -71,6 +85,20 @@ pub(crate) async fn gather(
     audit.orders.extend(found.into_values());
     audit.orders.sort_by_cached_key(|finding| finding.closure.position());
     Ok(audit)
+}
+
+/// The latest closure of each order that an audit lists.
+pub(in crate::commands) async fn findings(
+    connection: &mut Connection,
+    attached: &Attached,
+    since: DateTime<Utc>,
+) -> Result<Vec<Closure>> {
+    Ok(gather(connection, attached, since)
+        .await?
+        .orders
+        .into_iter()
+        .map(|found| found.closure)
+        .collect())
 }
 
 impl Report for Audit {
@@ -81,7 +109,12 @@ impl Report for Audit {
     fn write(&self, page: &mut Page) {
         let checked = count(self.checked, "closure");
         if self.orders.is_empty() {
-            return page.line(format!("Checked {checked}: every order is still closed."));
+            let but = if self.settled > 0 {
+                format!(", but for {} retaken or dismissed", self.settled)
+            } else {
+                String::new()
+            };
+            return page.line(format!("Checked {checked}: every order is still closed{but}."));
         }
         page.line(format!(
             "Checked {checked}, and found {} no longer closed:",
@@ -101,6 +134,9 @@ impl Report for Audit {
         };
         let rows: Vec<_> = self.orders.iter().map(row).collect();
         page.table(["ORDER", "NOW", "CLOSED", "STOCK GIVEN BACK"], rows);
-        page.heading("Their stock went back on sale. Take it again, or refund the order.");
+        page.heading("Their stock went back on sale. `lapsed audit --retake` takes it again for those that were paid.");
+        page.line(
+            "If the shop has done that itself, or has refunded them, run `lapsed audit --dismiss`.",
+        );
     }
 }

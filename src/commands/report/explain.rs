@@ -11,12 +11,13 @@ use crate::failure::Failure;
 use crate::job::{Attached, Job};
 use crate::order::Order;
 use crate::shop::{Moment, OrderFacts, UnpaidTest};
+use crate::state::corrections::{CorrectedClosure, Correction, Corrections, Kind};
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::{Closure, Journal, ReturnedStock};
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 use crate::sweep::preview::preview;
-use crate::sweep::{self, Scope, Settings};
+use crate::sweep::{Records, Scope, Settings};
 
 #[derive(Serialize)]
 pub(crate) struct Explanation {
@@ -74,6 +75,8 @@ pub(crate) struct ExplainedOrder {
     unpaid: Option<UnpaidTest>,
     /// Newest first.
     closures: Vec<Closure>,
+    /// What has been done about its closures. One that was undone is here alone.
+    corrections: Vec<CorrectedClosure>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -95,7 +98,9 @@ impl State {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Due => "is due: it is unpaid, and past its time limit",
-            Self::NotDue => "is not due yet: it is unpaid, and within its time limit",
+            Self::NotDue => {
+                "is not due yet: it is unpaid, and within its time limit or an undo's grace"
+            }
             Self::Never => "is never due: it is unpaid, but has no time limit",
             Self::Ignored => "is never due: it was placed before close.ignore_before",
             Self::Undated => "is never due: it is unpaid, but has no date in shop.orders.placed_at",
@@ -164,22 +169,26 @@ async fn explain_order(
     };
     closures.retain(|closure| shop.orders.may_be_same(&facts.order, &closure.order));
     let was_closed = !closures.is_empty();
-    let journals = match journal {
-        Some(_) => sweep::journals(connection, shop, owner, settings, true).await?,
-        None => None,
+    let records = match journal {
+        Some(_) => Records::find(connection, shop, owner, settings, true).await?,
+        None => Records::default(),
     };
-    let reopened =
-        sweep::reopened_among(connection, shop, journals.as_ref(), [&facts.order].into_iter())
-            .await?;
+    let reopened = records.reopened_among(connection, shop, [&facts.order].into_iter()).await?;
+    let grace = records.graces_among(connection, &[key], moment.now.to_utc()).await?.remove(key);
     let state = match &facts {
         OrderFacts { is_unpaid: false, .. } if !was_closed => State::NotUnpaid,
         OrderFacts { is_unpaid: false, .. } => {
             let is_revived = shop.orders.knows_closed()
-                && !shop.orders.not_closed_among(connection, &[key], moment).await?.is_empty();
+                && shop
+                    .orders
+                    .standing_among(connection, &[key], moment)
+                    .await?
+                    .values()
+                    .any(|now| now.change.is_some());
             if is_revived { State::Revived } else { State::Closed }
         }
         _ if !reopened.is_empty() => State::Reopened,
-        OrderFacts { is_due: true, .. } => State::Due,
+        OrderFacts { is_due: true, .. } if grace.is_none() => State::Due,
         OrderFacts { placed_at: None, .. } => State::Undated,
         OrderFacts { is_ignored: true, .. } => State::Ignored,
         OrderFacts { limit: None, .. } => State::Never,
@@ -190,9 +199,15 @@ async fn explain_order(
         ..ExplainedOrder::new(facts.order.clone(), state, closures)
     };
     if matches!(state, State::Due | State::NotDue | State::Never) {
-        explained.due_at = facts.due_at();
+        explained.due_at = facts.due_at().map(|due_at| grace.map_or(due_at, |end| end.max(due_at)));
         explained.limit = Some(facts.limit.map_or("never".into(), duration::show));
         explained.rule = Some(facts.rule.clone());
+    }
+    if records.has_corrections() {
+        explained.corrections = Corrections(owner).of_orders(connection, &[key]).await?;
+        explained
+            .corrections
+            .retain(|known| shop.orders.may_be_same(&facts.order, &known.closure.order));
     }
     if matches!(state, State::NotUnpaid | State::Revived) {
         explained.unpaid = Some(shop.orders.test_unpaid(connection, key, moment).await?);
@@ -227,6 +242,7 @@ impl ExplainedOrder {
             hold: None,
             unpaid: None,
             closures,
+            corrections: Vec::new(),
         }
     }
 
@@ -260,6 +276,26 @@ impl ExplainedOrder {
                 format!("{}, by {}", page.when(closure.closed_at), closure.replica),
             ));
             facts.push(("  Returned", page::stock(&closure.stock)));
+        }
+        for CorrectedClosure { closure, correction: Correction { kind, at, grace_ends_at } } in
+            &self.corrections
+        {
+            let label = match kind {
+                Kind::Undone => "  Undone",
+                Kind::Retaken => "  Stock retaken",
+                Kind::Dismissed => "  Dismissed",
+            };
+            let grace = grace_ends_at
+                .map(|end| format!(", with a grace until {}", page.time(end)))
+                .unwrap_or_default();
+            facts.push((
+                label,
+                format!(
+                    "{}, for its close of {}{grace}",
+                    page.when(*at),
+                    page.time(closure.closed_at)
+                ),
+            ));
         }
         facts
     }

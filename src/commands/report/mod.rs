@@ -10,5 +10,6 @@ mod status;
 mod status_text;
 mod when;
 
+pub(super) use self::audit::findings;
 pub(crate) use self::questions::{audit, dry_run, explain, history, status};
 pub(crate) use self::when::When;

@@ -11,7 +11,7 @@ use super::status::Status;
 use super::when::When;
 use crate::commands::answer::{Answer, Report};
 use crate::commands::each_job::{each_job, page_for};
-use crate::commands::scope::Selection;
+use crate::commands::scope::{Selection, Wanted};
 use crate::db::{self, Connection};
 use crate::failure::Failure;
 use crate::job::{Attached, Job};
@@ -82,7 +82,8 @@ pub(crate) async fn dry_run<T>(
     is_whole: bool,
     print: impl FnOnce(&[Answer<'_, Preview>]) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let (selection, mut answers) = (Selection::new(jobs, limit, numbers).await?, Vec::new());
+    let (selection, mut answers) =
+        (Selection::new(jobs, limit, numbers, Wanted::Due).await?, Vec::new());
     let ends = if is_whole { usize::MAX } else { super::dry_run::ENDS };
     for jobs in selection.groups() {
         let due =
@@ -90,8 +91,9 @@ pub(crate) async fn dry_run<T>(
         let question = async |connection: &mut Connection,
                               job: &Job,
                               Attached { shop, owner, .. }: &Attached| {
-            preview(connection, shop, owner, &job.config.sweep, &selection.scope(job, due), ends)
-                .await
+            let scope = selection.scope(job, due);
+            let preview = preview(connection, shop, owner, &job.config.sweep, &scope, ends).await?;
+            Ok(preview)
         };
         answers.extend(ask(jobs, question).await);
     }

@@ -10,6 +10,7 @@ use crate::commands::page::rough;
 use crate::db::{Connection, Result};
 use crate::job::{Attached, Job};
 use crate::shop::{Moment, OrderFacts, Shop};
+use crate::state::corrections::Corrections;
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::Journal;
 use crate::state::migrate;
@@ -70,6 +71,8 @@ pub(crate) struct Backlog {
     pub unanswered_by_gate: u64,
     pub failing: u64,
     pub reopened: u64,
+    /// These would be due, but were undone lately. They are not counted either.
+    pub in_grace: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -92,7 +95,7 @@ pub(crate) async fn gather(
     };
     let mut status =
         Status { now, next_tick: job.config.schedule.next(now), lock, ..Status::default() };
-    let mut holds = HashMap::new();
+    let (mut holds, mut graces) = (HashMap::new(), HashMap::new());
     if migrate::has_tables(connection).await? {
         let runs = job.runs(owner);
         status.runs = runs
@@ -114,13 +117,16 @@ pub(crate) async fn gather(
         (status.webhook.pending, status.webhook.oldest) =
             Journal(owner).backlog(connection).await?;
         holds = Holds(owner).all(connection).await?;
+        if Corrections::are_readable(connection).await? {
+            graces = Corrections(owner).graces(connection, now).await?;
+        }
         status.look_at_lock(job).await;
         status.find_problems(connection, owner, job).await?;
     } else {
         status.problems.push("lapsed has never run on this database".into());
     }
     status.healthy = status.problems.is_empty();
-    status.backlog = backlog(connection, shop, &holds, &moment).await?;
+    status.backlog = backlog(connection, shop, &holds, &graces, &moment).await?;
     for (reason, summary) in
         [(Reason::Unanswered, "orders stay open"), (Reason::Failed, "orders are failing")]
     {
@@ -135,11 +141,13 @@ async fn backlog(
     connection: &mut Connection,
     shop: &Shop,
     holds: &HashMap<String, Hold>,
+    graces: &HashMap<String, DateTime<Utc>>,
     moment: &Moment,
 ) -> Result<Backlog> {
     let now = moment.now.to_utc();
     let add = |backlog: &mut Backlog, facts: OrderFacts| {
         match holds.get(&facts.order.key).map(|hold| hold.reason) {
+            _ if graces.contains_key(&facts.order.key) => return backlog.in_grace += 1,
             Some(Reason::Reopened) => return backlog.reopened += 1,
             Some(Reason::Kept) => backlog.kept_by_gate += 1,
             Some(Reason::Unanswered) => backlog.unanswered_by_gate += 1,

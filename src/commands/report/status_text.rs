@@ -33,6 +33,7 @@ impl Backlog {
             (self.unanswered_by_gate, "without an answer from the gate"),
             (self.failing, "failing"),
             (self.reopened, "more reopened and left open"),
+            (self.in_grace, "more undone and in their grace"),
         ];
         parts.extend(kinds.iter().filter(|(n, _)| *n > 0).map(|(n, kind)| format!("{n} {kind}")));
         parts.join(", ")

@@ -139,6 +139,9 @@ impl<'a> Attempt<'a> {
             self.would_close.extend(outcome.closed.drain(..).map(|closable| closable.order));
             self.would_close.extend(outcome.busy.drain(..).map(|(order, _)| order));
         }
+        if !outcome.later.is_empty() {
+            self.splitter.put_back(std::mem::take(&mut outcome.later), state.pace.size());
+        }
         state.results.record(outcome);
     }
 

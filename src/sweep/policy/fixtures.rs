@@ -26,6 +26,7 @@ pub fn closed(orders: &[Order]) -> BatchOutcome {
         order: order.clone(),
         restock: Default::default(),
         lacks_lines: false,
+        closures: Vec::new(),
     };
     BatchOutcome { closed: orders.iter().map(closable).collect(), ..BatchOutcome::default() }
 }

@@ -12,6 +12,7 @@ use crate::backoff::Backoff;
 use crate::order::Order;
 use crate::state::holds::{Hold, Reason};
 use crate::state::runs::Counts;
+use crate::sweep::correction::request::{Action, Cause, LeftOrder};
 use crate::sweep::examine::Closable;
 use crate::sweep::outcome::{BatchOutcome, Blocker, FailedOrder};
 use crate::sweep::unconfirmed::UnconfirmedCommit;
@@ -47,6 +48,9 @@ pub(in crate::sweep) struct Results {
     /// The database's time before the latest batch.
     pub now: DateTime<Utc>,
     pub failures: Vec<FailedOrder>,
+    /// A pass that corrects lists the orders that it leaves, and puts no hold on them.
+    pub correction: Option<Action>,
+    pub left: Vec<LeftOrder>,
     stock_tables: Vec<String>,
     period: Duration,
     /// The earlier passes' holds that this one has not confirmed.
@@ -118,6 +122,9 @@ impl Results {
 
     /// A suspect gets a hold without any backoff, so that the next pass tries new orders first.
     fn leave_untried(&mut self, order: Order, rank: Rank) {
+        if self.correction.is_some() {
+            return self.leave_short(order, format!("its batch failed: {}", self.last_batch_error));
+        }
         let is_new = rank == Rank::Suspect && !self.earlier_holds.contains_key(&order.key);
         self.defer(&order);
         if is_new {
@@ -134,7 +141,7 @@ impl Results {
     }
 
     pub fn record(&mut self, outcome: BatchOutcome) {
-        for Closable { order, restock, lacks_lines } in outcome.closed {
+        for Closable { order, restock, lacks_lines, .. } in outcome.closed {
             if lacks_lines {
                 warn!(event = "order_without_lines", order = order.number);
             }
@@ -142,11 +149,17 @@ impl Results {
                 let table = &self.stock_tables[row.table];
                 warn!(event = "product_missing", order = order.number, table, product = row.key);
             }
-            info!(event = "order_closed", order = order.number);
+            let event = match self.correction {
+                None => "order_closed",
+                Some(Action::Undo { .. }) => "order_undone",
+                Some(Action::Retake { .. }) => "order_retaken",
+            };
+            info!(event, order = order.number);
             self.counts.closed += 1;
             self.lifted.extend(self.earlier_holds.remove_entry(&order.key).map(|(key, _)| key));
         }
         self.waiting.extend(outcome.busy);
+        self.left.extend(outcome.left);
         outcome.reopened.into_iter().for_each(|order| self.leave_reopened(order));
         outcome.failed.into_iter().for_each(|(order, error)| self.fail(order, error));
     }
@@ -164,12 +177,19 @@ impl Results {
                 }
                 Blocker::Other(error) => format!("a row is busy: {error}"),
             };
+            if self.correction.is_some() {
+                self.leave_short(order, format!("{reason}; run the command again"));
+                continue;
+            }
             warn!(event = "order_deferred", order = order.number, reason);
             self.defer(&order);
         }
     }
 
     pub fn fail(&mut self, order: Order, error: String) {
+        if self.correction.is_some() {
+            return self.leave_short(order, error);
+        }
         error!(event = "order_failed", order = order.number, error);
         self.counts.failed += 1;
         self.hold(order.key, Reason::Failed, &error, Duration::ZERO);
@@ -188,6 +208,10 @@ impl Results {
     pub fn leave_reopened(&mut self, order: Order) {
         warn!(event = "order_reopened", order = order.number);
         self.hold(order.key, Reason::Reopened, "", Duration::ZERO);
+    }
+
+    fn leave_short(&mut self, order: Order, reason: String) {
+        self.left.push(LeftOrder { order: order.number, reason, state: Cause::Short });
     }
 
     fn hold(&mut self, key: String, reason: Reason, detail: &str, at_least: Duration) {

@@ -1,0 +1,187 @@
+//! `lapsed undo`.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::Serialize;
+
+use super::outcome::Outcome;
+use crate::commands::answer::{Answer, Report};
+use crate::commands::each_job::{each_job, page_for};
+use crate::commands::manual_pass::ManualPass;
+use crate::commands::page::{Page, count};
+use crate::commands::report::When;
+use crate::commands::scope::{Selection, Wanted};
+use crate::db::Connection;
+use crate::duration;
+use crate::failure::{Exit, Failure};
+use crate::job::{Attached, Job};
+use crate::order::Order;
+use crate::shop::Access;
+use crate::state::journal::Span;
+use crate::sweep::correction::{self, Action, Request};
+
+pub(crate) struct UndoRequest<'a> {
+    pub numbers: &'a [String],
+    pub since: Option<When>,
+    pub until: Option<When>,
+    pub grace: Duration,
+    pub is_dry_run: bool,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Undone {
+    undone: u64,
+    #[serde(flatten)]
+    outcome: Outcome,
+    dry_run: bool,
+    warnings: Vec<String>,
+    #[serde(skip)]
+    grace: Duration,
+    /// The times, where they chose the orders.
+    #[serde(skip)]
+    span: Option<Span>,
+}
+
+/// `print` is given the answers, which borrow from the jobs that the flags select.
+pub(crate) async fn undo<T>(
+    jobs: &[Rc<Job>],
+    request: &UndoRequest<'_>,
+    pass: &ManualPass<'_>,
+    print: impl FnOnce(&[Answer<'_, Undone>]) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let selection =
+        pass.unless_stopped(Selection::new(jobs, None, request.numbers, Wanted::Any)).await?;
+    let answers = each_job(&selection.jobs, request.access(), async |job, connection| {
+        let undone = undo_job(job, connection, request, selection.named(job), pass).await?;
+        let page = if undone.outcome.halt.is_some() {
+            Page::default()
+        } else {
+            page_for(job, connection).await?
+        };
+        Ok((Undone { dry_run: request.is_dry_run, grace: request.grace, ..undone }, page))
+    });
+    let answers = answers.await;
+    pass.finish();
+    print(&answers)
+}
+
+impl UndoRequest<'_> {
+    fn access(&self) -> Access {
+        if self.is_dry_run { Access::Read } else { Access::Write }
+    }
+
+    /// Without `--until` it ends now, so that an order which closes meanwhile stays closed.
+    async fn span(&self, connection: &mut Connection) -> Result<Span, Failure> {
+        let (now, zone) = (connection.now().await?, connection.database().settings.zone);
+        let [since, until] = [self.since, self.until].map(|when| when?.instant(zone, now));
+        if since.zip(until).is_some_and(|(since, until)| until <= since) {
+            return Err(Failure::new(
+                Exit::Usage,
+                "--until is not after --since; an age counts back from now, as in --since 2h --until 1h",
+            ));
+        }
+        let soon = now.to_utc() + TimeDelta::milliseconds(1);
+        Ok(match since {
+            Some(since) => (since, until.unwrap_or(soon)),
+            None => (DateTime::UNIX_EPOCH, DateTime::<Utc>::MAX_UTC),
+        })
+    }
+}
+
+async fn undo_job(
+    job: &Job,
+    connection: &mut Connection,
+    asked: &UndoRequest<'_>,
+    only: Option<Vec<Order>>,
+    pass: &ManualPass<'_>,
+) -> Result<Undone, Failure> {
+    let mapping = match job.config.mapping.for_undo() {
+        Ok(mapping) => mapping,
+        Err(keys) => return Ok(Undone { outcome: Outcome::lacking(&keys), ..Undone::default() }),
+    };
+    let prepared = async {
+        let span = asked.span(connection).await?;
+        Ok((span, job.attach_reversed(connection, &mapping, asked.access()).await?))
+    };
+    let (span, attached) = pass.unless_stopped(prepared).await?;
+    let request = Request { action: Action::Undo { grace: asked.grace }, span };
+    let (undone, outcome) = if asked.is_dry_run {
+        let Attached { shop, owner, .. } = &attached;
+        let preview = async {
+            Ok(correction::preview(connection, shop, owner, request, only.as_deref()).await?)
+        };
+        let (undone, left) = pass.unless_stopped(preview).await?;
+        (undone, Outcome::new(left))
+    } else {
+        Outcome::of_pass(pass, job, connection, &attached, request, only).await
+    };
+    let warnings = match undone > 0 && outcome.halt.is_none() {
+        true => warnings(job, connection, &attached, asked.is_dry_run).await?,
+        false => Vec::new(),
+    };
+    Ok(Undone { undone, outcome, warnings, span: asked.since.map(|_| span), ..Undone::default() })
+}
+
+async fn warnings(
+    job: &Job,
+    connection: &mut Connection,
+    attached: &Attached,
+    is_dry_run: bool,
+) -> Result<Vec<String>, Failure> {
+    let mut warnings = Vec::new();
+    for name in attached.replicas_of_first_release(connection).await? {
+        warnings.push(format!(
+            "the replica {name} is of an earlier release, and closes a due order without any grace; \
+             keep closing paused until it is upgraded, or its config is corrected"
+        ));
+    }
+    if job.gate.is_some() {
+        warnings.push("a payment that the gate has cancelled stays cancelled".into());
+    }
+    if job.webhook.is_some() {
+        warnings.push("the webhook is not told of an undo, so reverse what the shop did on hearing of the close".into());
+    }
+    if is_dry_run && job.config.mapping.undoes_one_by_one() {
+        warnings.push("orders that need the same coupon or points are each counted, though only some may get them".into());
+    }
+    Ok(warnings)
+}
+
+impl Report for Undone {
+    fn write(&self, page: &mut Page) {
+        let orders = count(self.undone, "order");
+        let (summary, short) = match self.dry_run {
+            true => (format!("Dry run: {orders} would be unpaid again"), "These would stay closed"),
+            false => (format!("Made {orders} unpaid again"), "These stay closed"),
+        };
+        if !self.outcome.write(page, &summary, short) {
+            return;
+        }
+        let is_empty = self.undone == 0 && self.outcome.short + self.outcome.skipped == 0;
+        if let Some((since, until)) = self.span.filter(|_| is_empty && self.outcome.halt.is_none())
+        {
+            page.line(format!(
+                "The journal has no closure from {} to {}.",
+                page.time(since),
+                page.time(until)
+            ));
+        }
+        if self.undone > 0 && !self.dry_run {
+            page.heading(format!(
+                "They are left alone for {}, and then close when they are due. If the config was the cause, correct it before then.",
+                duration::show(self.grace)
+            ));
+        }
+        self.warnings.iter().for_each(|warning| page.line(format!("Warning: {warning}.")));
+    }
+
+    fn exit(&self) -> Exit {
+        self.outcome.exit()
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        self.outcome.halt.as_ref()
+    }
+}

@@ -1,0 +1,110 @@
+//! The mapping of a close that runs backwards.
+//!
+//! In it `close`, `on_close` and `restore` hold the SQL that takes a close back, and the guards
+//! hold its conditions. So an undo is checked, planned and carried out by the code of a close.
+
+use super::derivation;
+use super::mapping::{Mapping, OrdersMapping, StockMapping};
+use crate::db::{Fragment, Placeholder};
+
+/// A key that is needed, and that the config lacks.
+pub(crate) struct MissingKey {
+    pub key: String,
+    /// The key beside which it is written.
+    pub beside: String,
+    pub meaning: &'static str,
+    /// What the other keys suggest.
+    pub proposal: Option<String>,
+}
+
+impl Mapping {
+    /// Reopens an order, and takes its refunds and its stock back.
+    pub fn for_undo(&self) -> Result<Self, Vec<MissingKey>> {
+        let (orders, mut missing) = (&self.orders, Vec::new());
+        let mut lacks = |name: &str, meaning, proposal| {
+            let (key, beside) = (format!("shop.orders.{name}"), orders.close.key.clone());
+            missing.push(MissingKey { key, beside, meaning, proposal });
+        };
+        if orders.closed.is_none() {
+            lacks("closed", "the condition that means closed", derivation::closed(&orders.close));
+        }
+        if orders.undo.is_none() {
+            let proposal = derivation::undo(&orders.close, &orders.unpaid);
+            lacks("undo", "what follows SET to make a closed order unpaid again", proposal);
+        }
+        if self.on_undo.is_none() && !self.on_close.is_empty() {
+            missing.push(MissingKey {
+                key: "shop.on_undo".into(),
+                beside: "shop.on_close".into(),
+                meaning: "the statements that take back what on_close returned, or [] to leave that",
+                proposal: None,
+            });
+        }
+        let stock = self.reversed_stock(&mut missing);
+        let Some(undo) = orders.undo.clone().filter(|_| missing.is_empty()) else {
+            return Err(missing);
+        };
+        let (close, guard) = (Some(orders.close.clone()), orders.undo_if.clone());
+        Ok(Self {
+            orders: OrdersMapping { close: undo, undo: close, guard, ..orders.clone() },
+            on_close: self.on_undo.clone().unwrap_or_default(),
+            on_close_locks: self.on_undo_locks.as_ref().unwrap_or(&self.on_close_locks).clone(),
+            items: None,
+            stock,
+            ..self.clone()
+        })
+    }
+
+    /// Takes only an order's stock back.
+    pub fn for_retake(&self) -> Result<Self, Vec<MissingKey>> {
+        let mut missing = Vec::new();
+        let stock = self.reversed_stock(&mut missing);
+        if !missing.is_empty() {
+            return Err(missing);
+        }
+        Ok(Self {
+            on_close: Vec::new(),
+            on_close_locks: Vec::new(),
+            items: None,
+            stock,
+            ..self.clone()
+        })
+    }
+
+    /// Two orders may need the same coupon or points, and `undo_if` must then see the first order's
+    /// `on_undo` before it tests the second.
+    pub fn undoes_one_by_one(&self) -> bool {
+        self.orders.undo_if.is_some() && self.on_undo.as_ref().is_some_and(|all| !all.is_empty())
+    }
+
+    fn reversed_stock(&self, missing: &mut Vec<MissingKey>) -> Vec<StockMapping> {
+        let reverse = |stock: &StockMapping| {
+            let derived = derivation::stock(&stock.restore);
+            let mut settle =
+                |name: &str, own: &Option<Fragment>, meaning, proposal: Option<String>| {
+                    let key = format!("{}.{name}", stock.path);
+                    let allowed = [Placeholder::Quantity, Placeholder::Now];
+                    let certain = proposal.as_ref().filter(|_| derived.is_certain);
+                    let parse = |text: &String| {
+                        Fragment::parse(&key, text, stock.restore.syntax, &allowed).ok()
+                    };
+                    let settled = own.clone().or_else(|| certain.and_then(parse));
+                    if settled.is_none() {
+                        missing.push(MissingKey {
+                            key,
+                            beside: stock.restore.key.clone(),
+                            meaning,
+                            proposal,
+                        });
+                    }
+                    settled
+                };
+            let meaning = "what follows SET to take {quantity} from the row again";
+            let undo = settle("undo", &stock.undo, meaning, derived.undo.clone());
+            let meaning = "the condition under which a checkout could take {quantity}";
+            let guard = settle("available", &stock.available, meaning, derived.available.clone());
+            Some(StockMapping { restore: undo?, guard, ..stock.clone() })
+        };
+        self.stock.iter().filter_map(reverse).collect()
+    }
+}

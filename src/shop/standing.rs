@@ -1,0 +1,92 @@
+//! What has become of orders since they were closed, and reopening them.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::moment::Moment;
+use super::orders::{Orders, flag};
+use crate::db::row::Row;
+use crate::db::sql::{Sql, sql};
+use crate::db::{Connection, Error, ErrorKind, Result};
+use crate::order::Order;
+
+/// What has become of an order that is no longer closed.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ChangeSinceClose {
+    /// Unpaid again.
+    Reopened,
+    /// Neither closed nor unpaid: paid late, as a rule.
+    Revived,
+}
+
+pub(crate) struct Standing {
+    pub order: Order,
+    /// `None` while it is still closed.
+    pub change: Option<ChangeSinceClose>,
+    /// It matches `orders.paid`.
+    pub is_paid: bool,
+    /// It is closed, and matches the mapping's guard if there is one.
+    pub may_be_written: bool,
+}
+
+impl Orders {
+    /// Those of the orders with these keys that still exist, by key.
+    pub async fn standing_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<HashMap<String, Standing>> {
+        let Some(closed) = &self.mapping.closed else {
+            let problem = "is needed to tell a closed order from a paid one; set it to a \
+                           condition such as \"status = 0\"";
+            return Err(Error::mismatch("shop.orders.closed", problem));
+        };
+        let (is_closed, is_paid) = (moment.condition(Some(closed)), self.is_paid(moment));
+        let query = sql!(
+            "SELECT {names}, {is_paid}, {is_closed}, {is_unpaid}, \
+             CASE WHEN {closed} THEN {guard} ELSE 0 END {among}",
+            names = self.names(),
+            is_paid = flag(&is_paid),
+            is_closed = flag(&is_closed),
+            is_unpaid = flag(&self.is_unpaid(moment)),
+            closed = is_closed,
+            guard = flag(&moment.condition(self.mapping.guard.as_ref())),
+            among = self.among(keys),
+        );
+        let standing = |row: &mut Row| {
+            let (order, is_paid) = (Order::read(row), row.flag());
+            // A late payment may leave the status as it is.
+            let change = match (row.flag() && !is_paid, row.flag()) {
+                (true, _) => None,
+                (false, true) => Some(ChangeSinceClose::Reopened),
+                (false, false) => Some(ChangeSinceClose::Revived),
+            };
+            let may_be_written = row.flag() && change.is_none();
+            (order.key.clone(), Standing { order, change, is_paid, may_be_written })
+        };
+        Ok(connection.rows(&query).await?.iter_mut().map(standing).collect())
+    }
+
+    /// Reopens orders that are locked and closed, by a reversed mapping. Fails unless that makes
+    /// each one unpaid.
+    pub async fn reopen(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<()> {
+        if self.update(connection, keys, moment).await? == keys.len() {
+            return Ok(());
+        }
+        let problem = "does not make the order match `unpaid`, so it would never close again; make \
+                       `undo` set what `unpaid` tests";
+        Err(Error::new(ErrorKind::BadData, problem).within(&self.mapping.close.key))
+    }
+
+    fn is_paid(&self, moment: &Moment) -> Sql {
+        self.mapping.paid.as_ref().map_or(sql!("1 = 0"), |paid| moment.condition(Some(paid)))
+    }
+}

@@ -1,0 +1,68 @@
+//! What a batch writes to the `lapsed_*` tables, in the transaction that changes the shop.
+
+use serde::Serialize;
+
+use super::context::Sweep;
+use super::correction::Action;
+use super::examine::Closable;
+use super::outcome::BatchOutcome;
+use super::restock::json_number;
+use crate::db::error::expect_rows;
+use crate::db::{Connection, Result};
+use crate::shop::Moment;
+use crate::state::corrections::{Correction, Corrections, Kind};
+use crate::state::holds::Holds;
+use crate::state::journal::{BatchStamp, Journal, NewClosure};
+
+impl Sweep<'_> {
+    pub(super) fn stamp(&self, moment: &Moment) -> BatchStamp<'_> {
+        let (replica, is_pending) = (self.replica, self.settings.has_webhook);
+        BatchStamp { closed_at: moment.now.to_utc(), replica, is_pending }
+    }
+
+    pub(super) async fn journal(
+        &self,
+        connection: &mut Connection,
+        orders: &[&Closable],
+        moment: &Moment,
+    ) -> Result<()> {
+        let closures = orders.iter().map(|Closable { order, restock, .. }| {
+            let returns =
+                || restock.returns.iter().map(|(row, sum)| (&self.shop.stock[row.table], row, sum));
+            let stock =
+                returns().map(|(table, row, sum)| (&table.name, &row.key, json_number(*sum)));
+            let entries = returns().map(|(table, ..)| table.entry());
+            NewClosure {
+                order,
+                stock: json_list(stock),
+                entries: self.tables.has_entries.then(|| json_list(entries)),
+            }
+        });
+        Journal(self.owner).write(connection, &self.stamp(moment), &Vec::from_iter(closures)).await
+    }
+
+    pub(super) async fn record_corrections(
+        &self,
+        connection: &mut Connection,
+        action: Action,
+        outcome: &BatchOutcome,
+        moment: &Moment,
+    ) -> Result<()> {
+        let (corrections, at) = (Corrections(self.owner), moment.now.to_utc());
+        let closures = Vec::from_iter(outcome.closed.iter().flat_map(|one| &one.closures));
+        let Action::Undo { grace } = action else {
+            let retaken = Correction { kind: Kind::Retaken, at, grace_ends_at: None };
+            let written = corrections.write(connection, retaken, &closures).await?;
+            return expect_rows(written, closures.len(), "the corrections");
+        };
+        let undone = Correction { kind: Kind::Undone, at, grace_ends_at: Some(at + grace) };
+        corrections.write(connection, undone, &closures).await?;
+        // This also drops a webhook that has not been sent.
+        Journal(self.owner).remove(connection, &closures).await?;
+        Holds(self.owner).lift(connection, &outcome.keys()).await
+    }
+}
+
+fn json_list(items: impl Iterator<Item = impl Serialize>) -> String {
+    serde_json::to_string(&Vec::from_iter(items)).unwrap_or_default()
+}
