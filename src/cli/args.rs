@@ -67,6 +67,11 @@ pub(super) enum Command {
         /// The order's number
         number: String,
     },
+    /// Close one unpaid order, show what that changed, and roll it back
+    Rehearse {
+        /// The order's number [default: the oldest unpaid order]
+        number: Option<String>,
+    },
     /// Create or upgrade the lapsed_* tables
     Migrate {
         /// Also create the sample shop's tables
@@ -136,6 +141,7 @@ impl Command {
             Self::Audit(AuditArgs { retake: true, .. }) => Some("--retake"),
             Self::Audit(AuditArgs { dismiss: true, .. }) => Some("--dismiss"),
             Self::Undo(_) => Some("undo"),
+            Self::Rehearse { .. } => Some("rehearse"),
             _ => None,
         }
     }

@@ -18,7 +18,7 @@ use crate::commands::correct::{self, Remedy, UndoRequest};
 use crate::commands::demo::Demo;
 use crate::commands::manual_pass::ManualPass;
 use crate::commands::sweep::ManualSweep;
-use crate::commands::{check, init, migrate, pause, rename_job, report, show_config};
+use crate::commands::{check, init, migrate, pause, rehearse, rename_job, report, show_config};
 use crate::config::Config;
 use crate::daemon::{self, Signals};
 use crate::escape::plain;
@@ -141,6 +141,9 @@ async fn on_jobs(command: &Command, jobs: &[Rc<Job>], output: &Output) -> Ended 
         Command::Resume => output.answers(&pause::resume(jobs).await),
         Command::Audit(args) => audit(args, jobs, output).await,
         Command::Undo(args) => undo(args, jobs, output).await,
+        Command::Rehearse { number } => {
+            rehearse::run(jobs, number.as_ref(), |all| output.answers(all)).await
+        }
         Command::Demo { .. } | Command::Init { .. } | Command::Run { .. } => Ok(Exit::Usage),
     }
 }

@@ -10,6 +10,7 @@ pub(crate) mod manual_pass;
 pub(crate) mod migrate;
 pub(crate) mod page;
 pub(crate) mod pause;
+pub(crate) mod rehearse;
 pub(crate) mod rename_job;
 pub(crate) mod report;
 mod scope;

@@ -7,6 +7,7 @@ mod attach;
 mod dependencies;
 mod derivation;
 mod drift;
+mod effects;
 mod field;
 mod indexes;
 mod lines;
@@ -27,6 +28,7 @@ mod survey;
 
 pub(crate) use self::advice::AfterClose;
 pub(crate) use self::dependencies::{Dependencies, RefundLocks};
+pub(crate) use self::effects::{Change, Snapshot, Written};
 pub(crate) use self::lines::{FoundLines, OrderLine};
 pub(crate) use self::locking::{LockableRows, Queued};
 pub(crate) use self::moment::Moment;

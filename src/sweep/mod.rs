@@ -18,6 +18,7 @@ mod outcome;
 mod policy;
 pub(crate) mod preview;
 mod records;
+pub(crate) mod rehearsal;
 mod restock;
 mod settings;
 mod spool;

@@ -16,7 +16,7 @@ use super::restock::{StockRow, json_number, sums};
 use super::settings::{Scope, Settings};
 use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
-use crate::shop::{Moment, Shop};
+use crate::shop::{Moment, Shop, Written};
 use crate::state::journal::ReturnedStock;
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
@@ -30,6 +30,8 @@ pub(crate) struct Preview {
     pub oldest: Option<PreviewedOrder>,
     pub newest: Option<PreviewedOrder>,
     pub stock: Listing<ReturnedStock>,
+    /// It is left to a caller that shows it.
+    pub changes: Vec<Written>,
     /// Oldest first.
     pub orders: Listing<PreviewedOrder>,
     pub failures: Listing<FailedOrder>,
@@ -75,6 +77,7 @@ pub(crate) async fn preview(
         oldest: None,
         newest: None,
         stock: Listing::new(ends),
+        changes: Vec::new(),
         orders: Listing::new(ends),
         failures: Listing::new(ends),
         reopened: Listing::new(ends),

@@ -2,6 +2,7 @@
 
 use crate::commands::answer::Report;
 use crate::commands::page::{self, Page, count};
+use crate::shop::Written;
 use crate::sweep::listing::Listing;
 use crate::sweep::preview::Preview;
 
@@ -29,9 +30,20 @@ impl Report for Preview {
         if self.has_gate {
             page.line("The gate was not asked, and may keep some open.");
         }
-        if self.has_refunds {
-            page.line("shop.on_close would run for them too; what it changes is not shown.");
-        }
+        let changes = self.changes.iter().map(|Written { key, table, columns }| {
+            let columns = match table {
+                None => "(what its procedure or function writes)".into(),
+                Some(_) if columns.is_empty() => "(whole rows)".into(),
+                Some(_) => columns.join(", "),
+            };
+            [table.clone().unwrap_or_default(), columns, key.clone()]
+        });
+        section(
+            page,
+            "What a close writes (`lapsed rehearse` shows the values)",
+            ["TABLE", "COLUMNS", "BY"],
+            changes.collect(),
+        );
         let orders = rows(&self.orders, |due| {
             let placed = due.placed_at.map(|placed| page.when(placed)).unwrap_or_default();
             [due.order.number.clone(), placed, page::stock(&due.stock)]

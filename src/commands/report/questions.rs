@@ -93,7 +93,7 @@ pub(crate) async fn dry_run<T>(
                               Attached { shop, owner, .. }: &Attached| {
             let scope = selection.scope(job, due);
             let preview = preview(connection, shop, owner, &job.config.sweep, &scope, ends).await?;
-            Ok(preview)
+            Ok(Preview { changes: shop.written_columns(connection).await?, ..preview })
         };
         answers.extend(ask(jobs, question).await);
     }

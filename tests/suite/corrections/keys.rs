@@ -88,7 +88,7 @@ fn a_correction_without_a_selection_is_a_usage_error() {
     shop.configure(
         "shop.preset = 'sample'\njobs.later = { shop.preset = 'sample', close.after = '9h' }",
     );
-    for line in ["undo --since 1h", "audit --retake", "audit --dismiss"] {
+    for line in ["undo --since 1h", "rehearse", "audit --retake", "audit --dismiss"] {
         shop.lapsed(line).exits(2).says(&["needs --job"]);
     }
     assert_eq!(

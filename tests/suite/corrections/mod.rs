@@ -4,6 +4,7 @@ mod buyers;
 mod findings;
 mod keys;
 mod presets;
+mod rehearsal;
 mod undo;
 
 use crate::support::lapsed::Ran;

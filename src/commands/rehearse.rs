@@ -1,0 +1,126 @@
+//! `lapsed rehearse`.
+
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use super::answer::{Answer, Report};
+use super::each_job::each_job;
+use super::page::Page;
+use super::scope::{Selection, Wanted};
+use crate::db::{self, Connection, ErrorKind};
+use crate::failure::{Exit, Failure};
+use crate::job::{Attached, Job};
+use crate::order::Order;
+use crate::shop::{Access, Change};
+use crate::state::migrate;
+use crate::sweep::rehearsal::{Transcript, rehearse};
+
+/// The text cuts a value after this many characters.
+const LONGEST_VALUE: usize = 60;
+
+#[derive(Serialize)]
+pub(crate) struct Rehearsed {
+    order: String,
+    #[serde(flatten)]
+    transcript: Transcript,
+    error: Option<Failure>,
+}
+
+/// `print` is given the answers, which borrow from the jobs that have the order.
+pub(crate) async fn run<T>(
+    jobs: &[Rc<Job>],
+    number: Option<&String>,
+    print: impl FnOnce(&[Answer<'_, Rehearsed>]) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let selection = Selection::new(jobs, None, number.cloned().as_slice(), Wanted::Unpaid).await?;
+    let answers = each_job(&selection.jobs, Access::Write, async |job, connection| {
+        let named = selection.named(job).and_then(|mut orders| orders.pop());
+        Ok((rehearse_job(job, connection, named).await?, Page::default()))
+    });
+    print(&answers.await)
+}
+
+async fn rehearse_job(
+    job: &Job,
+    connection: &mut Connection,
+    named: Option<Order>,
+) -> Result<Rehearsed, Failure> {
+    // Attaching for writing would create the `lapsed_*` tables.
+    let Attached { shop, .. } = &job.attach(connection, Access::Read, job.built_at).await?;
+    let moment = shop.moment(connection).await?;
+    let order = match named {
+        Some(order) => order,
+        None => shop.orders.oldest_unpaid(connection, &moment).await?.ok_or_else(|| {
+            Failure::failed(format!(
+                "{} has no unpaid order; place one, or correct shop.orders.unpaid",
+                shop.name
+            ))
+        })?,
+    };
+    // A statement may match no row for this order, and a fault in it would then go unseen.
+    let (transcript, error) = match shop.probe(connection, Access::Write).await?.into_iter().next()
+    {
+        Some(fault) => (Transcript::default(), Some(fault)),
+        None => rehearse(connection, shop, &order).await?,
+    };
+    let error = match error {
+        Some(error) if error.kind == ErrorKind::Contended => {
+            Some(Failure::new(Exit::TryLater, format!("{error}; try again, or name another order")))
+        }
+        Some(error) => Some(Failure::failed(error)),
+        None => missing_right(job, connection).await?.map(Failure::failed),
+    };
+    Ok(Rehearsed { order: order.number, transcript, error })
+}
+
+/// A real close also writes the `lapsed_*` tables. A sweep creates those that are missing.
+async fn missing_right(job: &Job, connection: &mut Connection) -> db::Result<Option<db::Error>> {
+    let needs = job.config.needs;
+    match migrate::version(connection).await {
+        Ok(version) if version >= needs.format() => {
+            Ok(migrate::missing_rights(connection, needs).await?.into_iter().next())
+        }
+        Err(error) if error.kind == ErrorKind::Denied => Ok(Some(error)),
+        version => version.map(|_| None),
+    }
+}
+
+impl Report for Rehearsed {
+    fn write(&self, page: &mut Page) {
+        let Transcript { changes, statements, warnings } = &self.transcript;
+        page.line(match self.error {
+            None => format!("Closed order {}, and rolled that back.", self.order),
+            Some(_) => {
+                format!("Order {} could not be closed, and all was rolled back.", self.order)
+            }
+        });
+        warnings.iter().for_each(|warning| page.line(format!("Warning: {warning}.")));
+        if !changes.is_empty() {
+            page.heading("What changed in the order and its stock rows");
+            let row = |Change { table, key, column, before, after }: &Change| {
+                [table.clone(), key.clone(), column.clone(), shown(before), shown(after)]
+            };
+            page.table(["TABLE", "KEY", "COLUMN", "BEFORE", "AFTER"], changes.iter().map(row));
+        }
+        if !statements.is_empty() {
+            page.heading("The statements that ran");
+            page.table(
+                ["KEY", "ROWS"],
+                statements.iter().map(|ran| [ran.key.clone(), ran.rows.to_string()]),
+            );
+        }
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        self.error.as_ref()
+    }
+}
+
+fn shown(value: &Option<String>) -> String {
+    match value {
+        None => "NULL".into(),
+        Some(text) if text.chars().count() > LONGEST_VALUE => format!("{text:.LONGEST_VALUE$}…"),
+        Some(text) => text.clone(),
+    }
+}

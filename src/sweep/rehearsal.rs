@@ -1,0 +1,206 @@
+//! Closes one order in a transaction that is rolled back, and notes what that changed.
+//!
+//! The steps come in a batch's order, and never wait while they hold a row. Nothing is journalled,
+//! so it works before the `lapsed_*` tables exist.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::examine::{Closable, Unlocked, examine_due, unlocked_rows};
+use super::records::Records;
+use super::settings::RETRY_TIME;
+use crate::backoff::Backoff;
+use crate::db::{Connection, Error, ErrorKind, Fragment, Result, Rollback};
+use crate::order::Order;
+use crate::shop::{Change, Moment, RefundLocks, Shop, Snapshot};
+
+const PAUSE: Backoff =
+    Backoff { first: Duration::from_millis(5), longest: Duration::from_millis(100) };
+const LEFT_WRITES: &str = "a trigger or procedure wrote to a table without transactions, which keeps those \
+                           writes; correct them, and convert that table with ALTER TABLE … ENGINE = InnoDB";
+
+/// After an error, it has what came before that.
+#[derive(Default, Serialize)]
+pub(crate) struct Transcript {
+    pub changes: Vec<Change>,
+    pub statements: Vec<Statement>,
+    /// What a person may not expect, although the close succeeds.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Statement {
+    pub key: String,
+    /// The rows that it matched.
+    pub rows: u64,
+}
+
+struct Rehearsal<'a> {
+    shop: &'a Shop,
+    key: &'a str,
+    moment: Moment,
+    /// One for each stock table, once its rows are locked.
+    stock_before: Vec<Snapshot<'a>>,
+    transcript: Transcript,
+}
+
+/// It tries again while a row is busy, and then gives that as a transient error.
+pub(crate) async fn rehearse(
+    connection: &mut Connection,
+    shop: &Shop,
+    order: &Order,
+) -> Result<(Transcript, Option<Error>)> {
+    let (started, mut tries) = (Instant::now(), 0);
+    loop {
+        let moment = shop.moment(connection).await?;
+        let mut rehearsal = Rehearsal {
+            shop,
+            key: &order.key,
+            moment,
+            stock_before: Vec::new(),
+            transcript: Transcript::default(),
+        };
+        connection.begin(shop.procedures.transaction_kind()).await?;
+        let mut error = rehearsal.close(connection).await.err();
+        if connection.rollback().await == Rollback::Partial
+            && !shop.procedures.uses_temporary_tables
+        {
+            error = Some(Error::new(ErrorKind::BadData, LEFT_WRITES));
+        }
+        if error.as_ref().is_none_or(|error| error.kind != ErrorKind::Contended)
+            || started.elapsed() > RETRY_TIME
+        {
+            return Ok((rehearsal.transcript, error));
+        }
+        tries += 1;
+        tokio::time::sleep(PAUSE.delay(tries)).await;
+    }
+}
+
+impl Rehearsal<'_> {
+    async fn close(&mut self, connection: &mut Connection) -> Result<()> {
+        let (shop, keys) = (self.shop, [self.key]);
+        let (steps, (early_refunds, late_refunds)) = (shop.dependencies, shop.refunds());
+        let mut closable = self.claim_order(connection).await?;
+        let order_before = shop.orders.snapshot(connection, self.key).await?;
+        if steps.close_needs_stock {
+            self.claim_stock(connection, &mut closable).await?;
+        }
+        connection.refuse_to_wait().await?;
+        shop.orders.close(connection, &keys, &self.moment).await?;
+        self.note("shop.orders.close", 1);
+        self.transcript.changes =
+            order_before.changes(&shop.orders.snapshot(connection, self.key).await?);
+        if steps.refund_locks == RefundLocks::BeforeRefunds {
+            shop.lock_for_refunds(connection, &keys, &self.moment).await?;
+        }
+        self.refund(connection, early_refunds).await?;
+        if !steps.close_needs_stock {
+            connection.allow_skipping().await?;
+            self.claim_stock(connection, &mut closable).await?;
+            connection.refuse_to_wait().await?;
+        }
+        for (table, stock) in shop.stock.iter().enumerate() {
+            let own = closable.restock.returns.iter().filter(|(row, _)| row.table == table);
+            let sums = Vec::from_iter(own.map(|(row, quantity)| (row.key.clone(), *quantity)));
+            stock.restore(connection, &sums, &self.moment).await?;
+            self.note(stock.restore_key(), sums.len() as u64);
+        }
+        self.refund(connection, late_refunds).await?;
+        self.transcript.changes =
+            order_before.changes(&shop.orders.snapshot(connection, self.key).await?);
+        self.compare_stock(connection, &closable).await?;
+        connection.check_deferred().await
+    }
+
+    async fn claim_order(&mut self, connection: &mut Connection) -> Result<Closable> {
+        let (shop, keys, moment) = (self.shop, [self.key], &self.moment);
+        if shop.orders.rows().lock(connection, &keys).await?.is_empty() {
+            return Err(Error::new(ErrorKind::Contended, "the order's own row is busy"));
+        }
+        if shop.dependencies.refund_locks == RefundLocks::BeforeReading {
+            shop.lock_for_refunds(connection, &keys, moment).await?;
+        }
+        let unpaid = shop.orders.closable_among(connection, &keys, moment).await?;
+        let mut examined =
+            examine_due(connection, shop, &Records::default(), unpaid, moment).await?;
+        let problem = examined
+            .failed
+            .pop()
+            .map_or("the order is no longer unpaid; name another".into(), |(_, problem)| problem);
+        let closable =
+            examined.closable.pop().ok_or_else(|| Error::new(ErrorKind::BadData, problem))?;
+        if closable.lacks_lines {
+            self.transcript.warnings.push("the order has no lines, so no stock returns".into());
+        }
+        Ok(closable)
+    }
+
+    async fn claim_stock(
+        &mut self,
+        connection: &mut Connection,
+        closable: &mut Closable,
+    ) -> Result<()> {
+        let (shop, mut unlocked) = (self.shop, HashMap::new());
+        for (table, stock) in shop.stock.iter().enumerate() {
+            let mut keys = stock_keys(closable, table);
+            let locked = stock.rows(&self.moment).lock(connection, &keys).await?;
+            let own = Vec::from_iter(locked.iter().map(String::as_str));
+            self.stock_before.push(stock.snapshot(connection, &own).await?);
+            keys.retain(|key| !locked.contains(*key));
+            unlocked.extend(unlocked_rows(connection, shop, table, &keys, &self.moment).await?);
+        }
+        if let Some(row) = closable.busy_row(&unlocked) {
+            let problem = format!("row {} of {} is busy", row.key, shop.stock[row.table].name);
+            return Err(Error::new(ErrorKind::Contended, problem));
+        }
+        closable.leave_out(&unlocked);
+        let untracked = unlocked.iter().filter(|(_, cause)| **cause == Unlocked::Untracked);
+        let untracked = untracked.map(|(row, _)| (row, "does not match its filter"));
+        for (row, cause) in
+            closable.restock.missing.iter().map(|row| (row, "does not exist")).chain(untracked)
+        {
+            let table = &shop.stock[row.table].name;
+            self.transcript
+                .warnings
+                .push(format!("row {} of {table} {cause}, and gets nothing back", row.key));
+        }
+        Ok(())
+    }
+
+    async fn compare_stock(
+        &mut self,
+        connection: &mut Connection,
+        closable: &Closable,
+    ) -> Result<()> {
+        for (table, (stock, before)) in self.shop.stock.iter().zip(&self.stock_before).enumerate() {
+            let after = stock.snapshot(connection, &stock_keys(closable, table)).await?;
+            // Two entries may be for the same row.
+            for change in before.changes(&after) {
+                if !self.transcript.changes.contains(&change) {
+                    self.transcript.changes.push(change);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn refund(&mut self, connection: &mut Connection, statements: &[Fragment]) -> Result<()> {
+        for statement in statements {
+            let rows = self.shop.refund(connection, statement, &[self.key], &self.moment).await?;
+            self.note(&statement.key, rows);
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, key: &str, rows: u64) {
+        self.transcript.statements.push(Statement { key: key.into(), rows });
+    }
+}
+
+fn stock_keys(closable: &Closable, table: usize) -> Vec<&str> {
+    let rows = closable.restock.returns.iter().map(|(row, _)| row);
+    rows.filter(|row| row.table == table).map(|row| row.key.as_str()).collect()
+}
