@@ -19,6 +19,12 @@ groups:
         annotations:
           summary: Sweeps keep failing. The `sweep_failed` log lines say why.
 
+      - alert: LapsedBrakeTripped
+        expr: sum by (lapsed_job) (increase(lapsed_sweeps_braked_total[5m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The brake has tripped, and nothing closes until a person decides. Run `lapsed status`.
+
       - alert: LapsedOrdersFailing
         expr: sum by (lapsed_job) (increase(lapsed_orders_failed_total[1h])) > 0
         labels: { severity: warning }

@@ -7,6 +7,7 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
 mod backoff;
+mod brake;
 pub mod checkout;
 #[doc(hidden)]
 pub mod cli;

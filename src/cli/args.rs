@@ -10,7 +10,7 @@ use crate::commands::report::When;
 use crate::duration;
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 1 failed, in whole or for some orders; 2 usage; \
-                          75 lock busy or unreachable, or paused; 78 config wrong, or at odds with the schema.";
+                          75 lock busy or unreachable, paused, or braked; 78 config wrong, or at odds with the schema.";
 const LONGEST_TEXT: usize = 500;
 
 /// Closes a shop's unpaid orders and puts their stock back, exactly once
@@ -95,7 +95,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "NAME", value_parser = short_text)]
         replica: Option<String>,
     },
-    /// Show the lock, replicas, runs and backlog; exit 1 if ticks are missed or failing
+    /// Show the lock, replicas, runs and backlog; exit 1 if ticks are missed, failing or braked
     Status,
     /// List past runs and closed orders, newest first
     History {
@@ -118,7 +118,7 @@ pub(super) enum Command {
         #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
         duration: Option<Duration>,
     },
-    /// End a pause
+    /// End a pause; after a trip of the brake, approve the config and the orders that are due
     Resume,
     /// Find closed orders that were paid late or reopened; exit 1 if there are any
     Audit(AuditArgs),

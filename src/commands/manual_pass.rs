@@ -83,6 +83,7 @@ impl<'a> ManualPass<'a> {
             Halt::LogUnread => {
                 "the log is not being read; send it to a file, and run the command again for the rest"
             }
+            Halt::Braked(evidence) => return Failure::new(Exit::TryLater, evidence),
             Halt::Paused => "closing was paused during the sweep",
             Halt::Stopped if self.stop.is_cancelled() => return interrupted(),
             Halt::Stopped => "the lock was lost; sweep again for the rest",

@@ -81,7 +81,7 @@ impl<'a> ManualSweep<'a> {
         scope: Scope,
     ) -> Result<Summary, Failure> {
         let (attached, tick, guard) =
-            self.pass.unless_stopped(self.prepare(job, connection)).await?;
+            self.pass.unless_stopped(self.prepare(job, connection, &scope)).await?;
         let (mut run, report) =
             match self.pass.run(job, connection, &attached, scope, tick, Some(&guard)).await {
                 Ok(swept) => swept,
@@ -117,13 +117,16 @@ impl<'a> ManualSweep<'a> {
         &self,
         job: &'j Job,
         connection: &mut Connection,
+        scope: &Scope,
     ) -> Result<(Attached, DateTime<Utc>, JobGuard<'j>), Failure> {
         let attached = job.attach(connection, Access::Write, job.built_at).await?;
         let now = connection.now().await?;
-        let problem = match pauses::current(connection, &attached.owner, now.to_utc()).await? {
+        let pause = pauses::current(connection, &attached.owner, now.to_utc()).await?;
+        let problem = match pause.as_ref().filter(|pause| scope.is_stopped_by(pause)) {
+            Some(pause) if let Some(evidence) = pause.evidence() => evidence.into(),
             Some(pause) => format!(
                 "closing is paused {}",
-                Page::new(job.database.settings.zone, now).pause(&pause)
+                Page::new(job.database.settings.zone, now).pause(pause)
             ),
             None => match job.lock.try_acquire(&mut Reported::default()).await {
                 Ok(Some(guard)) => return Ok((attached, now.to_utc(), guard)),

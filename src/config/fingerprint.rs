@@ -6,11 +6,12 @@ use toml::{Table, Value};
 use crate::duration;
 
 /// The order is part of what `lapsed_replicas` stores, so a new section goes at the end.
-const SECTIONS: [&str; 8] =
-    ["database", "lock", "schedule", "close", "shop", "journal", "gate", "webhook"];
+const SECTIONS: [&str; 9] =
+    ["database", "lock", "schedule", "close", "shop", "journal", "gate", "webhook", "brake"];
 
 /// The keys that the first release does not know. Its replicas would close orders without them.
-const NEW_KEYS: [&str; 13] = [
+const NEW_KEYS: [&str; 14] = [
+    "brake.orders",
     "database.connections",
     "database.trust_row_security",
     "lock.cert_file",

@@ -19,8 +19,9 @@ use crate::shop::mapping::Mapping;
 use crate::state::migrate::Needs;
 use crate::sweep::{Reopened, Settings};
 
-pub(super) const SECTIONS: [&str; 10] = [
-    "database", "lock", "schedule", "close", "shop", "journal", "log", "gate", "webhook", "metrics",
+pub(super) const SECTIONS: [&str; 11] = [
+    "database", "lock", "schedule", "close", "shop", "journal", "log", "gate", "webhook",
+    "metrics", "brake",
 ];
 const LARGEST_BATCH: usize = 10_000;
 
@@ -32,6 +33,8 @@ pub(crate) struct JobConfig {
     pub mapping: Mapping,
     pub sweep: Settings,
     pub keep: Duration,
+    /// `brake.orders`, if it has that section.
+    pub brake: Option<u64>,
     pub gate: Option<EndpointConfig>,
     pub webhook: Option<EndpointConfig>,
     /// Every key in effect as TOML, with secrets hidden.
@@ -67,6 +70,9 @@ impl JobConfig {
         let webhook =
             root.optional_child("webhook", &["url", "secret", "secret_file", "timeout"])?;
 
+        let brake = root.optional_child("brake", &["orders"])?;
+        let brake = brake.map(|brake| brake.required("orders", count(1_000_000_000)));
+
         let mut database = database::read(root, files)?;
         database.session.zone = shop.parsed("timezone", str::parse)?;
         let mapping = shop::read(&shop, &close, &database, layers.is_sample)?;
@@ -88,6 +94,7 @@ impl JobConfig {
                 has_webhook: webhook.is_some(),
             },
             keep: root.child("journal", &["keep"])?.required("keep", duration::parse)?,
+            brake: brake.transpose()?.map(|orders| orders as u64),
             gate: gate.map(|section| endpoint::read(&section, files)).transpose()?,
             webhook: webhook.map(|section| endpoint::read(&section, files)).transpose()?,
             shown: toml::to_string_pretty(&shown).map_err(Failure::failed)?,

@@ -16,7 +16,7 @@ use crate::state::owner::DEFAULT_JOB;
 /// stock on a confirmed receipt.
 const INHERITED: [&str; 4] = ["database", "lock", "schedule", "journal"];
 /// At the top level, these belong to the job `default`.
-pub(super) const NOT_INHERITED: [&str; 4] = ["shop", "close", "gate", "webhook"];
+pub(super) const NOT_INHERITED: [&str; 5] = ["shop", "close", "brake", "gate", "webhook"];
 /// A job that sets either key of a pair inherits neither.
 const ALTERNATIVES: [[&str; 2]; 2] = [["password", "password_file"], ["url", "urls"]];
 /// A name is part of a lock's key, and of the journal's.

@@ -106,7 +106,8 @@ fn introduce(jobs: &mut [JobConfig], has_jobs: bool) {
         let mut neighbours = Neighbours::default();
         jobs.iter().for_each(|job| neighbours.add(&job.name, &job.mapping.orders.table));
         let neighbours = Rc::new(neighbours);
-        let needs = Needs { jobs: has_jobs, ..Needs::default() };
+        let brakes = jobs.iter().any(|job| job.brake.is_some());
+        let needs = Needs { jobs: has_jobs, brakes, ..Needs::default() };
         jobs.into_iter().for_each(|job| (job.neighbours, job.needs) = (neighbours.clone(), needs));
     }
 }

@@ -104,7 +104,7 @@ impl<'a> Ticks<'a> {
     ) -> Result<(DateTime<Utc>, Option<DateTime<Utc>>)> {
         let RunningJob { job, metrics, .. } = self.running;
         self.record(connection, owner).await?;
-        let now = connection.now().await?.to_utc();
+        let now = job.brake.read_clock(connection).await?.to_utc();
         let tick = job.config.schedule.current(now);
         let is_new_tick = std::mem::replace(&mut self.current, tick) != tick;
         if is_new_tick {
@@ -173,6 +173,7 @@ impl<'a> Ticks<'a> {
         let (run, report) = job.sweep(connection, attached, request).await;
         self.heartbeat.beat();
         metrics.count(&run, report.gate_failures);
+        metrics.sweeps_braked.inc_by(matches!(report.halt, Some(Halt::Braked(_))).into());
         self.unconfirmed_commits.extend(report.unconfirmed_commits);
         self.unrecorded = Some(run);
         let recorded = self.record(connection, &attached.owner).await;

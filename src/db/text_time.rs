@@ -56,3 +56,12 @@ pub(crate) fn is_before(column: &Sql, instant: DateTime<Utc>, zone: Option<Zone>
         wall = zone.map(|zone| zone.wall_cutoff(instant).and_utc()),
     )
 }
+
+pub(crate) fn is_since(column: &Sql, instant: DateTime<Utc>, zone: Option<Zone>) -> Sql {
+    sql!(
+        "({column} >= {earlier_day} AND NOT {is_before})",
+        column,
+        earlier_day = (instant - TimeDelta::days(2)).format("%F").to_string(),
+        is_before = is_before(column, instant, zone),
+    )
+}

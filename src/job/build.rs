@@ -11,6 +11,7 @@ use futures_util::future::join_all;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::definition::{Job, Memos, Server};
+use crate::brake::Brake;
 use crate::config::{DatabaseConfig, JobConfig, LockConfig, LockServers};
 use crate::db::{Database, Location, Pool};
 use crate::failure::Failure;
@@ -52,6 +53,12 @@ impl Servers {
             database.pool = Some(server.pool.clone());
             Ok(Rc::new(Job {
                 lock: builder.lock(&config.lock, &database)?,
+                brake: Brake::new(
+                    &config.name,
+                    config.brake,
+                    &config.mapping,
+                    database.settings.zone,
+                ),
                 gate: builder.endpoint(&config, "gate.url", config.gate.as_ref())?.map(Gate),
                 webhook: builder.endpoint(&config, "webhook.url", config.webhook.as_ref())?,
                 stock_mutex: builder.stock_mutex(&config),

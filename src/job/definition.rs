@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use tokio::sync::{Mutex, Semaphore};
 
+use crate::brake::Brake;
 use crate::config::JobConfig;
 use crate::db::{Connection, Database, Pool, Turn};
 use crate::lock::job::JobLock;
@@ -18,6 +19,7 @@ pub(crate) struct Job {
     pub config: JobConfig,
     pub database: Database,
     pub lock: JobLock,
+    pub brake: Brake,
     pub gate: Option<Gate>,
     pub webhook: Option<Endpoint>,
     pub server: Rc<Server>,

@@ -1,5 +1,6 @@
 //! A job: one mapping, with its schedule, its lock, its endpoints and its records.
 
+mod approval;
 mod attach;
 mod build;
 mod definition;

@@ -39,6 +39,7 @@ impl Job {
             tables: *tables,
             settings,
             gate,
+            brake: &self.brake,
             stock_mutex: &self.stock_mutex,
             replica,
             scope,
@@ -49,7 +50,7 @@ impl Job {
         let report = sweep.run(connection).await;
         let (outcome, error) = match &report.halt {
             None => (Outcome::Finished, None),
-            Some(Halt::Paused) => (Outcome::Paused, None),
+            Some(Halt::Paused | Halt::Braked(_)) => (Outcome::Paused, None),
             Some(Halt::Stopped | Halt::LogUnread) => (Outcome::Interrupted, None),
             Some(Halt::Failed(error)) => (Outcome::Failed, Some(error.to_string())),
         };

@@ -2,6 +2,7 @@
 
 use super::field::{self, Field};
 use super::mapping::ItemSource;
+use super::orders::Orders;
 use super::resolved::Shop;
 use crate::db::schema::Table;
 use crate::db::sql::{Sql, sql};
@@ -12,26 +13,35 @@ pub(crate) struct MissingIndex {
     pub statement: String,
 }
 
-impl Shop {
-    pub fn missing_indexes(&self, connection: &Connection) -> Vec<MissingIndex> {
-        let orders = &self.orders;
-        let (table, placed) = (&orders.table, orders.placed.field.name.as_str());
+impl Orders {
+    /// Whether an index finds the unpaid orders.
+    pub fn is_indexed(&self) -> bool {
+        let (table, placed, statuses) =
+            (&self.table, self.placed.field.name.as_str(), self.status_columns());
+        // An index on the time alone would walk every paid order too.
+        let serves = match statuses.is_empty() {
+            true => table.has_index_on(placed),
+            false => statuses.iter().any(|column| table.has_index_on(column)),
+        };
+        serves || table.indexes.iter().any(|i| i.is_partial && i.columns == [placed])
+    }
+
+    fn status_columns(&self) -> Vec<&str> {
         let mut columns = Vec::new();
-        for column in orders.mapping.unpaid.words().filter_map(|word| table.column(word)) {
-            if column.name != placed && !columns.contains(&column.name.as_str()) {
+        for column in self.mapping.unpaid.words().filter_map(|word| self.table.column(word)) {
+            if column.name != self.placed.field.name && !columns.contains(&column.name.as_str()) {
                 columns.push(&column.name);
             }
         }
-        // An index on the time alone would walk every paid order too.
-        let serves = match columns.is_empty() {
-            true => table.has_index_on(placed),
-            false => columns.iter().any(|column| table.has_index_on(column)),
-        };
-        let is_partial = table.indexes.iter().any(|i| i.is_partial && i.columns == [placed]);
-        columns.push(placed);
+        columns
+    }
+}
 
-        let mut missing = Vec::new();
-        if !serves && !is_partial {
+impl Shop {
+    pub fn missing_indexes(&self, connection: &Connection) -> Vec<MissingIndex> {
+        let (orders, table, mut missing) = (&self.orders, &self.orders.table, Vec::new());
+        if !orders.is_indexed() {
+            let columns = [orders.status_columns(), vec![&orders.placed.field.name]].concat();
             missing.push(index(connection, table, &columns, "tick"));
         }
         let joined = self.lines.iter().flat_map(|lines| {

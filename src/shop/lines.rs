@@ -34,6 +34,7 @@ pub(crate) struct FoundLines {
     pub without_lines: HashSet<usize>,
 }
 
+#[derive(Clone)]
 pub(super) struct Lines {
     pub table: Option<Table>,
     pub source: ItemSource,
@@ -43,7 +44,7 @@ pub(super) struct Lines {
     pub items: Vec<Field>,
     pub filter: Option<Fragment>,
     /// SQLite lets any column hold anything.
-    trusts_types: bool,
+    pub trusts_types: bool,
 }
 
 impl Lines {

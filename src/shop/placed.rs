@@ -102,17 +102,33 @@ impl Placed {
 
     /// True only where the order was surely placed before `instant`.
     pub fn is_before(&self, instant: DateTime<Utc>, now: Now) -> Sql {
+        self.compare(sql!("<"), instant, now, text_time::is_before)
+    }
+
+    /// The opposite of [`Self::is_before`], in a form that an index serves.
+    pub fn is_since(&self, instant: DateTime<Utc>, now: Now) -> Sql {
+        self.compare(sql!(">="), instant, now, text_time::is_since)
+    }
+
+    fn compare(
+        &self,
+        operator: Sql,
+        instant: DateTime<Utc>,
+        now: Now,
+        as_text: fn(&Sql, DateTime<Utc>, Option<Zone>) -> Sql,
+    ) -> Sql {
         let column = &self.field.sql;
         let bound = match &self.encoding {
-            Encoding::Wall { zone, .. } => Param::Wall(zone.wall_cutoff(instant)),
-            Encoding::Instant { .. } => {
-                let bound = self.field.dialect.instant(instant.with_timezone(now.offset()));
-                return sql!("{column} < {bound}", column, bound);
+            Encoding::Wall { zone, .. } => {
+                sql!("{wall}", wall = Param::Wall(zone.wall_cutoff(instant)))
             }
-            Encoding::Epoch(unit) => epoch(instant, *unit),
-            Encoding::Text { zone, .. } => return text_time::is_before(column, instant, *zone),
+            Encoding::Instant { .. } => {
+                self.field.dialect.instant(instant.with_timezone(now.offset()))
+            }
+            Encoding::Epoch(unit) => sql!("{number}", number = epoch(instant, *unit)),
+            Encoding::Text { zone, .. } => return as_text(column, instant, *zone),
         };
-        sql!("{column} < {bound}", column, bound)
+        sql!("{column} {operator} {bound}", column, operator, bound)
     }
 
     /// Whether the server converts the column's times, so that `shop.timezone` does not move them.

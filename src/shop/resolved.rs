@@ -11,6 +11,7 @@ use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
 use super::reach::{Objects, SharedObjects};
 use super::stock::StockTable;
+use crate::db::sql::sql;
 use crate::db::{Connection, Error, Fragment, Result, catalog};
 
 pub(crate) struct Shop {
@@ -91,6 +92,32 @@ impl Shop {
     ) -> Result<FoundLines> {
         let Some(lines) = &self.lines else { return Ok(FoundLines::default()) };
         lines.read(connection, &self.orders, &self.stock, orders, moment).await
+    }
+
+    /// How many of the unpaid orders with these keys have no line at all, even one that the filter
+    /// leaves out. It is `None` where the mapping has no lines.
+    pub async fn count_without_lines(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<Option<usize>> {
+        let Some(lines) = &self.lines else { return Ok(None) };
+        let orders = self.orders.closable_among(connection, keys, moment).await?;
+        let unfiltered = Lines { filter: None, ..lines.clone() };
+        let found = unfiltered.read(connection, &self.orders, &[], &orders, moment).await?;
+        Ok(Some(found.without_lines.len()))
+    }
+
+    /// Whether every stock table is empty, as is also the case where there is none.
+    pub async fn has_no_stock_rows(&self, connection: &mut Connection) -> Result<bool> {
+        for stock in &self.stock {
+            let any = sql!("SELECT 1 FROM {table} LIMIT 1", table = stock.quoted);
+            if connection.optional(&any).await?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// The keys of those orders whose lines cannot be told from another order's.

@@ -58,6 +58,10 @@ impl Orders {
         &self.number.name
     }
 
+    pub fn shortest_limit(&self) -> Limit {
+        self.limits.shortest()
+    }
+
     /// Whether `shop.timezone` has no bearing on an order's age.
     pub fn is_placed_at_an_instant(&self) -> bool {
         self.placed.is_instant()

@@ -147,6 +147,18 @@ impl Corrections<'_> {
             .collect()
     }
 
+    /// As [`Self::graces`], for a user who need not have this table.
+    pub async fn graces_if_there(
+        self,
+        connection: &mut Connection,
+        now: DateTime<Utc>,
+    ) -> Result<HashMap<String, DateTime<Utc>>> {
+        match Self::are_readable(connection).await? {
+            true => self.graces(connection, now).await,
+            false => Ok(HashMap::new()),
+        }
+    }
+
     /// The owner, the key and the end of each grace that an order with one of these keys is in.
     pub(super) async fn graces_among(
         connection: &mut Connection,

@@ -1,5 +1,6 @@
 //! The `lapsed_*` tables, each with its format, and their migrations.
 
+pub(crate) mod brakes;
 pub(crate) mod closed_before;
 pub(crate) mod corrections;
 pub(crate) mod holds;

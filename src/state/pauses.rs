@@ -6,11 +6,21 @@ use serde::Serialize;
 use crate::db::sql::sql;
 use crate::db::{Connection, Result};
 
+/// The reason of the pause that a trip keeps in place begins with this.
+pub(crate) const BRAKE_TRIPPED: &str = "the brake tripped (";
+
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Pause {
     pub reason: Option<String>,
     pub since: DateTime<Utc>,
     pub until: Option<DateTime<Utc>>,
+}
+
+impl Pause {
+    /// The trip's evidence, if the brake has set this pause.
+    pub fn evidence(&self) -> Option<&str> {
+        self.reason.as_deref().filter(|reason| reason.starts_with(BRAKE_TRIPPED))
+    }
 }
 
 /// The pause in force.

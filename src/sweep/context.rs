@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::Mutex;
 
 use super::settings::{Scope, Settings};
+use crate::brake::Brake;
 use crate::db::{Connection, Error, ErrorKind};
 use crate::logging;
 use crate::notify::Gate;
@@ -39,6 +40,7 @@ pub(crate) struct Sweep<'a> {
     pub tables: Tables,
     pub settings: &'a Settings,
     pub gate: Option<&'a Gate>,
+    pub brake: &'a Brake,
     /// This process's batches take turns at a stock table, or each would find the others' rows busy.
     pub stock_mutex: &'a Mutex<()>,
     pub replica: &'a str,
@@ -53,6 +55,8 @@ pub(crate) struct Sweep<'a> {
 #[derive(Debug)]
 pub(crate) enum Halt {
     Paused,
+    /// It comes with the evidence.
+    Braked(String),
     Stopped,
     LogUnread,
     Failed(Error),
@@ -76,10 +80,11 @@ impl Sweep<'_> {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
         let moment = self.shop.moment(connection).await?;
-        if self.scope.correction.is_none()
-            && pauses::current(connection, self.owner, moment.now.to_utc()).await?.is_some()
-        {
-            return Err(Halt::Paused);
+        let pause = pauses::current(connection, self.owner, moment.now.to_utc()).await?;
+        if let Some(pause) = pause.filter(|pause| self.scope.is_stopped_by(pause)) {
+            return Err(pause
+                .evidence()
+                .map_or(Halt::Paused, |evidence| Halt::Braked(evidence.into())));
         }
         self.require_may_continue().map(|()| moment)
     }

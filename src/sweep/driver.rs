@@ -25,6 +25,7 @@ use crate::db::Connection;
 use crate::notify::Gate;
 use crate::order::{Order, keys};
 use crate::shop::Moment;
+use crate::state::brakes::Watch;
 use crate::state::holds::Holds;
 use crate::state::runs::Counts;
 
@@ -47,6 +48,7 @@ pub(crate) struct PassReport {
 struct PassDriver<'a> {
     sweep: &'a Sweep<'a>,
     records: Records<'a>,
+    watch: Option<Watch>,
     backlog: RefCell<Backlog>,
     state: RefCell<PassState>,
 }
@@ -66,12 +68,12 @@ impl Sweep<'_> {
 impl<'a> PassDriver<'a> {
     async fn begin(sweep: &'a Sweep<'a>, connection: &mut Connection) -> Result<Self, Halt> {
         let Sweep { shop, settings, scope, .. } = sweep;
-        let Start { backlog, records, results } = Start::find(sweep, connection).await?;
+        let Start { backlog, records, results, watch } = Start::find(sweep, connection).await?;
         let locks_whole_database = !connection.database().capabilities().has_row_locks;
         let pace =
             Pace::new(settings, locks_whole_database, shop.refunds_one_by_one(), Instant::now());
         let state = PassState::new(settings, scope, results, pace).into();
-        Ok(Self { sweep, records, backlog: backlog.into(), state })
+        Ok(Self { sweep, records, watch, backlog: backlog.into(), state })
     }
 
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
@@ -98,7 +100,12 @@ impl<'a> PassDriver<'a> {
         let stale = results.take_stale_holds(saw_every_order);
         let stored = async {
             holds.lift(connection, &Vec::from_iter(stale.iter().map(String::as_str))).await?;
-            holds.put(connection, &results.take_new_holds()).await
+            holds.put(connection, &results.take_new_holds()).await?;
+            let Some(watch) = self.watch.filter(|_| saw_every_order) else { return Ok(()) };
+            self.sweep
+                .brake
+                .end_pass(connection, self.sweep.owner, watch, results.left_without_hold)
+                .await
         };
         let halt = halt.or(stored.await.err().map(Halt::Failed));
         let Results { counts, failures, left, unconfirmed_commits, .. } = results;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::correction::request::Request;
 use crate::order::Order;
+use crate::state::pauses::Pause;
 
 /// How long a pass may retry busy orders without closing any. It is longer than the server lets a
 /// frozen replica keep its rows.
@@ -38,4 +39,15 @@ pub(crate) struct Scope {
     pub ignores_backoff: bool,
     /// The pass takes closes back, and closes nothing.
     pub correction: Option<Request>,
+}
+
+impl Scope {
+    /// A person who names the orders, or their number, needs no brake.
+    pub fn is_braked(&self) -> bool {
+        self.limit.is_none() && self.only.is_none() && self.correction.is_none()
+    }
+
+    pub fn is_stopped_by(&self, pause: &Pause) -> bool {
+        self.correction.is_none() && (self.is_braked() || pause.evidence().is_none())
+    }
 }

@@ -1,6 +1,7 @@
 //! `lapsed check`: all that can be known about a config without writing anything. It goes on past
 //! a fault wherever it can, and every finding names its fix.
 
+mod brake;
 mod findings;
 mod orders;
 mod records;

@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::job::{Attached, Job};
 use crate::order::Order;
 use crate::shop::{Moment, OrderFacts, UnpaidTest};
+use crate::state::brakes::Brakes;
 use crate::state::corrections::{CorrectedClosure, Correction, Corrections, Kind};
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::{Closure, Journal, ReturnedStock};
@@ -71,6 +72,8 @@ pub(crate) struct ExplainedOrder {
     /// Why closing it now would fail.
     error: Option<String>,
     hold: Option<Hold>,
+    /// The brake leaves it open until then, since it was old when it appeared.
+    held_until: Option<DateTime<Utc>>,
     /// Why it does not match `unpaid`.
     unpaid: Option<UnpaidTest>,
     /// Newest first.
@@ -223,6 +226,10 @@ async fn explain_order(
                 .await?
                 .remove(key)
                 .filter(|hold| hold.reason != Reason::Reopened);
+            let watch = Brakes(owner).read_if_there(connection).await?.watch.unwrap_or_default();
+            let suspect = watch.suspects.into_iter().find(|suspect| suspect.key == key);
+            explained.held_until =
+                suspect.map(|one| one.held_until).filter(|end| *end > moment.now);
         }
     }
     Ok(explained)
@@ -240,6 +247,7 @@ impl ExplainedOrder {
             stock: Vec::new(),
             error: None,
             hold: None,
+            held_until: None,
             unpaid: None,
             closures,
             corrections: Vec::new(),
@@ -270,6 +278,15 @@ impl ExplainedOrder {
             facts.push(("  Still open", format!("{detail} (try {attempts})")));
             facts.push(("  Next try", page.when(*retry_at)));
         }
+        facts.extend(self.held_until.map(|end| {
+            (
+                "  Still open",
+                format!(
+                    "it was old when it appeared, so the brake leaves it until {}",
+                    page.when(end)
+                ),
+            )
+        }));
         for closure in &self.closures {
             facts.push((
                 "  Closed",

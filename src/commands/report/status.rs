@@ -6,10 +6,12 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
+use crate::brake;
 use crate::commands::page::rough;
 use crate::db::{Connection, Result};
 use crate::job::{Attached, Job};
 use crate::shop::{Moment, OrderFacts, Shop};
+use crate::state::brakes::{BrakeRecord, Brakes, Trip};
 use crate::state::corrections::Corrections;
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::Journal;
@@ -37,6 +39,8 @@ pub(crate) struct Status {
     pub next_tick: Option<DateTime<Utc>>,
     pub lock: LockState,
     pub paused: Option<Pause>,
+    /// The trip in force.
+    pub brake: Option<Trip>,
     pub backlog: Backlog,
     pub webhook: Webhook,
     pub replicas: Vec<ReplicaState>,
@@ -117,9 +121,8 @@ pub(crate) async fn gather(
         (status.webhook.pending, status.webhook.oldest) =
             Journal(owner).backlog(connection).await?;
         holds = Holds(owner).all(connection).await?;
-        if Corrections::are_readable(connection).await? {
-            graces = Corrections(owner).graces(connection, now).await?;
-        }
+        graces = Corrections(owner).graces_if_there(connection, now).await?;
+        status.look_at_brake(Brakes(owner).read_if_there(connection).await?);
         status.look_at_lock(job).await;
         status.find_problems(connection, owner, job).await?;
     } else {
@@ -184,6 +187,18 @@ impl Status {
             .iter()
             .map(|state| &state.replica)
             .filter(|replica| !replica.is_gone(self.now))
+    }
+
+    fn look_at_brake(&mut self, BrakeRecord { trip, watch, .. }: BrakeRecord) {
+        let suspects = watch.iter().flat_map(|watch| &watch.suspects);
+        let held = Vec::from_iter(
+            suspects.filter(|one| one.held_until > self.now).map(|one| one.number.as_str()),
+        );
+        if !held.is_empty() {
+            self.warnings.push(format!("the brake gives these orders their whole limit, since they were old when they appeared: {}", held.join(", ")));
+        }
+        self.problems.extend(trip.as_ref().map(brake::summary));
+        self.brake = trip;
     }
 
     async fn look_at_lock(&mut self, job: &Job) {

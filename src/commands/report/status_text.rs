@@ -4,9 +4,12 @@ use chrono::TimeDelta;
 
 use super::history::write_runs;
 use super::status::{Backlog, LockState, ReplicaState, Status};
+use crate::brake::describe_orders;
 use crate::commands::answer::{Answer, FEW_JOBS, Report, by_value, name_jobs, write_each};
 use crate::commands::page::{Page, count, rough};
 use crate::failure::Exit;
+use crate::state::brakes::Trip;
+use crate::state::pauses::BRAKE_TRIPPED;
 
 impl Status {
     fn describe_lock(&self) -> String {
@@ -52,18 +55,39 @@ impl Report for Status {
         let health = match (self.healthy, self.is_sweeping) {
             (true, true) => "a long sweep is under way".into(),
             (true, false) => "ticks are finishing".into(),
-            (false, _) => self.problems.join("; "),
+            (false, _) => {
+                Vec::from_iter(self.problems.iter().map(|problem| in_short(problem))).join("; ")
+            }
         };
         let health = ("Health", health);
         let warnings = self.warnings.iter().map(|warning| ("Warning", warning.clone()));
+        let paused = match &self.paused {
+            Some(pause) if pause.evidence().is_some() && self.brake.is_some() => {
+                "by the brake".into()
+            }
+            pause => pause.as_ref().map_or("no".into(), |pause| page.pause(pause)),
+        };
         page.facts([health].into_iter().chain(warnings).chain([
-            ("Paused", self.paused.as_ref().map_or("no".into(), |pause| page.pause(pause))),
+            ("Paused", paused),
             ("Lock", self.describe_lock()),
             ("Last tick", when(self.last_tick)),
             ("Next tick", when(self.next_tick)),
             ("Due", self.backlog.describe()),
             ("Webhook", format!("{} pending{}", self.webhook.pending, oldest.unwrap_or_default())),
         ]));
+        if let Some(Trip { reason, since, orders, cause, next }) = &self.brake {
+            page.heading(format!("The brake tripped at {}", page.when(*since)));
+            let orders = describe_orders(orders, *since);
+            page.facts(
+                [
+                    ("  Reason", reason),
+                    ("  Stopped", &orders),
+                    ("  Likely cause", cause),
+                    ("  Next", next),
+                ]
+                .map(|(label, text)| (label, text.clone())),
+            );
+        }
         page.heading(if self.replicas.is_empty() { "No replicas" } else { "Replicas" });
         let row = |ReplicaState { replica, .. }: &ReplicaState| {
             let gone = if replica.is_gone(self.now) { " (gone)" } else { "" };
@@ -108,6 +132,15 @@ impl Report for Status {
     }
 }
 
+/// A trip's evidence has a paragraph of its own.
+fn in_short(problem: &str) -> &str {
+    if problem.starts_with(BRAKE_TRIPPED) {
+        "the brake has tripped, and nothing closes"
+    } else {
+        problem
+    }
+}
+
 fn overview_row(answer: &Answer<'_, Status>) -> [String; 6] {
     let Ok((status, page)) = &answer.result else {
         return [answer.job, "PROBLEM", "", "", "", ""].map(Into::into);
@@ -139,6 +172,10 @@ fn notes(answer: &Answer<'_, Status>) -> Vec<String> {
         .iter()
         .chain(&status.lock.error)
         .map(|warning| format!("Warning: {warning}"));
-    let pause = status.paused.iter().map(|pause| format!("Paused {}", page.pause(pause)));
+    let pause = status
+        .paused
+        .iter()
+        .filter(|pause| pause.evidence().is_none() || status.brake.is_none())
+        .map(|pause| format!("Paused {}", page.pause(pause)));
     problems.chain(warnings).chain(pause).collect()
 }

@@ -7,6 +7,8 @@ pub(crate) struct Capabilities {
     /// Without row locks, a transaction holds the whole database, and others get in only by
     /// polling.
     pub has_row_locks: bool,
+    /// Without a clock of its own, it reads this host's wall clock.
+    pub has_own_clock: bool,
     /// Without strict types, any column can hold anything, and a time is kept as text or as a
     /// number.
     pub has_strict_types: bool,
@@ -25,6 +27,7 @@ impl Capabilities {
         let (is_mysql, is_sqlite) = (syntax == Syntax::MySql, syntax == Syntax::Sqlite);
         Self {
             has_row_locks: !is_sqlite,
+            has_own_clock: !is_sqlite,
             has_strict_types: !is_sqlite,
             coerces_comparisons: is_mysql,
             assigns_in_order: is_mysql,

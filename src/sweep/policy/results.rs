@@ -1,7 +1,7 @@
 //! What has become of each order in a pass: counted, logged, and held back where it should not be
 //! tried again at once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -51,6 +51,10 @@ pub(in crate::sweep) struct Results {
     /// A pass that corrects lists the orders that it leaves, and puts no hold on them.
     pub correction: Option<Action>,
     pub left: Vec<LeftOrder>,
+    /// The keys of the orders that the brake gives more time.
+    pub held_by_brake: HashSet<String>,
+    /// How many orders were deferred that have no hold.
+    pub left_without_hold: u64,
     stock_tables: Vec<String>,
     period: Duration,
     /// The earlier passes' holds that this one has not confirmed.
@@ -82,6 +86,10 @@ impl Results {
         std::mem::take(&mut self.lifted)
     }
 
+    pub fn has_hold(&self, order: &Order) -> bool {
+        self.earlier_holds.contains_key(&order.key)
+    }
+
     pub fn was_reopened(&self, order: &Order) -> bool {
         self.earlier_holds.get(&order.key).is_some_and(|hold| hold.reason == Reason::Reopened)
     }
@@ -97,6 +105,7 @@ impl Results {
         let mut untried = Vec::with_capacity(orders.len());
         for order in orders {
             match self.earlier_holds.get(&order.key) {
+                _ if self.held_by_brake.contains(&order.key) => self.counts.deferred += 1,
                 None | Some(EarlierHold { reason: Reason::Reopened, .. }) => untried.push(order),
                 Some(hold) if hold.retry_at > self.now && !ignores_backoff => self.defer(&order),
                 Some(hold) => self.postpone([order], hold.rank()),
@@ -136,6 +145,7 @@ impl Results {
 
     /// Counts an order that was not tried as deferred. The log has nothing new to say of it.
     pub fn defer(&mut self, order: &Order) {
+        self.left_without_hold += u64::from(!self.has_hold(order));
         self.confirm_hold(order);
         self.counts.deferred += 1;
     }
