@@ -6,6 +6,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::findings::Findings;
 use super::zones::WALL_TIME_FIX;
+use crate::brake::zone_clue;
 use crate::commands::page::{Page, count};
 use crate::db::{Connection, Result};
 use crate::duration;
@@ -84,6 +85,8 @@ impl Findings {
                     count(date_anomalies.future, "order")
                 ),
             );
+        } else if let Some(clue) = zone_clue(reader, &shop.orders, moment).await? {
+            self.warn("dates", format!("{clue}; if so, orders would close early: {fix}"));
         } else if let Some(newest) = date_anomalies.newest {
             self.ok(
                 "dates",
