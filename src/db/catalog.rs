@@ -149,6 +149,26 @@ pub(crate) async fn common_values(
         .collect()
 }
 
+/// A column's highest values, as text. It may read the whole table.
+pub(crate) async fn highest_values(
+    connection: &mut Connection,
+    table: &Table,
+    column: &Column,
+    limit: u64,
+) -> Result<Vec<String>> {
+    let dialect = connection.dialect();
+    let table = Sql::raw(dialect.quote_table(&table.name));
+    let name = sql!("{table}.{column}", table, column = Sql::raw(dialect.quote(&column.name)));
+    let query = sql!(
+        "SELECT {text} FROM {table} WHERE {name} IS NOT NULL ORDER BY {name} DESC LIMIT {limit}",
+        text = dialect.text(&name, &column.of),
+        table,
+        name,
+        limit,
+    );
+    connection.texts(&query).await
+}
+
 /// The type of a value that a SQLite column holds, for one whose declaration promises nothing.
 pub(crate) async fn stored_type(
     connection: &mut Connection,

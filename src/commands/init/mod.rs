@@ -1,5 +1,6 @@
 //! `lapsed init`: a first config from a look at the database. It only reads.
 
+mod brake;
 mod draft;
 mod guess;
 mod text;
@@ -12,7 +13,7 @@ use toml::Value;
 use self::guess::Described;
 use self::text::{quoted, timezone};
 use crate::config::{CONFIG_DIRECTORY, presets, read_secret};
-use crate::db::schema::{Kind, Table, TableName};
+use crate::db::schema::{Column, Table, TableName};
 use crate::db::{Connection, Database, Location, Result, catalog};
 use crate::failure::Failure;
 
@@ -55,11 +56,11 @@ async fn draft(
     }
     let known = presets::ALL.iter().find_map(|(name, text)| Some((*name, fitting(text, &schema)?)));
     let (shop, after) = match &known {
-        Some((name, Fit { placed_at, after })) => {
+        Some((name, Fit { placed_at, after, .. })) => {
             let zone = if *name == presets::SAMPLE {
                 String::new()
             } else {
-                timezone(Some(*placed_at), connection.database(), &server)
+                timezone(Some(placed_at.of.kind), connection.database(), &server)
             };
             (
                 format!(
@@ -70,6 +71,12 @@ async fn draft(
         }
         None => (draft::mapping(connection, &schema, &server).await?, "2h"),
     };
+    let orders = match &known {
+        Some((_, fit)) => Some((fit.orders, fit.placed_at)),
+        None => guess::guess(&schema)
+            .and_then(|guess| Some((guess.orders, guess::placed_at(guess.orders)?))),
+    };
+    let brake = brake::section(connection, orders).await?;
     let today = connection.now().await?.format("%F");
     let config = format!(
         "# Drafted by `lapsed init`. Settle each DECIDE, then run `lapsed check` and\n\
@@ -83,6 +90,7 @@ async fn draft(
          after = \"{after}\"\n\
          # Older orders are never touched. `lapsed check` tells how old the due ones are.\n\
          # ignore_before = \"{today}\"\n\n\
+         {brake}\n\
          {shop}",
         database(location, password_file),
     );
@@ -100,16 +108,17 @@ fn database(location: &Location, password_file: Option<&Path>) -> String {
     format!("[database]\nurl = {}\n{password}", quoted(&location.without_password()))
 }
 
-struct Fit {
-    placed_at: Kind,
+struct Fit<'a> {
+    orders: &'a Table,
+    placed_at: &'a Column,
     after: String,
 }
 
 /// A preset fits where every table and column that it names exists.
-fn fitting(preset: &str, schema: &[Described]) -> Option<Fit> {
+fn fitting<'a>(preset: &str, schema: &'a [Described]) -> Option<Fit<'a>> {
     let preset: toml::Table = preset.parse().ok()?;
     let shop = preset.get("shop")?;
-    let find = |section: &Value, keys: &[&str]| -> Option<&Table> {
+    let find = |section: &Value, keys: &[&str]| -> Option<&'a Table> {
         let name = section.get("table")?.as_str()?;
         let table = &schema.iter().find(|described| described.table.name.table == name)?.table;
         let mut columns = keys.iter().filter_map(|key| section.get(key)?.as_str());
@@ -120,8 +129,8 @@ fn fitting(preset: &str, schema: &[Described]) -> Option<Fit> {
         find(stock, &["key"])?;
     }
     let orders = shop.get("orders")?;
-    let placed_at =
-        find(orders, &["key", "number"])?.column(orders.get("placed_at")?.as_str()?)?.of.kind;
+    let table = find(orders, &["key", "number"])?;
+    let placed_at = table.column(orders.get("placed_at")?.as_str()?)?;
     let after = preset.get("close").and_then(|close| close.get("after")?.as_str());
-    Some(Fit { placed_at, after: after.unwrap_or("2h").into() })
+    Some(Fit { orders: table, placed_at, after: after.unwrap_or("2h").into() })
 }
