@@ -43,6 +43,9 @@ _lapsed() {
             lapsed,pause)
                 cmd="lapsed__subcmd__pause"
                 ;;
+            lapsed,rehearse)
+                cmd="lapsed__subcmd__rehearse"
+                ;;
             lapsed,resume)
                 cmd="lapsed__subcmd__resume"
                 ;;
@@ -54,6 +57,9 @@ _lapsed() {
                 ;;
             lapsed,sweep)
                 cmd="lapsed__subcmd__sweep"
+                ;;
+            lapsed,undo)
+                cmd="lapsed__subcmd__undo"
                 ;;
             lapsed__subcmd__help,audit)
                 cmd="lapsed__subcmd__help__subcmd__audit"
@@ -82,6 +88,9 @@ _lapsed() {
             lapsed__subcmd__help,pause)
                 cmd="lapsed__subcmd__help__subcmd__pause"
                 ;;
+            lapsed__subcmd__help,rehearse)
+                cmd="lapsed__subcmd__help__subcmd__rehearse"
+                ;;
             lapsed__subcmd__help,resume)
                 cmd="lapsed__subcmd__help__subcmd__resume"
                 ;;
@@ -94,6 +103,9 @@ _lapsed() {
             lapsed__subcmd__help,sweep)
                 cmd="lapsed__subcmd__help__subcmd__sweep"
                 ;;
+            lapsed__subcmd__help,undo)
+                cmd="lapsed__subcmd__help__subcmd__undo"
+                ;;
             *)
                 ;;
         esac
@@ -101,7 +113,7 @@ _lapsed() {
 
     case "${cmd}" in
         lapsed)
-            opts="-c -h -V --config --job --json --help --version demo init check explain migrate sweep run status history pause resume audit help"
+            opts="-c -h -V --config --job --json --help --version demo init check explain rehearse migrate sweep run status history pause resume audit undo help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -127,13 +139,17 @@ _lapsed() {
             return 0
             ;;
         lapsed__subcmd__audit)
-            opts="-c -h --since --config --job --json --help"
+            opts="-c -h --since --retake --dismiss --order --config --job --json --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --since)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --order)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -243,7 +259,7 @@ _lapsed() {
             return 0
             ;;
         lapsed__subcmd__help)
-            opts="demo init check explain migrate sweep run status history pause resume audit help"
+            opts="demo init check explain rehearse migrate sweep run status history pause resume audit undo help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -382,6 +398,20 @@ _lapsed() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        lapsed__subcmd__help__subcmd__rehearse)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         lapsed__subcmd__help__subcmd__resume)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -425,6 +455,20 @@ _lapsed() {
             return 0
             ;;
         lapsed__subcmd__help__subcmd__sweep)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        lapsed__subcmd__help__subcmd__undo)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -574,6 +618,32 @@ _lapsed() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        lapsed__subcmd__rehearse)
+            opts="-c -h --config --job --json --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -c)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --job)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         lapsed__subcmd__resume)
             opts="-c -h --config --job --json --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -668,6 +738,48 @@ _lapsed() {
                     return 0
                     ;;
                 --order)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --config)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -c)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --job)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        lapsed__subcmd__undo)
+            opts="-c -h --order --since --until --grace --dry-run --config --job --json --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --order)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --since)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --until)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --grace)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -29,18 +29,20 @@ complete -c lapsed -n "__fish_lapsed_needs_command" -l job -d 'Only this job, or
 complete -c lapsed -n "__fish_lapsed_needs_command" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_needs_command" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_needs_command" -s V -l version -d 'Print version'
-complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "demo" -d 'Run three replicas on a sample shop, kill the winner, and check the stock'
+complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "demo" -d 'Run three replicas on a sample shop, kill the winner, brake and undo a mistake, and check the stock'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "init" -d 'Look at a shop\'s database, and print a first config'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "check" -d 'Check the config, the lock and the schema, without writing'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "explain" -d 'Say why an order is or is not due, or when it was closed'
+complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "rehearse" -d 'Close one unpaid order, show what that changed, and roll it back'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "migrate" -d 'Create or upgrade the lapsed_* tables'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "sweep" -d 'Close the due orders now, once, under the lock'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "run" -d 'Run one replica of the daemon; SIGHUP reloads its config'
-complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "status" -d 'Show the lock, replicas, runs and backlog; exit 1 if ticks are missed or failing'
+complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "status" -d 'Show the lock, replicas, runs and backlog; exit 1 if ticks are missed, failing or braked'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "history" -d 'List past runs and closed orders, newest first'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "pause" -d 'Stop closing orders, on all replicas'
-complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "resume" -d 'End a pause'
+complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "resume" -d 'End a pause; after a trip of the brake, approve the config and the orders that are due'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "audit" -d 'Find closed orders that were paid late or reopened; exit 1 if there are any'
+complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "undo" -d 'Make orders that lapsed closed unpaid again, and take their stock back; exit 1 if any is short'
 complete -c lapsed -n "__fish_lapsed_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -l database -d 'Use this database, not a temporary SQLite file; its own tables are not touched' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -l redis -d 'Use this Redis, not the database lock' -r
@@ -63,6 +65,10 @@ complete -c lapsed -n "__fish_lapsed_using_subcommand explain" -s c -l config -d
 complete -c lapsed -n "__fish_lapsed_using_subcommand explain" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand explain" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand explain" -s h -l help -d 'Print help'
+complete -c lapsed -n "__fish_lapsed_using_subcommand rehearse" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand rehearse" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand rehearse" -l json -d 'Print the result as one JSON object'
+complete -c lapsed -n "__fish_lapsed_using_subcommand rehearse" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l rename-job -d 'Give the records of the job OLD to the job NEW' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -s c -l config -d 'The config file (not for demo and init)' -r -F
 complete -c lapsed -n "__fish_lapsed_using_subcommand migrate" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
@@ -105,20 +111,34 @@ complete -c lapsed -n "__fish_lapsed_using_subcommand resume" -l job -d 'Only th
 complete -c lapsed -n "__fish_lapsed_using_subcommand resume" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand resume" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l since -d 'Only orders closed from this time ("2026-01-31"), or this long ago ("7d")' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l order -d 'Retake or dismiss only this order, whether or not it matches shop.orders.paid; may be repeated' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -s c -l config -d 'The config file (not for demo and init)' -r -F
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l retake -d 'Take the stock again for those that match shop.orders.paid; exit 1 if any is short'
+complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l dismiss -d 'Mark the findings as seen, and change no stock'
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand audit" -s h -l help -d 'Print help'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "demo" -d 'Run three replicas on a sample shop, kill the winner, and check the stock'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "init" -d 'Look at a shop\'s database, and print a first config'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "check" -d 'Check the config, the lock and the schema, without writing'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "explain" -d 'Say why an order is or is not due, or when it was closed'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "migrate" -d 'Create or upgrade the lapsed_* tables'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "sweep" -d 'Close the due orders now, once, under the lock'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "run" -d 'Run one replica of the daemon; SIGHUP reloads its config'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "status" -d 'Show the lock, replicas, runs and backlog; exit 1 if ticks are missed or failing'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "history" -d 'List past runs and closed orders, newest first'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "pause" -d 'Stop closing orders, on all replicas'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "resume" -d 'End a pause'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "audit" -d 'Find closed orders that were paid late or reopened; exit 1 if there are any'
-complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain migrate sweep run status history pause resume audit help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -l order -d 'This order; may be repeated' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -l since -d 'The orders closed from this time ("2026-01-31 12:00", in the shop\'s zone), or this long ago ("2h")' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -l until -d 'Only those closed before this time, or this long ago' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -l grace -d 'How long the orders are then left alone, even if they are due' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -s c -l config -d 'The config file (not for demo and init)' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -l dry-run -d 'Only report what would be undone; needs only SELECT'
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -l json -d 'Print the result as one JSON object'
+complete -c lapsed -n "__fish_lapsed_using_subcommand undo" -s h -l help -d 'Print help'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "demo" -d 'Run three replicas on a sample shop, kill the winner, brake and undo a mistake, and check the stock'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "init" -d 'Look at a shop\'s database, and print a first config'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "check" -d 'Check the config, the lock and the schema, without writing'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "explain" -d 'Say why an order is or is not due, or when it was closed'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "rehearse" -d 'Close one unpaid order, show what that changed, and roll it back'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "migrate" -d 'Create or upgrade the lapsed_* tables'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "sweep" -d 'Close the due orders now, once, under the lock'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "run" -d 'Run one replica of the daemon; SIGHUP reloads its config'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "status" -d 'Show the lock, replicas, runs and backlog; exit 1 if ticks are missed, failing or braked'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "history" -d 'List past runs and closed orders, newest first'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "pause" -d 'Stop closing orders, on all replicas'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "resume" -d 'End a pause; after a trip of the brake, approve the config and the orders that are due'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "audit" -d 'Find closed orders that were paid late or reopened; exit 1 if there are any'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "undo" -d 'Make orders that lapsed closed unpaid again, and take their stock back; exit 1 if any is short'
+complete -c lapsed -n "__fish_lapsed_using_subcommand help; and not __fish_seen_subcommand_from demo init check explain rehearse migrate sweep run status history pause resume audit undo help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

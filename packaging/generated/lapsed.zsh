@@ -78,6 +78,17 @@ _arguments "${_arguments_options[@]}" : \
 ':number -- The order'\''s number:_default' \
 && ret=0
 ;;
+(rehearse)
+_arguments "${_arguments_options[@]}" : \
+'-c+[The config file (not for demo and init)]:FILE:_files' \
+'--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
+'--json[Print the result as one JSON object]' \
+'-h[Print help]' \
+'--help[Print help]' \
+'::number -- The order'\''s number \[default\: the oldest unpaid order\]:_default' \
+&& ret=0
+;;
 (migrate)
 _arguments "${_arguments_options[@]}" : \
 '(--print --new-journal --sample-shop)--rename-job=[Give the records of the job OLD to the job NEW]:OLD:_default:OLD:_default' \
@@ -164,9 +175,27 @@ _arguments "${_arguments_options[@]}" : \
 (audit)
 _arguments "${_arguments_options[@]}" : \
 '--since=[Only orders closed from this time ("2026-01-31"), or this long ago ("7d")]:WHEN:_default' \
+'*--order=[Retake or dismiss only this order, whether or not it matches shop.orders.paid; may be repeated]:NUMBER:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
+'--retake[Take the stock again for those that match shop.orders.paid; exit 1 if any is short]' \
+'--dismiss[Mark the findings as seen, and change no stock]' \
+'--json[Print the result as one JSON object]' \
+'-h[Print help]' \
+'--help[Print help]' \
+&& ret=0
+;;
+(undo)
+_arguments "${_arguments_options[@]}" : \
+'*--order=[This order; may be repeated]:NUMBER:_default' \
+'--since=[The orders closed from this time ("2026-01-31 12\:00", in the shop'\''s zone), or this long ago ("2h")]:WHEN:_default' \
+'(--order)--until=[Only those closed before this time, or this long ago]:WHEN:_default' \
+'--grace=[How long the orders are then left alone, even if they are due]:DURATION:_default' \
+'-c+[The config file (not for demo and init)]:FILE:_files' \
+'--config=[The config file (not for demo and init)]:FILE:_files' \
+'--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
+'--dry-run[Only report what would be undone; needs only SELECT]' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -197,6 +226,10 @@ _arguments "${_arguments_options[@]}" : \
 && ret=0
 ;;
 (explain)
+_arguments "${_arguments_options[@]}" : \
+&& ret=0
+;;
+(rehearse)
 _arguments "${_arguments_options[@]}" : \
 && ret=0
 ;;
@@ -232,6 +265,10 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 && ret=0
 ;;
+(undo)
+_arguments "${_arguments_options[@]}" : \
+&& ret=0
+;;
 (help)
 _arguments "${_arguments_options[@]}" : \
 && ret=0
@@ -248,18 +285,20 @@ esac
 (( $+functions[_lapsed_commands] )) ||
 _lapsed_commands() {
     local commands; commands=(
-'demo:Run three replicas on a sample shop, kill the winner, and check the stock' \
+'demo:Run three replicas on a sample shop, kill the winner, brake and undo a mistake, and check the stock' \
 'init:Look at a shop'\''s database, and print a first config' \
 'check:Check the config, the lock and the schema, without writing' \
 'explain:Say why an order is or is not due, or when it was closed' \
+'rehearse:Close one unpaid order, show what that changed, and roll it back' \
 'migrate:Create or upgrade the lapsed_* tables' \
 'sweep:Close the due orders now, once, under the lock' \
 'run:Run one replica of the daemon; SIGHUP reloads its config' \
-'status:Show the lock, replicas, runs and backlog; exit 1 if ticks are missed or failing' \
+'status:Show the lock, replicas, runs and backlog; exit 1 if ticks are missed, failing or braked' \
 'history:List past runs and closed orders, newest first' \
 'pause:Stop closing orders, on all replicas' \
-'resume:End a pause' \
+'resume:End a pause; after a trip of the brake, approve the config and the orders that are due' \
 'audit:Find closed orders that were paid late or reopened; exit 1 if there are any' \
+'undo:Make orders that lapsed closed unpaid again, and take their stock back; exit 1 if any is short' \
 'help:Print this message or the help of the given subcommand(s)' \
     )
     _describe -t commands 'lapsed commands' commands "$@"
@@ -287,18 +326,20 @@ _lapsed__subcmd__explain_commands() {
 (( $+functions[_lapsed__subcmd__help_commands] )) ||
 _lapsed__subcmd__help_commands() {
     local commands; commands=(
-'demo:Run three replicas on a sample shop, kill the winner, and check the stock' \
+'demo:Run three replicas on a sample shop, kill the winner, brake and undo a mistake, and check the stock' \
 'init:Look at a shop'\''s database, and print a first config' \
 'check:Check the config, the lock and the schema, without writing' \
 'explain:Say why an order is or is not due, or when it was closed' \
+'rehearse:Close one unpaid order, show what that changed, and roll it back' \
 'migrate:Create or upgrade the lapsed_* tables' \
 'sweep:Close the due orders now, once, under the lock' \
 'run:Run one replica of the daemon; SIGHUP reloads its config' \
-'status:Show the lock, replicas, runs and backlog; exit 1 if ticks are missed or failing' \
+'status:Show the lock, replicas, runs and backlog; exit 1 if ticks are missed, failing or braked' \
 'history:List past runs and closed orders, newest first' \
 'pause:Stop closing orders, on all replicas' \
-'resume:End a pause' \
+'resume:End a pause; after a trip of the brake, approve the config and the orders that are due' \
 'audit:Find closed orders that were paid late or reopened; exit 1 if there are any' \
+'undo:Make orders that lapsed closed unpaid again, and take their stock back; exit 1 if any is short' \
 'help:Print this message or the help of the given subcommand(s)' \
     )
     _describe -t commands 'lapsed help commands' commands "$@"
@@ -348,6 +389,11 @@ _lapsed__subcmd__help__subcmd__pause_commands() {
     local commands; commands=()
     _describe -t commands 'lapsed help pause commands' commands "$@"
 }
+(( $+functions[_lapsed__subcmd__help__subcmd__rehearse_commands] )) ||
+_lapsed__subcmd__help__subcmd__rehearse_commands() {
+    local commands; commands=()
+    _describe -t commands 'lapsed help rehearse commands' commands "$@"
+}
 (( $+functions[_lapsed__subcmd__help__subcmd__resume_commands] )) ||
 _lapsed__subcmd__help__subcmd__resume_commands() {
     local commands; commands=()
@@ -367,6 +413,11 @@ _lapsed__subcmd__help__subcmd__status_commands() {
 _lapsed__subcmd__help__subcmd__sweep_commands() {
     local commands; commands=()
     _describe -t commands 'lapsed help sweep commands' commands "$@"
+}
+(( $+functions[_lapsed__subcmd__help__subcmd__undo_commands] )) ||
+_lapsed__subcmd__help__subcmd__undo_commands() {
+    local commands; commands=()
+    _describe -t commands 'lapsed help undo commands' commands "$@"
 }
 (( $+functions[_lapsed__subcmd__history_commands] )) ||
 _lapsed__subcmd__history_commands() {
@@ -388,6 +439,11 @@ _lapsed__subcmd__pause_commands() {
     local commands; commands=()
     _describe -t commands 'lapsed pause commands' commands "$@"
 }
+(( $+functions[_lapsed__subcmd__rehearse_commands] )) ||
+_lapsed__subcmd__rehearse_commands() {
+    local commands; commands=()
+    _describe -t commands 'lapsed rehearse commands' commands "$@"
+}
 (( $+functions[_lapsed__subcmd__resume_commands] )) ||
 _lapsed__subcmd__resume_commands() {
     local commands; commands=()
@@ -407,6 +463,11 @@ _lapsed__subcmd__status_commands() {
 _lapsed__subcmd__sweep_commands() {
     local commands; commands=()
     _describe -t commands 'lapsed sweep commands' commands "$@"
+}
+(( $+functions[_lapsed__subcmd__undo_commands] )) ||
+_lapsed__subcmd__undo_commands() {
+    local commands; commands=()
+    _describe -t commands 'lapsed undo commands' commands "$@"
 }
 
 if [ "$funcstack[1]" = "_lapsed" ]; then

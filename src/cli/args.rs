@@ -38,7 +38,7 @@ pub(super) struct Cli {
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Run three replicas on a sample shop, kill the winner, and check the stock
+    /// Run three replicas on a sample shop, kill the winner, brake and undo a mistake, and check the stock
     Demo {
         /// Use this database, not a temporary SQLite file; its own tables are not touched
         #[arg(long, value_name = "URL")]

@@ -146,10 +146,13 @@ pub(crate) async fn live_order(
     connection.optional(&query).await?.map(|mut row| row.parse()).transpose()
 }
 
-/// Makes every order so far `age` old.
-pub(crate) async fn backdate(connection: &mut Connection, age: Duration) -> Result<()> {
-    let update =
-        sql!("UPDATE {prefix}sample_orders SET placed_at = {then}", then = time(connection, age));
+/// Makes every order from the id `first` on `age` old.
+pub(crate) async fn backdate(connection: &mut Connection, first: i64, age: Duration) -> Result<()> {
+    let update = sql!(
+        "UPDATE {prefix}sample_orders SET placed_at = {then} WHERE id >= {first}",
+        then = time(connection, age),
+        first
+    );
     connection.execute(&update).await.map(drop)
 }
 

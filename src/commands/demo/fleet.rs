@@ -1,14 +1,14 @@
 //! The demo's replica processes, and their logs as one stream.
 
-use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
+use super::program::Program;
 use crate::failure::Failure;
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
@@ -34,23 +34,9 @@ impl Default for Fleet {
 }
 
 impl Fleet {
-    pub fn start(
-        &mut self,
-        name: &'static str,
-        config: &Path,
-        settings: &[(&str, &str)],
-    ) -> std::io::Result<()> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(["run", "--replica", name, "--config"]).arg(config);
-        // The user's own settings would point the demo at their shop.
-        for (variable, _) in std::env::vars_os() {
-            if variable.to_string_lossy().to_uppercase().starts_with("LAPSED__") {
-                command.env_remove(variable);
-            }
-        }
-        command.envs(settings.iter().map(|(key, value)| (format!("LAPSED__{key}"), value)));
-        let mut child =
-            command.stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
+    pub fn start(&mut self, name: &'static str, program: &Program<'_>) -> std::io::Result<()> {
+        let mut command = program.command(&["run", "--replica", name])?;
+        let mut child = command.stderr(Stdio::piped()).spawn()?;
         if let Some(log) = child.stderr.take() {
             let (mut lines, events) = (BufReader::new(log).lines(), self.events.0.clone());
             tokio::spawn(async move {

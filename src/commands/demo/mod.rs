@@ -1,7 +1,11 @@
 //! `lapsed demo`: three real replicas on a sample shop, one of them killed, and the stock checked.
+//! Then a mistake is braked and undone.
+//!
 //! Its tables and its lock key have names of their own, and it drops the tables at the end.
 
 mod fleet;
+mod mistake;
+mod program;
 mod shop;
 
 use std::time::Instant;
@@ -9,13 +13,15 @@ use std::time::Instant;
 use serde::Serialize;
 
 use self::fleet::{Event, Fleet};
+use self::mistake::Mistake;
+use self::program::Program;
 use crate::db::{Connection, Database};
 use crate::failure::{Exit, Failure};
 use crate::lock::Redis;
 use crate::state::migrate;
 
 /// The sweep is slow enough to be killed half way, and its lock expires soon after.
-const CONFIG: &str = "[lock]\nttl = \"2s\"\n[close]\nmax_rate = 150\n[log]\nformat = \"json\"\n";
+const CONFIG: &str = "[lock]\nttl = \"2s\"\n[close]\nmax_rate = 150\n[brake]\norders = 500\n[log]\nformat = \"json\"\n";
 const REPLICAS: [&str; 3] = ["alpha", "beta", "gamma"];
 
 #[derive(Serialize)]
@@ -23,6 +29,8 @@ pub(crate) struct Summary {
     killed: String,
     finished_by: String,
     closed: u64,
+    #[serde(flatten)]
+    mistake: Option<Mistake>,
     /// Each way in which the orders or the stock are not what they should be.
     pub faults: Vec<String>,
 }
@@ -56,6 +64,10 @@ impl Demo<'_> {
         let mut settings =
             vec![("DATABASE__URL", url), ("DATABASE__TABLE_PREFIX", &name), ("LOCK__KEY", &key)];
         settings.extend(self.redis_url.map(|url| ("LOCK__URL", url)));
+        let program = Program { config: &config, settings };
+        // A replica that is killed leaves its lock behind, so the commands have one of their own.
+        let (mut by_hand, manual_key) = (program.clone(), format!("{name}manual"));
+        by_hand.settings.push(("LOCK__KEY", &manual_key));
 
         let mut connection = Connection::new(&database);
         connection.now().await?;
@@ -65,13 +77,30 @@ impl Demo<'_> {
         let mut fleet = Fleet::default();
         let play = async {
             (self.say)(&shop::fill(&database).await?);
-            REPLICAS.iter().try_for_each(|replica| fleet.start(replica, &config, &settings))?;
+            by_hand.trip().await?;
+            by_hand.run(&["resume"], Exit::Done).await?;
+            (self.say)("The brake stops the first sweep, and `lapsed resume` approves it.");
+            REPLICAS.iter().try_for_each(|replica| fleet.start(replica, &program))?;
             let lock = if self.redis_url.is_some() { "a Redis lock" } else { "the database lock" };
             (self.say)(&format!("Started 3 replica processes, which contend for {lock}:"));
             let (killed, finished_by) = self.follow(&mut fleet).await?;
-            let balance = shop::check(&mut connection).await?;
+            fleet.kill_all().await;
+            let (mut balance, mut mistake) =
+                (shop::check(&mut connection, shop::YOUNG).await?, None);
             (self.say)(&balance.verdict());
-            Ok(Summary { killed, finished_by, closed: balance.closed, faults: balance.faults })
+            if balance.faults.is_empty() {
+                mistake =
+                    Some(mistake::play(&by_hand, &database, &mut connection, self.say).await?);
+                balance = shop::check(&mut connection, shop::YOUNG + shop::MISDATED).await?;
+                (self.say)(&balance.verdict());
+            }
+            Ok(Summary {
+                killed,
+                finished_by,
+                closed: balance.closed,
+                mistake,
+                faults: balance.faults,
+            })
         };
         let summary = tokio::select! {
             summary = play => summary,

@@ -16,6 +16,9 @@ fn the_demo_needs_no_server_and_ignores_the_users_settings() {
         "is killed",
         "finishes the tick",
         "Check passed: 300 orders",
+        "the zone is probably 8h off",
+        "makes 40 orders unpaid again",
+        "and 90 new ones are open",
     ]);
 }
 
@@ -32,6 +35,7 @@ fn the_demo_leaves_a_real_database_as_it_found_it(engine: Engine) {
     ]))
     .exits(0)
     .json();
+    assert_eq!((demo["braked"].as_str(), demo["undone"].as_u64()), (Some("arrived_old"), Some(40)));
     assert_ne!(demo["killed"], demo["finished_by"]);
     assert_eq!(shop.run(&tables(engine)).split(", ").count(), 3);
     assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("unpaid", 8));
