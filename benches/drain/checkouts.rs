@@ -14,7 +14,7 @@ use crate::workload::{MEMBERS, PRODUCTS, USUAL, Workload, cart};
 
 /// What a client takes, in this order, without a pause between its checkouts.
 #[derive(Clone, Copy)]
-enum Habit {
+pub enum Habit {
     Cart,
     /// Its member row first.
     MemberAndCart,
@@ -22,9 +22,9 @@ enum Habit {
 }
 
 #[derive(Default)]
-struct Checkouts {
-    millis: Vec<f64>,
-    killed: usize,
+pub struct Checkouts {
+    pub millis: Vec<f64>,
+    pub killed: usize,
 }
 
 pub fn beside_a_checkout(server: &Server) {
@@ -103,7 +103,7 @@ fn add_members(shop: &Shop) {
     shop.configure(&format!("shop = {{ on_close = ['{refund}'], on_close_locks = ['{lock}'] }}"));
 }
 
-fn shop_during<T>(shop: &Shop, habits: &[Habit], work: impl FnOnce() -> T) -> (Checkouts, T) {
+pub fn shop_during<T>(shop: &Shop, habits: &[Habit], work: impl FnOnce() -> T) -> (Checkouts, T) {
     let (is_over, url) = (&AtomicBool::new(false), &shop.url);
     thread::scope(|scope| {
         let clients: Vec<_> = habits

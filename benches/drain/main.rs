@@ -6,6 +6,7 @@ mod chart;
 mod checkouts;
 mod client;
 mod drain;
+mod mistakes;
 mod recovery;
 mod rest;
 mod shards;
@@ -18,12 +19,14 @@ use support::database::{Engine, Server, Setup};
 
 type Section = (&'static str, fn(&Server));
 
-const SECTIONS: [Section; 10] = [
+const SECTIONS: [Section; 12] = [
     ("checkout", checkouts::beside_a_checkout),
     ("hot", checkouts::in_a_flash_sale),
     ("scale", drain::ten_times_the_backlog),
     ("rate", drain::at_a_set_rate),
     ("empty", rest::empty_ticks),
+    ("undo", mistakes::undo),
+    ("brake", mistakes::brake),
     ("idle", rest::idle_replica),
     ("lag", rest::lag_behind_the_deadline),
     ("jobs", shards::empty_ticks),

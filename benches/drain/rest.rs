@@ -8,6 +8,7 @@ use chrono::{DateTime, Utc};
 use crate::quantile;
 use crate::support::database::Server;
 use crate::support::eventually;
+use crate::support::lapsed::Replica;
 use crate::support::redis::Node;
 use crate::support::shop::{EVERY_SECOND, Shop, ago};
 use crate::workload::{megabytes, settle};
@@ -20,39 +21,43 @@ fn shop_with_redis(server: &Server) -> (Shop, Node) {
     (shop, redis)
 }
 
-/// A tick is timed from taking the lock to freeing it, so with its record.
+/// It has the index that `check` suggests, and ticks at every other second, from `second` on. Two
+/// such shops tick in turns, so that a slow moment of the machine falls on both.
+pub fn shop_with_paid_orders(server: &Server, paid: u32, second: u32) -> (Shop, Node) {
+    let (shop, redis) = shop_with_redis(server);
+    let placed = ago("1d").format("%F %T");
+    shop.run(server.engine.pick(
+        "DROP INDEX sample_orders_by_status ON sample_orders",
+        "DROP INDEX sample_orders_by_status",
+        "",
+    ));
+    shop.insert(
+        "sample_orders",
+        (1..=paid).map(|id| format!("{id}, {id}, 'paid', '{placed}', NULL")),
+    );
+    let advice = shop.lapsed("check").stdout;
+    shop.run(advice[advice.find("CREATE INDEX").unwrap()..].lines().next().unwrap());
+    shop.configure(&format!("schedule.cron = '{second}/2 * * * * *'"));
+    settle(&shop);
+    (shop, redis)
+}
+
+/// The milliseconds from taking the lock to freeing it, for each tick but the first.
+pub fn tick_times(replica: &Replica) -> Vec<f64> {
+    let times = |name| {
+        let events = replica.events(name).into_iter().skip(1);
+        events.map(|event| event["timestamp"].as_str().unwrap().parse::<DateTime<Utc>>().unwrap())
+    };
+    let held = times("lock_acquired").zip(times("lock_released"));
+    held.map(|(from, to)| (to - from).as_seconds_f64() * 1000.0).collect()
+}
+
 pub fn empty_ticks(server: &Server) {
-    let shops = [(200_000, 0), (2_000_000, 1)].map(|(paid, second)| {
-        let (shop, redis) = shop_with_redis(server);
-        let placed = ago("1d").format("%F %T");
-        shop.run(server.engine.pick(
-            "DROP INDEX sample_orders_by_status ON sample_orders",
-            "DROP INDEX sample_orders_by_status",
-            "",
-        ));
-        shop.insert(
-            "sample_orders",
-            (1..=paid).map(|id| format!("{id}, {id}, 'paid', '{placed}', NULL")),
-        );
-        let advice = shop.lapsed("check").stdout;
-        shop.run(advice[advice.find("CREATE INDEX").unwrap()..].lines().next().unwrap());
-        // They tick in turns, so that a slow moment of the machine falls on both.
-        shop.configure(&format!("schedule.cron = '{second}/2 * * * * *'"));
-        settle(&shop);
-        (paid, shop, redis)
-    });
-    for (paid, replica) in shops.each_ref().map(|(paid, shop, _)| (paid, shop.replica("a"))) {
+    let shops = [(200_000, 0), (2_000_000, 1)]
+        .map(|(paid, second)| (paid, shop_with_paid_orders(server, paid, second)));
+    for (paid, replica) in shops.each_ref().map(|(paid, (shop, _))| (paid, shop.replica("a"))) {
         replica.wait_for_nth(TICKS + 1, "lock_released");
-        let times =
-            |name| {
-                replica.events(name).into_iter().skip(1).map(|event| {
-                    event["timestamp"].as_str().unwrap().parse::<DateTime<Utc>>().unwrap()
-                })
-            };
-        let held = times("lock_acquired")
-            .zip(times("lock_released"))
-            .map(|(from, to)| (to - from).as_seconds_f64() * 1000.0);
-        let held: Vec<_> = held.collect();
+        let held = tick_times(&replica);
         println!(
             "  an empty tick over {paid} paid orders: median {:.0} ms, mean {:.1} ms",
             quantile(&held, 0.5),

@@ -155,6 +155,14 @@ impl Loaded {
         Swept { seconds, closed, deferred, peak_megabytes: meter.join().unwrap().unwrap() }
     }
 
+    /// Undoes every close, and returns the seconds that the whole process took.
+    pub fn undo(&self) -> f64 {
+        let (log, started) = (File::create(self.shop.path("log")).unwrap(), Instant::now());
+        let output = self.shop.command(&["undo", "--since", "1h"]).stderr(log).output().unwrap();
+        assert!(output.status.success(), "{:.2000}", String::from_utf8_lossy(&output.stdout));
+        started.elapsed().as_secs_f64()
+    }
+
     /// Checks the books, and drops the tables, so that their upkeep burdens no later measurement.
     pub fn verify(self, closed: u64) {
         assert_eq!(u64::from(self.shop.count("closed")), closed);
