@@ -142,9 +142,7 @@ fn across_both_changes(minutes: i64, new_shop: impl Fn() -> Shop, set_server_clo
             "ALTER TABLE sample_orders ALTER placed_at TYPE TIMESTAMP",
             "SELECT 1",
         ));
-        shop.configure(&format!(
-            "brake.orders = 100\nclose.after = '20m'\nshop = {{ preset = 'sample', timezone = 'Europe/Berlin' }}"
-        ));
+        shop.configure("brake.orders = 100\nclose.after = '20m'\nshop = { preset = 'sample', timezone = 'Europe/Berlin' }");
         shop.product(1, 0);
         shop.order(1, "3h", &[(1, 1)]);
         let lapsed = |line: &str| {

@@ -8,7 +8,7 @@ use crate::support::database::Engine;
 use crate::support::eventually;
 use crate::support::lapsed::{Ran, Replica, events};
 use crate::support::redis::Node;
-use crate::support::shop::{EVERY_SECOND, Shop};
+use crate::support::shop::{EVERY_SECOND, SAMPLE_TABLES, Shop};
 
 const ENGINES: [Engine; 3] = [Engine::MySql, Engine::Postgres, Engine::Sqlite];
 
@@ -49,6 +49,41 @@ fn both_close_one_shops_orders_once() {
         Ran::of(&mut release(&shop, "status")).exits(0).says(&["old", "new"]);
         shop.configure("database.connections = 4");
         shop.lapsed("status").exits(1).says(&["the replica old, which does not know"]);
+    }
+}
+
+#[test]
+#[ignore = "scripts/upgrade runs it, once it has built the release"]
+fn what_the_release_closed_by_mistake_is_undone_and_it_obeys_a_trip() {
+    for engine in ENGINES {
+        let shop = Shop::sample(engine);
+        shop.backlog(5000);
+        let before = shop.contents(SAMPLE_TABLES, &[]);
+        shop.configure(EVERY_SECOND);
+        let mut old = Replica::start(&mut release(&shop, "run --replica old"));
+        old.wait_for_nth(5000, "order_closed");
+        Ran::of(&mut release(&shop, "pause")).exits(0);
+
+        assert_eq!(shop.lapsed("undo --since 1h --dry-run --json").exits(0).undone(), [5000, 0, 0]);
+        let undone = shop
+            .lapsed("undo --since 1h --grace 0s --json")
+            .exits(0)
+            .says(&["the replica old is of an earlier release"]);
+        assert_eq!((undone.undone(), shop.contents(SAMPLE_TABLES, &[])), ([5000, 0, 0], before));
+
+        old.stop();
+        shop.lapsed("resume").exits(0);
+        Ran::of(shop.command(&["sweep"]).env("LAPSED__BRAKE__ORDERS", "500")).exits(75);
+        let old = Replica::start(&mut release(&shop, "run --replica old"));
+        assert_eq!(
+            (old.wait_for_a_sweep()["paused"].as_bool(), shop.count("closed")),
+            (Some(true), 0)
+        );
+
+        // To the release, an undone order is an ordinary unpaid one.
+        shop.lapsed("resume").exits(0);
+        old.wait_for_nth(5000, "order_closed");
+        shop.assert_drained(5000);
     }
 }
 
@@ -95,6 +130,15 @@ fn every_config_of_the_release_means_what_it_meant() {
         let mut old = Ran::of(&mut release(&shop, line)).exits(0).json();
         let mut new = shop.lapsed(line).exits(0).json();
         assert_eq!(new["database"].as_object_mut().unwrap().remove("connections"), Some(8.into()));
+        let is_new = |key: &String| {
+            ["undo", "paid", "available"].iter().any(|word| key.contains(word)) && key != "unpaid"
+        };
+        let shop_keys = new["shop"].as_object_mut().unwrap();
+        shop_keys.retain(|key, _| !is_new(key));
+        for section in shop_keys.values_mut() {
+            let section = if section.is_array() { &mut section[0] } else { section };
+            section.as_object_mut().into_iter().for_each(|keys| keys.retain(|key, _| !is_new(key)));
+        }
         // The presets' refunds have been corrected since, and the mapping tests have their results.
         for shown in [&mut old, &mut new].into_iter().filter(|_| example.contains("preset =")) {
             shown["shop"].as_object_mut().unwrap().retain(|key, _| !key.starts_with("on_close"));

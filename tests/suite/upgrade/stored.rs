@@ -10,6 +10,7 @@ use crate::support::shop::{EVERY_SECOND, Shop};
 
 on! { [mysql, postgres, sqlite]:
     the_releases_data_opens_whole_and_its_webhook_is_delivered,
+    a_closure_of_the_release_is_undone,
     a_live_replica_of_the_release_fails_a_job_that_it_would_misread,
 }
 on! { [mysql, postgres]: a_user_with_the_releases_grants_keeps_closing_orders }
@@ -53,6 +54,14 @@ fn the_releases_data_opens_whole_and_its_webhook_is_delivered(engine: Engine) {
         shop.statuses() == "closed, closed, unpaid, unpaid, closed, closed"
     });
     assert_eq!(shop.stock(1), 16);
+}
+
+fn a_closure_of_the_release_is_undone(engine: Engine) {
+    let shop = load(engine);
+    let stock = shop.stock(1);
+
+    assert_eq!(shop.lapsed("undo --since 3650d --json").exits(0).undone(), [2, 0, 1]);
+    assert_eq!((shop.count("closed"), shop.stock(1)), (0, stock - 5));
 }
 
 fn a_user_with_the_releases_grants_keeps_closing_orders(engine: Engine) {
