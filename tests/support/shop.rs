@@ -147,6 +147,13 @@ impl Shop {
         self.lapsed("sweep --json").exits(0)
     }
 
+    /// The first sweep trips the brake, and a person approves it.
+    #[track_caller]
+    pub fn approve_first_sweep(&self) {
+        self.lapsed("sweep").exits(75).says(&["the brake tripped (unapproved)"]);
+        self.lapsed("resume").exits(0);
+    }
+
     /// Sweeps again and again, since how much one sweep gets past busy rows depends on the machine.
     #[track_caller]
     pub fn sweep_until_closed(&self, orders: u64) {

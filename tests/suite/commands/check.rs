@@ -54,6 +54,7 @@ fn the_index_that_is_suggested_is_the_one_that_is_wanted(engine: Engine) {
     let statement = advice[advice.find("CREATE INDEX").unwrap()..].lines().next().unwrap();
     shop.run(statement);
     shop.lapsed("migrate").exits(0);
+    shop.configure("brake.orders = 500");
     shop.lapsed("check").exits(0).says(&["0 errors, 0 warnings"]);
 }
 

@@ -50,6 +50,7 @@ fn the_writer_among_several_hosts_is_found_and_followed(engine: Engine) {
     );
     primary.configure(&Ran::of(lapsed().args(["init", "--database", &url])).says(&[&hosts]).stdout);
     primary.configure(EVERY_SECOND);
+    primary.approve_first_sweep();
 
     let replica = primary.replica("a");
     replica.wait_for("sweep_finished");
@@ -57,6 +58,9 @@ fn the_writer_among_several_hosts_is_found_and_followed(engine: Engine) {
     servers[1].kill();
     replica.wait_for("sweep_failed");
     standby.run(&format!("{set_read_only} OFF"));
+    // This standby is no copy, and so lacks the approval.
+    replica.wait_for("brake_tripped");
+    primary.lapsed("resume").exits(0);
     replica.wait_for_nth(20, "order_closed");
     standby.assert_drained(10);
 }

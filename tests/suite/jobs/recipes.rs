@@ -27,6 +27,8 @@ fn orders_in_many_tables() {
         redis.url()
     ));
 
+    shop.lapsed("sweep --job orders/a/7").exits(75);
+    shop.lapsed("resume --job orders/a/7").exits(0);
     let swept = shop.lapsed("sweep --job orders/a/7 --json").exits(0);
     assert_eq!(by_job(&swept, "/closed"), "orders/a/7 1");
     assert_eq!(shop.run("SELECT number FROM litemall_goods_product ORDER BY id"), "10, 8");
@@ -40,6 +42,7 @@ fn tenants_of_one_table() {
     let closed_port = crate::support::process::free_port();
     shop.configure(&format!("jobs.tenant.webhook.url = 'http://127.0.0.1:{closed_port}'"));
 
+    shop.approve_first_sweep();
     let swept = shop.lapsed("sweep --json").exits(0);
     assert_eq!(by_job(&swept, "/closed"), "tenant/acme 0, tenant/globex 1");
     assert_eq!(shop.run("SELECT stock FROM mmall_product ORDER BY id"), "13, 1");

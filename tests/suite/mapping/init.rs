@@ -36,6 +36,7 @@ fn a_draft_loads_only_once_the_operator_has_decided(engine: Engine) {
     );
     shop.lapsed("sweep").exits(78).says(&["shop.orders.unpaid", "is empty"]);
     shop.configure("[shop]\ntimezone = 'UTC'\n[shop.orders]\nunpaid = \"status = 'pending'\"\nclose = \"status = 'expired'\"");
+    shop.approve_first_sweep();
     assert_eq!(shop.sweep().orders("order_closed"), ["A1"]);
     assert_eq!(shop.run("SELECT stock_quantity FROM variants"), "10");
 }

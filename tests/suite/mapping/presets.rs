@@ -17,6 +17,7 @@ fn attached(preset: &str, fixture: &str) -> Shop {
         shop.configure("[shop]\ntimezone = 'UTC'");
     }
     shop.lapsed("check").exits(0).says(&["CREATE INDEX", "all the SQL in the mapping is valid"]);
+    shop.approve_first_sweep();
     shop
 }
 
