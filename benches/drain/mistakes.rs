@@ -39,7 +39,7 @@ pub fn undo(server: &Server) {
 
     let loaded = closed(server, Workload { due: 5000, ..USUAL });
     loaded.shop.run("CREATE TABLE notes (order_id BIGINT)");
-    loaded.shop.configure("shop = { on_undo = 'INSERT INTO notes VALUES ({order})', orders.undo_if = 'buyer_id >= 0' }");
+    loaded.shop.configure("shop = { preset = 'sample', on_undo = 'INSERT INTO notes VALUES ({order})', orders.undo_if = 'buyer_id >= 0' }");
     println!("  undo one by one: {:.0} orders/s", 5000.0 / loaded.undo());
     loaded.verify(0);
 }
