@@ -1,109 +1,114 @@
 //! Tells which orders are new since the last look, and which of those have an odd date. No I/O.
 //!
-//! An order is surely new if its key is higher than all earlier ones, or if it is unpaid and dated
-//! after them. A shop that moves its own zone back dates its new orders before earlier ones, so
-//! there only the key tells. Where keys are random, the [census](super::census) finds such an order
+//! An order is new if its key is higher than all earlier ones, or if it is unpaid and dated after
+//! them. A shop that moves its own zone back dates its new orders before earlier ones, so there
+//! only the key tells. Where keys do not count up, the [census](super::census) finds such an order
 //! by its turning up overdue.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
 use crate::shop::DatedOrder;
-use crate::state::brakes::{Suspect, Watch};
+use crate::state::brakes::Watch;
 
 /// An order that was older than this when it appeared has arrived old.
 pub(super) const OLD: TimeDelta = TimeDelta::minutes(20);
-/// A shop's servers may be a little ahead of its database.
-pub(super) const AHEAD: TimeDelta = TimeDelta::minutes(5);
+/// The clocks of a shop's servers may be this far from its database's.
+pub(super) const SKEW: TimeDelta = TimeDelta::minutes(5);
 /// No two zones are further apart than this.
 pub(super) const LARGEST_OFFSET: TimeDelta = TimeDelta::hours(26);
-const ZONE_STEP_SECONDS: i64 = 15 * 60;
-const SKEW: TimeDelta = TimeDelta::minutes(1);
-/// This many orders that arrive old within [`MEMORY`] of each other show a wrong zone.
-const TOO_MANY: usize = 3;
-const MEMORY: TimeDelta = TimeDelta::hours(3);
-/// This limit bounds what is stored.
-const MOST_SUSPECTS: usize = 100;
+/// A larger key is most likely made from the time, and so may step back with the zone.
+const LARGEST_COUNTER: i64 = 100_000_000_000;
 
-/// The new orders whose date is odd, whatever their status.
-#[derive(Default)]
-pub(super) struct OddOrders {
-    pub old: Vec<DatedOrder>,
-    pub undated: Vec<DatedOrder>,
-    pub future: Vec<DatedOrder>,
+#[derive(Clone, Copy)]
+pub(super) struct Times {
+    pub now: DateTime<Utc>,
+    /// A date after this is in the future.
+    pub horizon: DateTime<Utc>,
+    pub is_after_outage: bool,
 }
 
-/// Moves the watch past these orders. Those `by_key` are all new. A date after `horizon` is in the
-/// future.
+/// The new orders by what their date is like, whatever their status.
+#[derive(Default)]
+pub(super) struct Arrivals {
+    pub old: Vec<DatedOrder>,
+    /// These are old too, but only their date says that they are new.
+    pub old_by_date: Vec<DatedOrder>,
+    pub undated: Vec<DatedOrder>,
+    pub future: Vec<DatedOrder>,
+    pub usual: Vec<DatedOrder>,
+}
+
+/// Whether a new order can be relied on to have a higher key than all others.
+pub(super) fn keys_count_up(watch: &Watch) -> bool {
+    let is_counter = |key: &String| key.parse().is_ok_and(|key: i64| key < LARGEST_COUNTER);
+    !watch.has_low_keys && watch.top_key.as_ref().is_some_and(is_counter)
+}
+
+/// Moves the watch past these orders. Those `by_key` are all new, and come with the highest first.
 pub(super) fn sort(
     watch: &mut Watch,
     by_key: Vec<DatedOrder>,
     mut by_date: Vec<DatedOrder>,
-    now: DateTime<Utc>,
-    horizon: DateTime<Utc>,
-) -> OddOrders {
+    times: Times,
+) -> Arrivals {
     // Both lie ahead if the database's clock has stepped back.
-    let (last_look, newest) = (watch.at.min(now), watch.newest.map(|newest| newest.min(horizon)));
+    let last_look = watch.at.min(times.now);
+    watch.newest = watch.newest.map(|newest| newest.min(times.horizon));
     by_date.retain(|DatedOrder { placed_at, .. }| {
-        *placed_at > newest && (*placed_at <= Some(horizon) || *placed_at > watch.furthest_future)
+        *placed_at > watch.newest
+            && (*placed_at <= Some(times.horizon) || *placed_at > watch.furthest_future)
     });
-    watch.newest = newest;
-    let new = by_key.into_iter().chain(by_date).map(|one| (one.order.key.clone(), one));
-    let mut odd = OddOrders::default();
-    for one in HashMap::<_, _>::from_iter(new).into_values() {
-        match one.placed_at {
-            None => odd.undated.push(one),
-            Some(placed_at) if placed_at > horizon => {
+    if !by_date.is_empty() {
+        let high_keys = HashSet::<_>::from_iter(by_key.iter().map(|one| &one.order.key));
+        by_date.retain(|one| !high_keys.contains(&one.order.key));
+        watch.has_low_keys = !by_date.is_empty();
+    }
+    let (mut arrivals, mut appeared_after) = (Arrivals::default(), last_look);
+    let all = by_date
+        .into_iter()
+        .map(|one| (one, false))
+        .chain(by_key.into_iter().rev().map(|one| (one, true)));
+    for (one, has_high_key) in all {
+        let list = match one.placed_at {
+            None => &mut arrivals.undated,
+            Some(placed_at) if placed_at > times.horizon => {
                 watch.furthest_future = watch.furthest_future.max(Some(placed_at));
-                odd.future.push(one);
+                &mut arrivals.future
             }
             Some(placed_at) => {
                 watch.newest = watch.newest.max(Some(placed_at));
-                odd.old.extend((placed_at < last_look - OLD).then_some(one));
+                // In an outage, only the orders with lower keys tell when it came.
+                if has_high_key && times.is_after_outage && keys_count_up(watch) {
+                    appeared_after = appeared_after.max(placed_at);
+                }
+                match placed_at < appeared_after - OLD {
+                    true if has_high_key => &mut arrivals.old,
+                    true => &mut arrivals.old_by_date,
+                    false => &mut arrivals.usual,
+                }
             }
-        }
+        };
+        list.push(one);
     }
-    odd
-}
-
-/// The zone's offset that explains an age between these two, if there is one.
-pub(super) fn zone_offset(least: TimeDelta, most: TimeDelta) -> Option<TimeDelta> {
-    let offset =
-        TimeDelta::seconds((most + SKEW).num_seconds() / ZONE_STEP_SECONDS * ZONE_STEP_SECONDS);
-    (offset >= least - SKEW && offset <= LARGEST_OFFSET).then_some(offset)
-}
-
-/// The suspects that together show a wrong zone. It is empty if they are too few. Those that may
-/// not be new count only if they agree on the offset.
-pub(super) fn convincing(suspects: &[Suspect], now: DateTime<Utc>) -> Vec<&Suspect> {
-    let (mut counted, mut by_offset) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-    for suspect in suspects.iter().filter(|suspect| is_remembered(suspect, now)) {
-        let offset = zone_offset(TimeDelta::zero(), suspect.seen_at - suspect.placed_at);
-        if suspect.is_surely_new { &mut counted } else { by_offset.entry(offset).or_default() }
-            .push(suspect);
-    }
-    counted.extend(by_offset.into_values().max_by_key(Vec::len).unwrap_or_default());
-    match counted.len() {
-        TOO_MANY.. => counted,
-        _ if suspects.len() > MOST_SUSPECTS => suspects.iter().collect(),
-        _ => Vec::new(),
-    }
-}
-
-pub(super) fn is_remembered(suspect: &Suspect, now: DateTime<Utc>) -> bool {
-    now - suspect.seen_at < MEMORY
+    arrivals
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::order::Order;
+    use crate::order::{Order, keys};
 
     fn at(minutes: i64) -> DateTime<Utc> {
         DateTime::UNIX_EPOCH + TimeDelta::days(9) + TimeDelta::minutes(minutes)
     }
 
+    fn times(now: i64) -> Times {
+        Times { now: at(now), horizon: at(now + 5), is_after_outage: false }
+    }
+
+    /// Each order's key is its date.
     fn orders(dates: &[i64]) -> Vec<DatedOrder> {
         let order = |date: &i64| Order { key: date.to_string(), number: String::new() };
         dates
@@ -112,46 +117,38 @@ mod tests {
             .collect()
     }
 
+    fn dates(orders: &[DatedOrder]) -> String {
+        keys(orders.iter().map(|one| &one.order)).join(" ")
+    }
+
     #[test]
     fn an_order_is_old_only_if_it_was_so_at_the_last_look() {
         let watch = &mut Watch { at: at(0), newest: Some(at(-60)), ..Watch::default() };
-        let odd =
-            sort(watch, orders(&[-480, -19, 100]), orders(&[-70, -30, 900]), at(120), at(125));
+        let found = sort(watch, orders(&[-480, -19, 100]), orders(&[-70, -30, 900]), times(120));
 
-        let mut old = Vec::from_iter(odd.old.into_iter().map(|one| one.order.key));
-        old.sort();
         assert_eq!(
-            (old.join(" "), odd.future.len(), watch.newest),
-            ("-30 -480".into(), 1, Some(at(100)))
+            [&found.old, &found.old_by_date, &found.future].map(|list| dates(list)),
+            ["-480", "-30", "900"]
         );
-        assert!(sort(watch, Vec::new(), orders(&[900]), at(121), at(126)).future.is_empty());
+        assert_eq!((watch.newest, watch.has_low_keys), (Some(at(100)), true));
+        assert!(sort(watch, Vec::new(), orders(&[900]), times(121)).future.is_empty());
+    }
+
+    #[test]
+    fn in_an_outage_an_order_came_after_those_with_lower_keys() {
+        let watch = &mut Watch { at: at(0), top_key: Some("7".into()), ..Watch::default() };
+        let found = sort(
+            watch,
+            orders(&[31, 30, 500, 10]),
+            Vec::new(),
+            Times { is_after_outage: true, ..times(520) },
+        );
+        assert_eq!(dates(&found.old), "30 31");
     }
 
     #[test]
     fn after_the_clock_has_stepped_back_a_fresh_order_is_not_old() {
         let watch = &mut Watch { at: at(1440), newest: Some(at(1440)), ..Watch::default() };
-        assert!(sort(watch, orders(&[0]), Vec::new(), at(1), at(6)).old.is_empty());
-    }
-
-    #[test]
-    fn orders_that_may_not_be_new_must_agree_on_the_offset() {
-        let count = |suspects: &[(i64, i64, bool)]| {
-            let suspect = |&(seen, age, is_surely_new): &(i64, i64, bool)| {
-                let (key, number, held_until) = Default::default();
-                Suspect {
-                    key,
-                    number,
-                    placed_at: at(seen - age),
-                    seen_at: at(seen),
-                    held_until,
-                    is_surely_new,
-                }
-            };
-            convincing(&Vec::from_iter(suspects.iter().map(suspect)), at(0)).len()
-        };
-        assert_eq!(count(&[(0, 480, false), (-9, 481, false), (-60, 479, false)]), 3);
-        assert_eq!(count(&[(0, 480, false), (0, 300, false), (0, 480, false)]), 0);
-        assert_eq!(count(&[(0, 480, true), (0, 33, true), (0, 300, false)]), 3);
-        assert_eq!(count(&[(0, 480, true), (0, 480, true), (-200, 480, true)]), 0);
+        assert_eq!(dates(&sort(watch, orders(&[0]), Vec::new(), times(1)).usual), "0");
     }
 }

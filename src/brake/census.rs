@@ -7,7 +7,8 @@ use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
 
-use super::arrivals::{OLD, zone_offset};
+use super::arrivals::OLD;
+use super::suspects::zone_offset;
 use crate::order::Order;
 use crate::shop::{Candidate, Dates};
 use crate::state::brakes::{DueOrders, Watch};

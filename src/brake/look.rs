@@ -1,40 +1,31 @@
-//! A job's brake, and the look that it takes before a pass.
+//! The look that the brake takes before a pass.
 
-use std::cell::RefCell;
 use std::collections::HashSet;
+use std::time::Duration;
 
+use chrono::{DateTime, TimeDelta, Utc};
 use tracing::{error, warn};
 
-use super::arrivals;
+use super::arrivals::OLD;
 use super::census::Census;
-use super::clock::{ClockWatch, Reading};
+use super::clock::Reading;
+use super::definition::Brake;
 use super::evidence::{span, summary};
 use super::newcomers::{Newcomers, or_nothing};
 use super::rules::{FEWEST_WITHOUT_LINES, Facts, LineCheck, Reason};
-use super::settings::{self, DueSettings};
-use super::zone_clue;
-use crate::db::{Connection, Now, Result};
-use crate::shop::mapping::Mapping;
+use super::{suspects, zone_clue};
+use crate::db::{Connection, Result};
 use crate::shop::{Moment, Shop};
-use crate::state::brakes::{Approval, BrakeRecord, Brakes, DueOrders, Trip, Watch};
+use crate::state::brakes::{BrakeRecord, Brakes, DueOrders, Suspect, Trip, Watch};
 use crate::state::owner::DEFAULT_JOB;
 use crate::state::pauses::{self, Pause};
-use crate::zone::Zone;
-
-pub(crate) struct Brake {
-    /// `brake.orders`. Without it, the brake only warns.
-    most_orders: Option<u64>,
-    settings: DueSettings,
-    job: String,
-    clock: ClockWatch,
-    /// The watch of a brake that only warns, whose user need not have the table for it.
-    unstored_watch: RefCell<Option<Watch>>,
-}
 
 pub(crate) struct Look<'a> {
     brake: &'a Brake,
     newcomers: Newcomers<'a>,
     record: BrakeRecord,
+    /// The time between ticks.
+    period: TimeDelta,
 }
 
 pub(crate) enum Verdict {
@@ -44,123 +35,40 @@ pub(crate) enum Verdict {
     Stop(String),
 }
 
-impl Brake {
-    pub fn new(job: &str, most_orders: Option<u64>, mapping: &Mapping, zone: Option<Zone>) -> Self {
-        let (clock, unstored_watch) = Default::default();
-        Self {
-            most_orders,
-            settings: settings::of(mapping, zone),
-            job: job.into(),
-            clock,
-            unstored_watch,
-        }
-    }
-
-    /// Reads the database's time, and remembers a jump for the next look.
-    pub async fn read_clock(&self, connection: &mut Connection) -> Result<Now> {
-        let reading = Reading::take(connection).await?;
-        self.clock.observe(&reading);
-        Ok(reading.now)
-    }
-
-    /// Describes how the settings differ from those that were approved.
-    pub fn changes(&self, approval: &Approval) -> Vec<String> {
-        settings::changes(&approval.settings, &self.settings)
-    }
-
-    pub async fn begin_look<'a>(
-        &'a self,
+impl<'a> Look<'a> {
+    pub async fn begin(
         connection: &mut Connection,
+        brake: &'a Brake,
         shop: &'a Shop,
         owner: &'a str,
         moment: &'a Moment,
-    ) -> Result<Look<'a>> {
-        let record = match self.most_orders {
-            Some(_) => Brakes(owner).read(connection).await?,
-            None => BrakeRecord {
-                watch: self.unstored_watch.borrow().clone(),
-                ..BrakeRecord::default()
-            },
-        };
-        Ok(Look { brake: self, newcomers: self.newcomers(shop, owner, moment), record })
+        period: Duration,
+    ) -> Result<Self> {
+        let (record, period) =
+            (brake.record(connection, owner).await?, TimeDelta::from_std(period).unwrap_or(OLD));
+        Ok(Self { brake, newcomers: brake.newcomers(shop, owner, moment), record, period })
     }
 
-    /// Notes how many orders without a hold a pass has left, once it has seen them all.
-    pub async fn end_pass(
-        &self,
-        connection: &mut Connection,
-        owner: &str,
-        watch: Watch,
-        left: u64,
-    ) -> Result<()> {
-        if left >= watch.left {
-            return Ok(());
-        }
-        self.keep(connection, owner, &Watch { left, ..watch }).await
-    }
-
-    /// Ends a trip. It approves the settings, and the `due` orders that have no hold.
-    pub async fn approve(
-        &self,
-        connection: &mut Connection,
-        shop: &Shop,
-        owner: &str,
-        moment: &Moment,
-        due: u64,
-    ) -> Result<()> {
-        let baseline = self.newcomers(shop, owner, moment).baseline(connection).await?;
-        let watch =
-            Watch { left: due, clocks: Some(Reading::take(connection).await?.before), ..baseline };
-        let approval = Approval { at: watch.at, settings: self.settings.clone() };
-        Brakes(owner).approve(connection, &approval, &watch).await
-    }
-
-    fn newcomers<'a>(&self, shop: &'a Shop, owner: &'a str, moment: &'a Moment) -> Newcomers<'a> {
-        Newcomers {
-            shop,
-            owner,
-            moment,
-            reads_by_date: self.most_orders.is_some() || shop.orders.is_indexed(),
-        }
-    }
-
-    async fn keep(&self, connection: &mut Connection, owner: &str, watch: &Watch) -> Result<()> {
-        if self.most_orders.is_some() {
-            return Brakes(owner).put_watch(connection, watch).await;
-        }
-        self.unstored_watch.replace(Some(watch.clone()));
-        Ok(())
-    }
-}
-
-impl Look<'_> {
     /// It is empty, for the pass to fill.
     pub fn census(&self) -> Census {
-        Census::new(self.record.watch.as_ref(), self.newcomers.moment.now.to_utc())
+        Census::new(self.record.watch.as_ref(), self.now())
     }
 
     pub async fn judge(self, connection: &mut Connection, census: &Census) -> Result<Verdict> {
-        let (brake, Newcomers { owner, moment, .. }) = (self.brake, &self.newcomers);
-        let (now, is_braked) = (moment.now.to_utc(), brake.most_orders.is_some());
+        let (brake, owner, now) = (self.brake, self.newcomers.owner, self.now());
         // An earlier release's `resume` ends the pause, and knows nothing of the trip.
         if let Some(trip) = &self.record.trip {
             return keep_paused(connection, owner, trip).await;
         }
-        let mut watch = match self.record.watch.clone() {
-            Some(watch) => watch,
-            None => self.newcomers.baseline(connection).await?,
-        };
-        let known_suspects = watch.suspects.len();
-        if self.record.watch.is_some() {
-            self.newcomers.note(connection, &mut watch, census).await?;
-        }
+        let mut watch = self.watch_newcomers(connection, census).await?;
         let reading = Reading::take(connection).await?;
         brake.clock.observe(&reading);
         // The stored clocks show a jump that came while this process was not running.
         let stored_jump = watch.clocks.as_ref().and_then(|clocks| reading.jump_since(clocks));
         let facts = Facts {
             now,
-            last_look: self.record.watch.as_ref().map(|watch| watch.at),
+            outage: self.outage(),
+            ticks: self.ticks_to_catch_up(),
             most_orders: brake.most_orders,
             settings: &brake.settings,
             approval: self.record.approval.as_ref(),
@@ -170,36 +78,74 @@ impl Look<'_> {
             lines: self.check_lines(connection, census).await?,
         };
         let reasons = facts.reasons();
-        if is_braked && !reasons.is_empty() {
-            return self.trip(connection, reasons, census.all).await;
-        }
-        for (reason, cause) in reasons {
-            warn!(event = "brake_warning", reason = reason.name(), cause);
-            watch.suspects.retain(|_| reason != Reason::ArrivedOld);
-        }
+        let held = match brake.most_orders {
+            Some(_) if !reasons.is_empty() => {
+                return self.trip(connection, reasons, census.all).await;
+            }
+            Some(_) => self.hold(&watch.suspects),
+            None => {
+                warn_of(reasons, &mut watch);
+                HashSet::new()
+            }
+        };
         brake.clock.jump.take();
-        for suspect in watch
-            .suspects
-            .iter()
-            .skip(known_suspects)
-            .filter(|suspect| is_braked && suspect.held_until > now)
-        {
-            let (age, wait) = (span(now - suspect.placed_at), span(suspect.held_until - now));
-            let reason =
-                format!("it was {age} old when it appeared, so the brake gives it {wait} from now");
-            warn!(event = "order_deferred", order = suspect.number, reason);
-        }
-        // One that is due stays until it has closed, or it would turn up as new again.
-        watch.suspects.retain(|suspect| {
-            suspect.held_until > now
-                || arrivals::is_remembered(suspect, now)
-                || census.due_suspects.contains(&suspect.key)
-        });
-        let held = watch.suspects.iter().filter(|suspect| is_braked && suspect.held_until > now);
-        let held = held.map(|suspect| suspect.key.clone()).collect();
-        let watch = Watch { at: now, left: census.free(), clocks: Some(reading.before), ..watch };
+        suspects::forget_old(&mut watch.suspects, &census.due_suspects, now);
+        let (left, clocks) = (census.free(), Some(reading.before));
+        let had_backlog = brake.most_orders.is_some_and(|most| left > most);
+        let watch = Watch { at: now, left, had_backlog, clocks, ..watch };
         brake.keep(connection, owner, &watch).await?;
         Ok(Verdict::Go { held, watch })
+    }
+
+    async fn watch_newcomers(&self, connection: &mut Connection, census: &Census) -> Result<Watch> {
+        let Some(mut watch) = self.record.watch.clone() else {
+            return self.newcomers.baseline(connection).await;
+        };
+        self.newcomers.note(connection, &mut watch, census, self.outage().is_some()).await?;
+        Ok(watch)
+    }
+
+    /// The time since the last look, if no replica swept for most of it. A watch that is not stored
+    /// cannot tell, since it knows nothing of the other replicas' looks.
+    fn outage(&self) -> Option<TimeDelta> {
+        let last = self
+            .record
+            .watch
+            .as_ref()
+            .filter(|watch| !watch.had_backlog && self.brake.most_orders.is_some())?;
+        Some(self.now() - last.at).filter(|gap| *gap > OLD.max(self.period * 2))
+    }
+
+    /// The ticks that pass while a backlog drains are merged into the next.
+    fn ticks_to_catch_up(&self) -> u64 {
+        let drain = self
+            .record
+            .watch
+            .as_ref()
+            .filter(|watch| watch.had_backlog)
+            .map(|watch| self.now() - watch.at);
+        let ticks = drain.unwrap_or_default().num_seconds() / self.period.num_seconds().max(1);
+        ticks.try_into().unwrap_or(0).max(1)
+    }
+
+    /// Returns the keys of the suspects that stay open, and logs those that this look has found.
+    fn hold(&self, suspects: &[Suspect]) -> HashSet<String> {
+        let (now, mut held) = (self.now(), HashSet::new());
+        for suspect in suspects.iter().filter(|suspect| suspect.held_until > now) {
+            if suspect.seen_at == now {
+                let (age, wait) = (span(now - suspect.placed_at), span(suspect.held_until - now));
+                let reason = format!(
+                    "it was {age} old when it appeared, so the brake gives it {wait} from now"
+                );
+                warn!(event = "order_deferred", order = suspect.number, reason);
+            }
+            held.insert(suspect.key.clone());
+        }
+        held
+    }
+
+    fn now(&self) -> DateTime<Utc> {
+        self.newcomers.moment.now.to_utc()
     }
 
     async fn check_lines(&self, connection: &mut Connection, census: &Census) -> Result<LineCheck> {
@@ -209,7 +155,7 @@ impl Look<'_> {
         }
         Ok(match or_nothing(shop.count_without_lines(connection, &keys, moment).await)? {
             None => LineCheck::NotNeeded,
-            Some(0) if shop.has_no_stock_rows(connection).await? => LineCheck::NoStockRows,
+            Some(_) if shop.has_no_stock_rows(connection).await? => LineCheck::NoStockRows,
             Some(without_lines) => LineCheck::Counted { without_lines, of: keys.len() },
         })
     }
@@ -256,6 +202,16 @@ impl Look<'_> {
             next = trip.next
         );
         keep_paused(connection, owner, &trip).await
+    }
+}
+
+fn warn_of(reasons: Vec<(Reason, String)>, watch: &mut Watch) {
+    for (reason, cause) in reasons {
+        warn!(event = "brake_warning", reason = reason.name(), cause);
+        // The same orders would otherwise be warned of at every tick.
+        if reason == Reason::ArrivedOld {
+            watch.suspects.clear();
+        }
     }
 }
 

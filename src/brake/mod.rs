@@ -10,14 +10,17 @@
 mod arrivals;
 mod census;
 mod clock;
+mod definition;
 mod evidence;
 mod look;
 mod newcomers;
 mod rules;
 mod settings;
+mod suspects;
 mod zone_clue;
 
 pub(crate) use self::census::Census;
+pub(crate) use self::definition::Brake;
 pub(crate) use self::evidence::{describe_orders, summary};
-pub(crate) use self::look::{Brake, Verdict};
+pub(crate) use self::look::{Look, Verdict};
 pub(crate) use self::zone_clue::find as zone_clue;

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use chrono::{DateTime, TimeDelta, Utc};
 use tracing::warn;
 
-use super::arrivals::{self, AHEAD, OddOrders};
+use super::arrivals::{self, Arrivals, SKEW, Times};
 use super::census::Census;
 use super::evidence::{span, zone_span};
+use super::zone_clue;
 use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
 use crate::shop::{DatedOrder, Moment, Shop};
@@ -33,8 +34,10 @@ impl Newcomers<'_> {
         let top = self.shop.orders.by_key(connection, None, 1, self.moment).await?.pop();
         let newest = self.by_date(connection, None, 1).await?.pop();
         let latest = top.iter().chain(&newest).filter_map(|one| one.placed_at).max();
+        let dates = top.as_ref().and_then(|top| top.placed_at).zip(latest);
         Ok(Watch {
             at: now,
+            has_low_keys: dates.is_some_and(|(top, latest)| latest - top > SKEW),
             top_key: top.map(|top| top.order.key),
             newest: latest.map(|latest| latest.min(now)),
             furthest_future: latest,
@@ -49,28 +52,26 @@ impl Newcomers<'_> {
         connection: &mut Connection,
         watch: &mut Watch,
         census: &Census,
+        is_after_outage: bool,
     ) -> Result<()> {
-        let by_key = self.by_key(connection, watch).await?;
+        // In this order, one that comes between the two reads does not seem to have a low key.
         let by_date = self.by_date(connection, watch.newest, MOST_ORDERS).await?;
-        let horizon = self.horizon(connection);
-        let OddOrders { old, undated, future } =
-            arrivals::sort(watch, by_key, by_date, self.now(), horizon);
+        let by_key = self.by_key(connection, watch).await?;
+        let (now, could_rely_on_keys) = (self.now(), arrivals::keys_count_up(watch));
+        let times = Times { now, horizon: self.horizon(connection), is_after_outage };
+        let Arrivals { mut old, old_by_date, undated, future, usual } =
+            arrivals::sort(watch, by_key, by_date, times);
 
-        let mut found = Vec::new();
-        for (one, limit) in self.unpaid(connection, old).await? {
-            let placed_at = one.placed_at.filter(|placed_at| *placed_at >= self.shop.orders.floor);
-            found
-                .extend(placed_at.map(|placed_at| self.suspect(one.order, placed_at, limit, true)));
+        old.extend(self.latest_of_all(connection, old_by_date, now - watch.at).await?);
+        let mut found = self.suspects(connection, old).await?;
+        if is_after_outage {
+            found.extend(self.due_after_a_silence(connection, usual).await?);
         }
-        for (order, dates) in
-            census.turned_up_overdue().iter().filter(|_| !self.shop.orders.has_rising_keys())
-        {
-            found.push(self.suspect(
-                order.clone(),
-                dates.placed_at,
-                dates.due_at - dates.placed_at,
-                false,
-            ));
+        if !could_rely_on_keys {
+            let overdue = census.turned_up_overdue().iter();
+            found.extend(overdue.map(|(order, dates)| {
+                self.suspect(order.clone(), dates.placed_at, dates.due_at - dates.placed_at, false)
+            }));
         }
         let mut known = self.closed_before(connection, &found).await?;
         known.extend(watch.suspects.iter().map(|suspect| suspect.key.clone()));
@@ -80,6 +81,59 @@ impl Newcomers<'_> {
 
         self.warn_of_undated(connection, watch, undated).await?;
         self.warn_of_future(connection, future).await
+    }
+
+    /// The watch does not see every paid order. If one of those is later by more than the time since
+    /// the last look, these are old orders that have become unpaid again.
+    async fn latest_of_all(
+        &self,
+        connection: &mut Connection,
+        mut orders: Vec<DatedOrder>,
+        gap: TimeDelta,
+    ) -> Result<Vec<DatedOrder>> {
+        if !orders.is_empty() {
+            let latest = self.shop.orders.by_date(connection, MOST_ORDERS, self.moment).await?;
+            let newest = latest
+                .iter()
+                .filter_map(|one| one.placed_at)
+                .find(|placed_at| *placed_at <= self.now() + SKEW);
+            orders.retain(|one| one.placed_at.map(|placed_at| placed_at + gap + SKEW) >= newest);
+        }
+        Ok(orders)
+    }
+
+    /// If orders came steadily during an outage, and seem to have stopped hours ago, the shop may
+    /// have changed its zone meanwhile. Those that would close at once are then suspects.
+    async fn due_after_a_silence(
+        &self,
+        connection: &mut Connection,
+        orders: Vec<DatedOrder>,
+    ) -> Result<Vec<Suspect>> {
+        let mut dates = Vec::from_iter(orders.iter().filter_map(|one| one.placed_at));
+        dates.sort_by(|a, b| b.cmp(a));
+        if zone_clue::silence(&dates, self.now()).is_none() {
+            return Ok(Vec::new());
+        }
+        let mut suspects = self.suspects(connection, orders).await?;
+        suspects.retain(|one| {
+            one.held_until > one.seen_at
+                && one.held_until - one.seen_at < one.seen_at - one.placed_at
+        });
+        Ok(suspects)
+    }
+
+    /// Those of these new orders that are unpaid, and that `lapsed` may touch.
+    async fn suspects(
+        &self,
+        connection: &mut Connection,
+        orders: Vec<DatedOrder>,
+    ) -> Result<Vec<Suspect>> {
+        let suspect = |(one, limit): (DatedOrder, _)| {
+            let placed_at =
+                one.placed_at.filter(|placed_at| *placed_at >= self.shop.orders.floor)?;
+            Some(self.suspect(one.order, placed_at, limit, true))
+        };
+        Ok(self.unpaid(connection, orders).await?.into_iter().filter_map(suspect).collect())
     }
 
     /// Returns the orders above the watch's top key, and moves that.
@@ -119,9 +173,9 @@ impl Newcomers<'_> {
         or_nothing(self.shop.orders.unpaid_since(connection, since, limit, self.moment).await)
     }
 
-    /// Where keys rise, they already tell which undated orders are new.
+    /// Numeric keys already tell which undated orders are new.
     async fn count_undated(&self, connection: &mut Connection) -> Result<u64> {
-        match self.reads_by_date && !self.shop.orders.has_rising_keys() {
+        match self.reads_by_date && !self.shop.orders.has_numeric_keys() {
             true => or_nothing(self.shop.orders.count_undated(connection, self.moment).await),
             false => Ok(0),
         }
@@ -237,7 +291,7 @@ impl Newcomers<'_> {
         let (now, zone) = (self.now(), connection.database().settings.zone);
         let offset = |time| zone.map_or(0, |zone| zone.offset_at(time).local_minus_utc());
         let repeated = offset(now - TimeDelta::hours(2)) - offset(now + TimeDelta::hours(2));
-        now + AHEAD + TimeDelta::seconds(repeated.max(0).into())
+        now + SKEW + TimeDelta::seconds(repeated.max(0).into())
     }
 
     fn now(&self) -> DateTime<Utc> {

@@ -7,6 +7,7 @@ use super::census::Census;
 use super::clock::Jump;
 use super::evidence::{span, zone_span};
 use super::settings::{self, DueSettings};
+use super::suspects;
 use crate::state::brakes::{Approval, Suspect};
 
 /// Fewer due orders than this say nothing by having no lines.
@@ -24,7 +25,10 @@ pub(super) enum Reason {
 /// What a look has found.
 pub(super) struct Facts<'a> {
     pub now: DateTime<Utc>,
-    pub last_look: Option<DateTime<Utc>>,
+    /// For how long no sweep has run, if that is unusual.
+    pub outage: Option<TimeDelta>,
+    /// How many ticks this one stands for. Each may have `most_orders`.
+    pub ticks: u64,
     /// `brake.orders`. Without it, the rules about approval and numbers do not apply.
     pub most_orders: Option<u64>,
     pub settings: &'a DueSettings,
@@ -57,14 +61,14 @@ impl Reason {
     pub fn next_step(self, job: &str) -> String {
         let first = match self {
             Self::Unapproved | Self::TooMany => {
-                "if the config is wrong, correct it and reload the replicas"
+                "compare a new order's age in `lapsed explain NUMBER` with the shop's admin page, and if the config is wrong, correct it and reload the replicas"
             }
             Self::ClockJump => "see that the database's clock is right",
             Self::NoLines => {
                 "let any restore finish, or else correct [shop.items] and reload the replicas"
             }
             Self::ArrivedOld => {
-                "unless they were imported, correct shop.timezone and reload the replicas"
+                "compare that order's age in `lapsed explain NUMBER` with the shop's admin page, and if they differ, correct shop.timezone and reload the replicas"
             }
         };
         format!(
@@ -121,25 +125,28 @@ impl Facts<'_> {
 
     fn too_many(&self) -> Option<String> {
         let (count, turned_up) = (self.census.unaccepted(), self.census.turned_up());
-        let most = self.most_orders.filter(|most| count > *most && self.approval.is_some())?;
-        let why = match self.last_look.map(|last_look| self.now - last_look) {
+        let is_over = |most: &u64| count > most.saturating_mul(self.ticks) || turned_up > *most;
+        let most = self.most_orders.filter(|most| is_over(most) && self.approval.is_some())?;
+        let why = match self.outage {
             _ if turned_up * 2 > count => {
                 "most were overdue as they turned up, as after a restore, an import or an undo"
                     .into()
             }
-            Some(silence) if silence > OLD => {
-                format!("the last sweep was {} before", span(silence))
-            }
-            _ => "a sale has ended, or payments are not being recorded".into(),
+            Some(outage) => format!("the last sweep was {} before", span(outage)),
+            None => "a sale has ended, or payments are not being recorded".into(),
         };
         Some(format!("{count} are due at once, and brake.orders is {most} ({why})"))
     }
 
     fn arrived_old(&self) -> Option<String> {
-        let suspects = arrivals::convincing(self.suspects, self.now);
+        let suspects = suspects::convincing(self.suspects, self.now);
         let youngest = suspects.iter().min_by_key(|suspect| suspect.seen_at - suspect.placed_at)?;
         let age = youngest.seen_at - youngest.placed_at;
         let meaning = match age <= arrivals::LARGEST_OFFSET + OLD {
+            true if self.outage.is_some() => format!(
+                "so the zone is {} off, unless they came while no sweep ran and none has come since",
+                zone_span(age)
+            ),
             true => format!("so the zone is probably {} off", zone_span(age)),
             false => "which no zone explains, but a restore or an import would".into(),
         };

@@ -19,6 +19,8 @@ use crate::state::pauses::{self, Pause};
 #[derive(Serialize)]
 pub(crate) struct Paused {
     paused: Pause,
+    /// Whether the brake has tripped too.
+    tripped: bool,
 }
 
 #[derive(Serialize)]
@@ -61,7 +63,7 @@ pub(crate) async fn pause<'a>(
         let reason = reason.map(Into::into).or(earlier.and_then(|earlier| earlier.reason));
         let paused = Pause { reason, since: now, until: duration.map(|duration| now + duration) };
         pauses::begin(connection, &owner, &paused).await?;
-        Ok((Paused { paused }, page))
+        Ok((Paused { paused, tripped: is_tripped }, page))
     })
     .await
 }
@@ -92,6 +94,9 @@ pub(crate) async fn resume(jobs: &[Rc<Job>]) -> Vec<Answer<'_, Resumed>> {
 impl Report for Paused {
     fn write(&self, page: &mut Page) {
         page.line(format!("Closing is paused on all replicas {}", page.pause(&self.paused)));
+        if self.tripped {
+            page.line("The brake has tripped too, and `lapsed resume` will approve that. See `lapsed status` first.");
+        }
     }
 }
 

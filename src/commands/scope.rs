@@ -21,7 +21,8 @@ pub(super) enum Wanted {
 }
 
 impl Wanted {
-    fn refuse(self, number: &str, state: State) -> Result<(), Failure> {
+    fn refuse(self, number: &str, found: &ExplainedOrder) -> Result<(), Failure> {
+        let state = found.state;
         let is_unpaid =
             !matches!(state, State::NotUnpaid | State::Closed | State::Revived | State::Deleted);
         let consequence = match self {
@@ -29,7 +30,7 @@ impl Wanted {
             Self::Unpaid if !is_unpaid => "name an unpaid one",
             _ => return Ok(()),
         };
-        Err(Failure::failed(format!("order {number:?} {}; {consequence}", state.meaning())))
+        Err(Failure::failed(format!("order {number:?} {}; {consequence}", found.meaning())))
     }
 }
 
@@ -106,9 +107,7 @@ async fn find(jobs: &[Rc<Job>], number: &str, wanted: Wanted) -> Result<(String,
     }
     Err(match found.as_slice() {
         [(job, found)] => {
-            return wanted
-                .refuse(number, found.state)
-                .map(|()| ((*job).into(), found.order.clone()));
+            return wanted.refuse(number, found).map(|()| ((*job).into(), found.order.clone()));
         }
         [] => missing.unwrap_or_else(|| Failure::failed("there is no job")),
         [(one, _), .., (other, _)] if one != other => Failure::failed(format!(

@@ -16,8 +16,7 @@ pub(crate) struct DatedOrder {
 }
 
 impl Orders {
-    /// Integer keys are taken to rise with time. Others may or may not.
-    pub fn has_rising_keys(&self) -> bool {
+    pub fn has_numeric_keys(&self) -> bool {
         self.key.of.kind.is_number()
     }
 

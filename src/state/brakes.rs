@@ -52,9 +52,13 @@ pub(crate) struct Watch {
     pub at: DateTime<Utc>,
     /// How many of those orders may still be open without a hold.
     pub left: u64,
+    /// They were more than `brake.orders`, so their pass may have been a long one.
+    pub had_backlog: bool,
     /// An order with a higher key, or an unpaid one with a later date, is new.
     pub top_key: Option<String>,
     pub newest: Option<DateTime<Utc>>,
+    /// The latest new orders had keys below the top one, so the keys do not tell which are new.
+    pub has_low_keys: bool,
     /// What has been warned of.
     pub furthest_future: Option<DateTime<Utc>>,
     pub undated: u64,
@@ -82,6 +86,13 @@ pub(crate) struct Clocks {
     pub database: i64,
     pub wall: i64,
     pub monotonic: i64,
+}
+
+impl BrakeRecord {
+    /// The orders that the brake leaves open, since they were old when they appeared.
+    pub fn held(&self, now: DateTime<Utc>) -> impl Iterator<Item = &Suspect> {
+        self.watch.iter().flat_map(|watch| &watch.suspects).filter(move |one| one.held_until > now)
+    }
 }
 
 impl DueOrders {

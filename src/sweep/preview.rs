@@ -17,6 +17,7 @@ use super::settings::{Scope, Settings};
 use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Shop, Written};
+use crate::state::brakes::Brakes;
 use crate::state::journal::ReturnedStock;
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
@@ -43,6 +44,8 @@ pub(crate) struct Preview {
     pub has_gate: bool,
     pub has_refunds: bool,
     pub paused: Option<Pause>,
+    /// These are among the orders, but a plain sweep would leave them open for now.
+    pub held_by_brake: Vec<String>,
     pub journal_hidden: bool,
 }
 
@@ -86,11 +89,18 @@ pub(crate) async fn preview(
         has_gate: settings.gate_batch_size.is_some(),
         has_refunds: shop.has_refunds(),
         paused: None,
+        held_by_brake: Vec::new(),
         journal_hidden: has_tables.is_none(),
     };
     let is_migrated = has_tables == Some(true);
     if is_migrated {
         preview.paused = pauses::current(connection, owner, moment.now.to_utc()).await?;
+        preview.held_by_brake = Brakes(owner)
+            .read_if_there(connection)
+            .await?
+            .held(moment.now.to_utc())
+            .map(|one| one.number.clone())
+            .collect();
     }
     let records = match is_migrated {
         true => Records::find(connection, shop, owner, settings, true).await?,

@@ -8,7 +8,7 @@ use super::backlog::{Admission, Backlog};
 use super::context::{Halt, Sweep};
 use super::policy::results::Results;
 use super::records::Records;
-use crate::brake::{Census, Verdict};
+use crate::brake::{Census, Look, Verdict};
 use crate::db::Connection;
 use crate::shop::Candidate;
 use crate::state::brakes::Watch;
@@ -42,7 +42,9 @@ impl<'a> Start<'a> {
             false => HashMap::new(),
         };
         let look = match scope.is_braked() {
-            true => Some(sweep.brake.begin_look(connection, shop, owner, &moment).await?),
+            true => Some(
+                Look::begin(connection, sweep.brake, shop, owner, &moment, sweep.period).await?,
+            ),
             false => None,
         };
         let empty_census = look.as_ref().map(|look| look.census());

@@ -17,7 +17,7 @@ impl Findings {
         let changes = record.approval.as_ref().map(|approval| job.brake.changes(approval));
         let then = "so the first order that is due trips it, and waits for `lapsed resume`";
         match (record.trip, job.config.brake, changes) {
-            (Some(trip), ..) => self.warn("brake", summary(&trip)),
+            (Some(trip), ..) => self.warn("brake", format!("at {}, {}", trip.since.format("%F %T UTC"), summary(&trip))),
             (_, None, _) => self.warn(
                 "brake",
                 "there is none, so a wrong zone or limit closes every order that it makes due; add [brake] with \

@@ -86,7 +86,7 @@ impl Findings {
                 ),
             );
         } else if let Some(clue) = zone_clue(reader, &shop.orders, moment).await? {
-            self.warn("dates", format!("{clue}; if so, orders would close early: {fix}"));
+            self.warn("dates", format!("{clue}. With a wrong zone, orders close early: {fix}"));
         } else if let Some(newest) = date_anomalies.newest {
             self.ok(
                 "dates",

@@ -25,8 +25,8 @@ pub(super) async fn section(
     let busiest = hours.into_values().max().unwrap_or(0);
     Ok(format!(
         "[brake]\n\
-         # Nothing closes until `lapsed resume` approves the first sweep, or when more orders than this\n\
-         # fall due at once. The shop's busiest hour lately had {busiest}.\n\
+         # The first sweep waits for `lapsed resume`. So does one in which more orders than this fall due\n\
+         # at once. The shop's busiest hour lately had {busiest}.\n\
          orders = {}\n",
         round_up(busiest)
     ))

@@ -27,6 +27,12 @@ impl Report for Preview {
                 self.without_stock
             ));
         }
+        if !self.held_by_brake.is_empty() {
+            page.line(format!(
+                "The brake leaves these open for now, since they were old when they appeared: {}",
+                self.held_by_brake.join(", ")
+            ));
+        }
         if self.has_gate {
             page.line("The gate was not asked, and may keep some open.");
         }

@@ -101,9 +101,7 @@ impl State {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Due => "is due: it is unpaid, and past its time limit",
-            Self::NotDue => {
-                "is not due yet: it is unpaid, and within its time limit or an undo's grace"
-            }
+            Self::NotDue => "is not due yet: it is unpaid, and within its time limit",
             Self::Never => "is never due: it is unpaid, but has no time limit",
             Self::Ignored => "is never due: it was placed before close.ignore_before",
             Self::Undated => "is never due: it is unpaid, but has no date in shop.orders.placed_at",
@@ -226,10 +224,11 @@ async fn explain_order(
                 .await?
                 .remove(key)
                 .filter(|hold| hold.reason != Reason::Reopened);
-            let watch = Brakes(owner).read_if_there(connection).await?.watch.unwrap_or_default();
-            let suspect = watch.suspects.into_iter().find(|suspect| suspect.key == key);
-            explained.held_until =
-                suspect.map(|one| one.held_until).filter(|end| *end > moment.now);
+            let record = Brakes(owner).read_if_there(connection).await?;
+            explained.held_until = record
+                .held(moment.now.to_utc())
+                .find(|one| one.key == key)
+                .map(|one| one.held_until);
         }
     }
     Ok(explained)
@@ -251,6 +250,17 @@ impl ExplainedOrder {
             unpaid: None,
             closures,
             corrections: Vec::new(),
+        }
+    }
+
+    pub fn meaning(&self) -> &'static str {
+        let ends_its_wait =
+            |known: &CorrectedClosure| known.correction.grace_ends_at == self.due_at;
+        match self.state {
+            State::NotDue if self.corrections.iter().any(ends_its_wait) => {
+                "is not due yet: it was undone, and is in its grace"
+            }
+            state => state.meaning(),
         }
     }
 
@@ -321,11 +331,7 @@ impl ExplainedOrder {
 impl Report for Explanation {
     fn write(&self, page: &mut Page) {
         for explained in &self.orders {
-            page.heading(format!(
-                "Order {} {}.",
-                explained.order.number,
-                explained.state.meaning()
-            ));
+            page.heading(format!("Order {} {}.", explained.order.number, explained.meaning()));
             page.facts(explained.facts(page));
         }
         if let Some(pause) = &self.paused {

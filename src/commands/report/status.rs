@@ -122,7 +122,7 @@ pub(crate) async fn gather(
             Journal(owner).backlog(connection).await?;
         holds = Holds(owner).all(connection).await?;
         graces = Corrections(owner).graces_if_there(connection, now).await?;
-        status.look_at_brake(Brakes(owner).read_if_there(connection).await?);
+        status.look_at_brake(job, Brakes(owner).read_if_there(connection).await?);
         status.look_at_lock(job).await;
         status.find_problems(connection, owner, job).await?;
     } else {
@@ -189,16 +189,19 @@ impl Status {
             .filter(|replica| !replica.is_gone(self.now))
     }
 
-    fn look_at_brake(&mut self, BrakeRecord { trip, watch, .. }: BrakeRecord) {
-        let suspects = watch.iter().flat_map(|watch| &watch.suspects);
-        let held = Vec::from_iter(
-            suspects.filter(|one| one.held_until > self.now).map(|one| one.number.as_str()),
-        );
+    fn look_at_brake(&mut self, job: &Job, record: BrakeRecord) {
+        if job.config.brake.is_some() && record.trip.is_none() {
+            let changes = record.approval.iter().flat_map(|approval| job.brake.changes(approval));
+            self.warnings.extend(
+                changes.map(|change| format!("{change}, so the brake trips once an order is due")),
+            );
+        }
+        let held = Vec::from_iter(record.held(self.now).map(|one| one.number.as_str()));
         if !held.is_empty() {
             self.warnings.push(format!("the brake gives these orders their whole limit, since they were old when they appeared: {}", held.join(", ")));
         }
-        self.problems.extend(trip.as_ref().map(brake::summary));
-        self.brake = trip;
+        self.problems.extend(record.trip.as_ref().map(brake::summary));
+        self.brake = record.trip;
     }
 
     async fn look_at_lock(&mut self, job: &Job) {

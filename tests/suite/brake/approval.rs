@@ -10,6 +10,7 @@ use crate::support::shop::{EVERY_SECOND, Shop};
 
 on! { [mysql, postgres, sqlite]:
     an_approved_backlog_drains_through_a_restart,
+    orders_that_fall_due_during_a_long_drain_are_not_too_many,
     only_resuming_a_trip_approves,
     a_few_orders_can_be_closed_by_hand_during_a_trip,
     an_approval_does_not_cover_orders_that_come_later,
@@ -36,6 +37,19 @@ fn an_approved_backlog_drains_through_a_restart(engine: Engine) {
     shop.lapsed("status").exits(0);
 }
 
+fn orders_that_fall_due_during_a_long_drain_are_not_too_many(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(300);
+    shop.configure(&format!("{BRAKE}close = {{ after = '1s', max_rate = 60 }}\n{EVERY_SECOND}"));
+    shop.approve_first_sweep();
+
+    let replica = shop.replica("a");
+    replica.wait_for("order_closed");
+    place(&shop, 1000..1060, "0s");
+    replica.wait_for_nth(360, "order_closed");
+    assert!(replica.events("brake_tripped").is_empty());
+}
+
 fn only_resuming_a_trip_approves(engine: Engine) {
     let shop = Shop::usual(engine);
     shop.configure(BRAKE);
@@ -48,6 +62,7 @@ fn only_resuming_a_trip_approves(engine: Engine) {
     shop.lapsed("sweep").exits(75).says(&["the brake tripped (unapproved)"]);
     assert_eq!(shop.run("SELECT COUNT(*) FROM lapsed_pauses WHERE ends_at IS NULL"), "1");
     assert!(shop.lapsed("pause --for 1s --json").exits(0).json()["paused"]["until"].is_null());
+    shop.lapsed("pause").exits(0).says(&["will approve that"]);
     shop.lapsed("sweep --limit 1").exits(75);
     shop.lapsed("resume").exits(0).says(&["approved this config with its 1 due order"]);
     assert_eq!(shop.sweep().counts(), [1, 0, 0]);

@@ -7,7 +7,7 @@ mod warnings;
 
 use crate::support::database::Engine;
 use crate::support::lapsed::Ran;
-use crate::support::shop::Shop;
+use crate::support::shop::{Shop, ago};
 
 const BRAKE: &str = "brake.orders = 50\n";
 
@@ -35,6 +35,13 @@ fn trips(shop: &Shop, reason: &str) -> Ran {
         .says(&[&format!(r#""event":"brake_tripped","reason":"{reason}""#)]);
     assert_eq!(shop.count("closed"), before);
     ran
+}
+
+/// It is as if no sweep had run for this long.
+fn move_last_look_back(shop: &Shop, age: &str) {
+    let mut watch: serde_json::Value = shop.run("SELECT watch FROM lapsed_brakes").parse().unwrap();
+    watch["at"] = ago(age).to_rfc3339().into();
+    shop.run(&format!("UPDATE lapsed_brakes SET watch = '{watch}'"));
 }
 
 /// Unpaid orders of one unit of product 1.

@@ -3,7 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use rustix::process::Signal;
 
-use super::{approve, approved, place, with_text_keys};
+use super::{approve, approved, move_last_look_back, place, with_text_keys};
 use crate::support::database::{Engine, Server, Setup};
 use crate::support::endpoint::Endpoint;
 use crate::support::eventually;
@@ -13,6 +13,7 @@ use crate::support::shop::{EVERY_SECOND, Shop};
 
 on! { [mysql, postgres, sqlite]:
     a_day_with_flash_sales_and_restarts,
+    an_outage_during_which_the_shop_went_on,
     orders_that_are_kept_failing_or_reopened_count_once,
     old_orders_that_become_unpaid_again_are_not_new,
     orders_whose_lines_are_all_filtered_out_have_lines,
@@ -37,6 +38,17 @@ fn a_day_with_flash_sales_and_restarts(engine: Engine) {
                 && replica.events("brake_warning").is_empty()
         );
     }
+}
+
+fn an_outage_during_which_the_shop_went_on(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.product(1, 0);
+    shop.order(1, "12h", &[]);
+    let shop = approve(shop);
+    move_last_look_back(&shop, "4h");
+
+    (2..=24).for_each(|id| shop.order(id, &format!("{}m", 245 - id * 10), &[(1, 1)]));
+    assert_eq!(shop.sweep().counts(), [11, 0, 0]);
 }
 
 fn orders_that_are_kept_failing_or_reopened_count_once(engine: Engine) {
@@ -64,18 +76,23 @@ fn orders_that_are_kept_failing_or_reopened_count_once(engine: Engine) {
 /// As when a payment is begun, and fails hours later.
 fn old_orders_that_become_unpaid_again_are_not_new(engine: Engine) {
     for shop in [Shop::sample(engine), with_text_keys(engine)] {
-        let ages = ["3h", "3h 7m", "5h 22m", "7h 37m", "3d", "0s"];
-        let status = |id| if id == 1 || id == 6 { "unpaid" } else { "paying" };
+        let ages = ["9h", "35m", "41m", "50m", "3h 12m", "5h 22m", "3d", "9m"];
+        let status = |id| match id {
+            1 => "unpaid",
+            8 => "paid",
+            _ => "paying",
+        };
         shop.insert(
             "sample_orders",
             (1..)
                 .zip(ages)
                 .map(|(id, age)| format!("'{id}', 1, '{}', {{{age} ago}}, NULL", status(id))),
         );
+        shop.run("INSERT INTO sample_orders VALUES ('9', 1, 'paid', {9d ago}, NULL)");
         let shop = approve(shop);
 
         shop.run("UPDATE sample_orders SET status = 'unpaid' WHERE status = 'paying'");
-        assert_eq!(shop.sweep().counts(), [4, 0, 0]);
+        assert_eq!(shop.sweep().counts(), [3, 0, 0]);
     }
 }
 

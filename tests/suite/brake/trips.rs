@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::{BRAKE, approve, approved, place, trips, with_text_keys};
+use super::{BRAKE, approve, approved, move_last_look_back, place, trips, with_text_keys};
 use crate::support::database::{Engine, Server, Setup};
 use crate::support::eventually;
 use crate::support::lapsed::{Replica, events};
@@ -14,6 +14,8 @@ on! { [mysql, postgres, sqlite]:
     a_zone_or_a_limit_that_is_edited,
     a_shop_that_changes_its_own_zone,
     a_shop_with_random_keys_that_changes_its_own_zone,
+    a_shop_whose_numeric_keys_do_not_count_up,
+    a_shop_that_changes_its_own_zone_during_a_long_pause,
     a_zone_that_is_wrong_by_less_than_the_limit,
     a_restore_under_way,
     more_orders_than_the_brake_allows,
@@ -77,6 +79,7 @@ fn a_zone_or_a_limit_that_is_edited(engine: Engine) {
         shop.sweep();
         shop.configure(edit);
         shop.lapsed("check").exits(0).says(&["has changed from"]);
+        shop.lapsed("status").says(&["so the brake trips once an order is due"]);
         trips(&shop, "unapproved").says(&evidence);
     }
 }
@@ -94,6 +97,7 @@ fn a_shop_that_changes_its_own_zone(engine: Engine) {
             [0, 0, u64::from(id) - 8]
         );
     }
+    shop.lapsed("sweep --dry-run").says(&["The brake leaves these open for now"]);
     shop.lapsed("explain 9").says(&["the brake leaves it until"]);
     shop.lapsed("status").says(&["their whole limit", "9, 10"]);
     shop.order(11, "8h", &[(1, 1)]);
@@ -120,11 +124,45 @@ fn a_shop_with_random_keys_that_changes_its_own_zone(engine: Engine) {
     assert_eq!(shop.sweep().counts(), [1, 0, 0]);
 
     for key in ["k", "b"] {
-        order(key, "8h");
+        order(key, "7h 57m");
         assert_eq!(shop.sweep().counts()[0], 0);
     }
     order("f", "8h");
     trips(&shop, "arrived_old").says(&["probably 8h off"]);
+}
+
+/// One has an old order with a high key, and the other makes its keys from the local time.
+fn a_shop_whose_numeric_keys_do_not_count_up(engine: Engine) {
+    for (stray, earlier, later) in [(999_999, 10, 20), (0, 2026030120000000_u64, 2026030112000000)]
+    {
+        let shop = approved(engine);
+        let place = |first: u64, status: &str, age: &str| {
+            shop.insert(
+                "sample_orders",
+                (first..first + 3).map(|id| format!("{id}, 1, '{status}', {{{age} ago}}, NULL")),
+            );
+        };
+        shop.run(&format!(
+            "INSERT INTO sample_orders VALUES ({stray} + 2, 1, 'paid', {{9d ago}}, NULL)"
+        ));
+        shop.sweep();
+        place(earlier, "unpaid", "1m");
+        shop.sweep();
+
+        place(later, "unpaid", "8h");
+        trips(&shop, "arrived_old");
+    }
+}
+
+fn a_shop_that_changes_its_own_zone_during_a_long_pause(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.order(1, "12h", &[]);
+    let shop = approve(shop);
+    move_last_look_back(&shop, "9h");
+
+    (2..=9).for_each(|id| shop.order(id, &format!("8h {}m", 10 - id), &[]));
+    trips(&shop, "arrived_old")
+        .says(&["8 new orders", "8h off, unless they came while no sweep ran"]);
 }
 
 fn a_zone_that_is_wrong_by_less_than_the_limit(engine: Engine) {
@@ -141,11 +179,13 @@ fn a_restore_under_way(engine: Engine) {
         let shop = approved(engine);
         place(&shop, 2..14, "3h");
         shop.run(&format!("CREATE TABLE dump AS SELECT * FROM {missing}; DELETE FROM {missing}"));
+        shop.run("DELETE FROM sample_order_items WHERE order_id = 13");
         trips(&shop, "no_lines").says(&[evidence, "restore"]);
 
         shop.run(&format!("INSERT INTO {missing} SELECT * FROM dump"));
+        shop.run("DELETE FROM sample_order_items WHERE order_id = 13");
         shop.lapsed("resume").exits(0);
-        assert_eq!((shop.sweep().counts(), shop.stock(1)), ([12, 0, 0], 22));
+        assert_eq!((shop.sweep().counts(), shop.stock(1)), ([12, 0, 0], 21));
     }
 }
 
