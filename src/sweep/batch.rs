@@ -118,7 +118,7 @@ impl<'a> Batch<'a> {
             connection.refuse_to_wait().await.map_err(while_reading)?;
         }
         self.restore_stock(connection, &outcome).await.map_err(while_writing)?;
-        if self.plan.is_rehearsal {
+        if self.plan.is_trial {
             return connection.check_deferred().await.map(|()| outcome).map_err(while_writing);
         }
         connection.commit().await.map_err(|error| match error.kind {
@@ -255,7 +255,7 @@ impl<'a> Batch<'a> {
         });
         let mut unlocked =
             self.lock_stock(connection, wanted.collect()).await.map_err(while_reading)?;
-        if self.plan.is_rehearsal {
+        if self.plan.is_trial {
             unlocked.values_mut().for_each(|cause| *cause = Unlocked::Untracked);
         }
         let is_busy = |_: &StockRow, cause: &mut Unlocked| *cause == Unlocked::Busy;

@@ -220,8 +220,8 @@ impl<'a> PassDriver<'a> {
         mut orders: Vec<Order>,
     ) -> Result<Option<Unanswered>, Halt> {
         if let Some(gate) = self.sweep.gate {
-            let rehearsal = self.attempt(connection, orders.clone(), Purpose::Rehearse).await?;
-            keep_those_in(&mut orders, &rehearsal.would_close);
+            let trial = self.attempt(connection, orders.clone(), Purpose::Trial).await?;
+            keep_those_in(&mut orders, &trial.would_close);
             orders = match self.ask(connection, gate, orders).await? {
                 Ok(allowed) => allowed,
                 Err(unanswered) => return Ok(Some(unanswered)),
@@ -239,7 +239,7 @@ impl<'a> PassDriver<'a> {
         let (sweep, mut attempt) = (self.sweep, Attempt::new(orders, purpose));
         while let Some(mut orders) = attempt.next_batch() {
             self.keep_pace().await?;
-            if let Some(gate) = sweep.gate.filter(|_| purpose != Purpose::Rehearse) {
+            if let Some(gate) = sweep.gate.filter(|_| purpose != Purpose::Trial) {
                 orders = self.renew_approval(connection, gate, orders).await?;
             }
             if orders.is_empty() {

@@ -23,7 +23,7 @@ pub(in crate::sweep) enum Purpose<'a> {
     /// `wait_for` is the row that the orders have found busy before.
     Close { wait_for: Option<&'a Blocker> },
     /// Each batch is rolled back, to learn which orders would fail.
-    Rehearse,
+    Trial,
 }
 
 /// What the driver does after a batch.
@@ -38,7 +38,7 @@ pub(in crate::sweep) enum Next {
 pub(in crate::sweep) struct Attempt<'a> {
     purpose: Purpose<'a>,
     splitter: Splitter,
-    /// After a rehearsal, the orders that are due and are not known to fail.
+    /// After a trial, the orders that are due and are not known to fail.
     pub would_close: Vec<Order>,
     /// The orders that were not tried, since the row that they wait for stayed busy.
     pub still_waiting: Vec<Order>,
@@ -68,7 +68,7 @@ impl<'a> Attempt<'a> {
     pub fn wait_for(&self) -> Option<&'a Blocker> {
         match self.purpose {
             Purpose::Close { wait_for } => wait_for,
-            Purpose::Rehearse => None,
+            Purpose::Trial => None,
         }
     }
 
@@ -86,7 +86,7 @@ impl<'a> Attempt<'a> {
         };
         match self.purpose {
             Purpose::Close { wait_for } => Plan::new(steps, conditions, wait_for),
-            Purpose::Rehearse => Plan::rehearsal(steps),
+            Purpose::Trial => Plan::trial(steps),
         }
     }
 
@@ -104,11 +104,11 @@ impl<'a> Attempt<'a> {
         batch: EndedBatch,
         now: Instant,
     ) -> Next {
-        let is_rehearsal = self.purpose == Purpose::Rehearse;
+        let is_trial = self.purpose == Purpose::Trial;
         state.pace.learn_writing_time(batch.writing_time);
         match batch.result {
             Ok(outcome) => {
-                if !is_rehearsal {
+                if !is_trial {
                     let was_contended = self.wait_for().is_some()
                         || outcome.met_checkout
                         || !outcome.busy.is_empty();
@@ -120,7 +120,7 @@ impl<'a> Attempt<'a> {
                 state.budget.charge(orders.len(), batch.took);
                 self.split(state, orders, &error);
             }
-            Err(BatchError::Busy(_)) if is_rehearsal => self.would_close.extend(orders),
+            Err(BatchError::Busy(_)) if is_trial => self.would_close.extend(orders),
             Err(BatchError::Busy(busy)) => self.set_busy_aside(state, orders, busy, now),
             Err(BatchError::LeftWrites) => return Next::PauseJob,
             Err(BatchError::Fatal(error, commit)) => {
@@ -135,7 +135,7 @@ impl<'a> Attempt<'a> {
         self.splitter.grow();
         self.locks_met = 0;
         state.budget.earn(outcome.closed.len());
-        if self.purpose == Purpose::Rehearse {
+        if self.purpose == Purpose::Trial {
             self.would_close.extend(outcome.closed.drain(..).map(|closable| closable.order));
             self.would_close.extend(outcome.busy.drain(..).map(|(order, _)| order));
         }
@@ -237,8 +237,8 @@ mod tests {
     }
 
     #[test]
-    fn a_rehearsal_closes_nothing_and_names_the_orders_that_would_close() {
-        let (state, attempt, _) = run(10, Purpose::Rehearse, refusing_order_7);
+    fn a_trial_closes_nothing_and_names_the_orders_that_would_close() {
+        let (state, attempt, _) = run(10, Purpose::Trial, refusing_order_7);
         assert_eq!((state.results.counts.closed, state.results.counts.failed), (0, 1));
         assert_eq!(attempt.would_close.len(), 9);
     }

@@ -13,7 +13,7 @@ pub(in crate::sweep) struct Plan {
     pub locks_stock_first: bool,
     pub queue: Queue,
     /// It is rolled back, and leaves out the stock rows that are busy.
-    pub is_rehearsal: bool,
+    pub is_trial: bool,
 }
 
 /// Where a batch waits in line for the row that its orders have found busy. It does so only while
@@ -50,11 +50,11 @@ impl Plan {
             (_, RefundLocks::BeforeRefunds) if now.writes_are_quick => Queue::BeforeRefundLocks,
             _ => Queue::Never,
         };
-        Self { locks_stock_first, queue, is_rehearsal: false }
+        Self { locks_stock_first, queue, is_trial: false }
     }
 
-    pub fn rehearsal(steps: Dependencies) -> Self {
-        Self { locks_stock_first: steps.close_needs_stock, queue: Queue::Never, is_rehearsal: true }
+    pub fn trial(steps: Dependencies) -> Self {
+        Self { locks_stock_first: steps.close_needs_stock, queue: Queue::Never, is_trial: true }
     }
 }
 
