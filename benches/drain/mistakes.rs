@@ -1,5 +1,6 @@
 //! What the brake costs, and how fast a mistake is undone.
 
+use std::process::Command;
 use std::time::Duration;
 
 use chrono::Utc;
@@ -8,6 +9,7 @@ use crate::checkouts::{self, Habit};
 use crate::quantile;
 use crate::rest::{shop_with_paid_orders, tick_times};
 use crate::support::database::Server;
+use crate::support::lapsed::Replica;
 use crate::workload::{Loaded, USUAL, Workload};
 
 const RUNS: usize = 3;
@@ -51,13 +53,21 @@ fn closed(server: &Server, workload: Workload) -> Loaded {
 }
 
 /// Each shop gets a new order between any two of its ticks, so that the brake has something to read.
+/// With `BASELINE`, that build runs the shop without the brake.
 pub fn brake(server: &Server) {
     let shops = [("", 0), ("brake.orders = 500", 1)].map(|(brake, second)| {
         let (shop, redis) = shop_with_paid_orders(server, 200_000, second);
         shop.configure(brake);
         (shop, redis)
     });
-    let replicas = shops.each_ref().map(|(shop, _)| shop.replica("a"));
+    let replicas = [(0, std::env::var_os("BASELINE")), (1, None)].map(|(place, program)| {
+        let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_lapsed").into()));
+        Replica::start(command.current_dir(shops[place].0.path("")).args([
+            "run",
+            "--config",
+            "lapsed.toml",
+        ]))
+    });
     for id in 1_000_000.. {
         if replicas.iter().all(|replica| replica.events("lock_released").len() > TICKS) {
             break;
