@@ -198,6 +198,9 @@ pub(super) struct UndoArgs {
 }
 
 fn grace(text: &str) -> Result<Duration, String> {
+    if text.trim() == "0" {
+        return Ok(Duration::ZERO);
+    }
     duration::between(Duration::ZERO, Duration::from_hours(24 * 365))(text)
 }
 

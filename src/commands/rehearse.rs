@@ -59,11 +59,11 @@ async fn rehearse_job(
         })?,
     };
     // A statement may match no row for this order, and a fault in it would then go unseen.
-    let (transcript, error) = match shop.probe(connection, Access::Write).await?.into_iter().next()
-    {
-        Some(fault) => (Transcript::default(), Some(fault)),
-        None => rehearse(connection, shop, &order).await?,
-    };
+    let (mut transcript, error) =
+        match shop.probe(connection, Access::Write).await?.into_iter().next() {
+            Some(fault) => (Transcript::default(), Some(fault)),
+            None => rehearse(connection, shop, &order).await?,
+        };
     let error = match error {
         Some(error) if error.kind == ErrorKind::Contended => {
             Some(Failure::new(Exit::TryLater, format!("{error}; try again, or name another order")))
@@ -71,6 +71,10 @@ async fn rehearse_job(
         Some(error) => Some(Failure::failed(error)),
         None => missing_right(job, connection).await?.map(Failure::failed),
     };
+    if error.is_none() && !migrate::has_tables(connection).await? {
+        let warning = "the lapsed_* tables do not exist yet, so the rights to create and write them were not tested";
+        transcript.warnings.push(warning.into());
+    }
     Ok(Rehearsed { order: order.number, transcript, error })
 }
 

@@ -43,8 +43,8 @@ impl Job {
         let names = outdated.join(", ");
         Ok((!outdated.is_empty()).then(|| {
             format!(
-                "an earlier release runs as the replica {names}, which does not know {key}, and closes \
-                 orders without it; upgrade every replica first, and then change the config"
+                "an earlier release runs as the replica {names}, which does not know {key}, so it closes \
+                 orders without it, and refuses this config at its next start; upgrade every replica first, and then change the config"
             )
         }))
     }

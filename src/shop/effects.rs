@@ -12,7 +12,7 @@ use super::stock::StockTable;
 use crate::db::row::Row;
 use crate::db::schema::Table;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Fragment, Result, catalog, driver};
+use crate::db::{Connection, ErrorKind, Fragment, Result, catalog, driver};
 
 /// What one config key writes in one table.
 #[derive(Serialize)]
@@ -110,7 +110,15 @@ impl<'a> Snapshot<'a> {
             rows.push((row.text(), row.rest().collect()));
             Ok(())
         };
-        connection.run(&query, driver::Rows::ReadableValues(&mut keep)).await?;
+        connection.run(&query, driver::Rows::ReadableValues(&mut keep)).await.map_err(|error| {
+            match error.kind {
+                ErrorKind::Denied => error.within(format!(
+                    "a rehearsal needs SELECT on every column of {}, though a sweep does not",
+                    table.name
+                )),
+                _ => error,
+            }
+        })?;
         Ok(Self { table, rows })
     }
 

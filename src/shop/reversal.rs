@@ -20,17 +20,14 @@ pub(crate) struct MissingKey {
 impl Mapping {
     /// Reopens an order, and takes its refunds and its stock back.
     pub fn for_undo(&self) -> Result<Self, Vec<MissingKey>> {
-        let (orders, mut missing) = (&self.orders, Vec::new());
-        let mut lacks = |name: &str, meaning, proposal| {
-            let (key, beside) = (format!("shop.orders.{name}"), orders.close.key.clone());
-            missing.push(MissingKey { key, beside, meaning, proposal });
-        };
-        if orders.closed.is_none() {
-            lacks("closed", "the condition that means closed", derivation::closed(&orders.close));
-        }
+        let (orders, mut missing) = (&self.orders, Vec::from_iter(self.missing_closed()));
         if orders.undo.is_none() {
-            let proposal = derivation::undo(&orders.close, &orders.unpaid);
-            lacks("undo", "what follows SET to make a closed order unpaid again", proposal);
+            missing.push(MissingKey {
+                key: "shop.orders.undo".into(),
+                beside: orders.close.key.clone(),
+                meaning: "what follows SET to make a closed order unpaid again",
+                proposal: derivation::undo(&orders.close, &orders.unpaid),
+            });
         }
         if self.on_undo.is_none() && !self.on_close.is_empty() {
             missing.push(MissingKey {
@@ -57,7 +54,7 @@ impl Mapping {
 
     /// Takes only an order's stock back.
     pub fn for_retake(&self) -> Result<Self, Vec<MissingKey>> {
-        let mut missing = Vec::new();
+        let mut missing = Vec::from_iter(self.missing_closed());
         let stock = self.reversed_stock(&mut missing);
         if !missing.is_empty() {
             return Err(missing);
@@ -75,6 +72,15 @@ impl Mapping {
     /// `on_undo` before it tests the second.
     pub fn undoes_one_by_one(&self) -> bool {
         self.orders.undo_if.is_some() && self.on_undo.as_ref().is_some_and(|all| !all.is_empty())
+    }
+
+    fn missing_closed(&self) -> Option<MissingKey> {
+        self.orders.closed.is_none().then(|| MissingKey {
+            key: "shop.orders.closed".into(),
+            beside: self.orders.close.key.clone(),
+            meaning: "the condition that means closed",
+            proposal: derivation::closed(&self.orders.close),
+        })
     }
 
     fn reversed_stock(&self, missing: &mut Vec<MissingKey>) -> Vec<StockMapping> {
@@ -103,7 +109,8 @@ impl Mapping {
             let undo = settle("undo", &stock.undo, meaning, derived.undo.clone());
             let meaning = "the condition under which a checkout could take {quantity}";
             let guard = settle("available", &stock.available, meaning, derived.available.clone());
-            Some(StockMapping { restore: undo?, guard, ..stock.clone() })
+            // The journal says which rows got stock, whatever the filter says of them by now.
+            Some(StockMapping { restore: undo?, guard, filter: None, ..stock.clone() })
         };
         self.stock.iter().filter_map(reverse).collect()
     }

@@ -18,7 +18,6 @@ use crate::db::{Connection, Error, ErrorKind, Fragment, Placeholder, Result};
 /// Whether a quantity can be taken from a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Availability {
-    /// It can, or the row tracks no stock.
     Enough,
     TooLittle,
     NoSuchRow,
@@ -144,10 +143,9 @@ impl StockTable {
             (&ColumnType::integer(), places.iter().map(String::as_str).collect()),
         ]);
         sql!(
-            "SELECT {exists}, CASE WHEN {tracks} THEN {has_enough} ELSE 1 END \
+            "SELECT {exists}, {has_enough} \
              FROM {source} LEFT JOIN {table} ON {key} = {wanted} ORDER BY {place}",
             exists = flag(&sql!("{key} IS NOT NULL", key = self.key.sql)),
-            tracks = moment.condition(self.mapping.filter.as_ref()),
             has_enough = flag(&self.guarded(sql!("1 = 1"), &values[1], moment)),
             source,
             table = self.by_key,

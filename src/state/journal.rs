@@ -265,6 +265,24 @@ impl Journal<'_> {
         connection.one(&query).await?.parse()
     }
 
+    /// Whether a closure in this span returned stock, and does not name its entries.
+    pub async fn has_any_without_entries(
+        self,
+        connection: &mut Connection,
+        (since, until): Span,
+        has_entries: bool,
+    ) -> Result<bool> {
+        let query = sql!(
+            "SELECT 1 FROM {prefix}lapsed_closures WHERE orders_table = {owner} AND pending IN (0, 1) \
+             AND closed_at >= {since} AND closed_at < {until} AND stock <> '[]' AND {entries} IS NULL LIMIT 1",
+            owner = self.0,
+            since,
+            until,
+            entries = if has_entries { sql!("entries") } else { sql!("NULL") },
+        );
+        Ok(connection.optional(&query).await?.is_some())
+    }
+
     /// How many closures await the webhook, and since when.
     pub async fn backlog(
         self,

@@ -27,7 +27,7 @@ macro_rules! scripts {
 }
 
 const FIRST_FORMAT: usize = 1;
-const SECOND_FORMAT: usize = 2;
+pub(crate) const SECOND_FORMAT: usize = 2;
 
 /// In the order in which the scripts create them, each with one of its columns and its format.
 const TABLES: [(&str, &str, usize); 9] = [
@@ -39,9 +39,10 @@ const TABLES: [(&str, &str, usize); 9] = [
     ("locks", "token", FIRST_FORMAT),
     ("jobs", "shop_table", SECOND_FORMAT),
     ("brakes", "watch", SECOND_FORMAT),
-    ("corrections", "kind", SECOND_FORMAT),
+    (CORRECTIONS, "kind", SECOND_FORMAT),
 ];
 const JOURNAL: &str = "closures";
+const CORRECTIONS: &str = "corrections";
 
 /// Which of the second format's tables are needed. By default none is, so that a config without new
 /// keys runs on the first release's tables and grants.
@@ -62,7 +63,7 @@ impl Needs {
         match table {
             "jobs" => self.jobs,
             "brakes" => self.brakes,
-            "corrections" => self.corrections,
+            CORRECTIONS => self.corrections,
             _ => true,
         }
     }
@@ -79,7 +80,7 @@ impl Tables {
     pub async fn find(connection: &mut Connection) -> Result<Self> {
         Ok(Self {
             has_entries: has_entries(connection).await?,
-            has_corrections: is_readable(connection, "corrections").await?,
+            has_corrections: is_readable(connection, CORRECTIONS).await?,
         })
     }
 }
@@ -205,6 +206,10 @@ pub(crate) async fn require_none_dropped(connection: &mut Connection) -> Result<
              returns its stock twice; restore it from a backup, or start an empty one with \
              `lapsed migrate --new-journal`"
         ),
+        Some(_) if dropped.contains(&CORRECTIONS) => format!(
+            "{prefix}lapsed_{CORRECTIONS} is gone, and without it an order's stock can be retaken twice; \
+             restore it from a backup, or start an empty one with `lapsed migrate --new-journal`"
+        ),
         Some(table) => {
             format!("{prefix}lapsed_{table} is gone; `lapsed migrate` creates it again, empty")
         }
@@ -218,7 +223,8 @@ pub(crate) async fn recreate_dropped(
     journal: LostJournal,
 ) -> Result<Vec<String>> {
     let dropped = dropped_tables(connection).await?;
-    if dropped.is_empty() || (dropped.contains(&JOURNAL) && journal == LostJournal::Refuse) {
+    let is_a_loss = dropped.iter().any(|table| [JOURNAL, CORRECTIONS].contains(table));
+    if dropped.is_empty() || (is_a_loss && journal == LostJournal::Refuse) {
         return require_none_dropped(connection).await.map(|()| Vec::new());
     }
     apply(connection, Some(0)).await?;

@@ -37,6 +37,8 @@ pub(crate) struct Settled {
     #[serde(skip)]
     is_dismissal: bool,
     #[serde(skip)]
+    dismissed_numbers: Vec<String>,
+    #[serde(skip)]
     has_refunds: bool,
 }
 
@@ -137,7 +139,14 @@ async fn dismiss(
             .write(connection, correction, &Vec::from_iter(closures))
             .await?;
     }
-    Ok(Settled { dismissed, outcome: Outcome::new(left), is_dismissal: true, ..Settled::default() })
+    let dismissed_numbers = found.into_iter().map(|closure| closure.order.number).collect();
+    Ok(Settled {
+        dismissed,
+        dismissed_numbers,
+        outcome: Outcome::new(left),
+        is_dismissal: true,
+        ..Settled::default()
+    })
 }
 
 impl Report for Settled {
@@ -151,6 +160,9 @@ impl Report for Settled {
             &summary,
             "Find stock for these, or refund them and run `lapsed audit --dismiss --order NUMBER`",
         );
+        if !self.dismissed_numbers.is_empty() {
+            page.heading(format!("Dismissed: {}", self.dismissed_numbers.join(", ")));
+        }
         if self.retaken > 0 && self.has_refunds {
             page.heading(
                 "What shop.on_close returned, such as coupons and points, stays with the buyers.",

@@ -108,5 +108,9 @@ fn as_toml(MissingKey { key, beside, meaning, proposal }: &MissingKey) -> String
         None => format!("# {name} = \"…\""),
     };
     let task = if proposal.is_some() { "Check" } else { "Write" };
-    format!("# {task} this, and put it beside {beside}. It is {meaning}.\n{line}\n")
+    let dotted = match key.starts_with("shop.orders.") {
+        true => format!("# Directly under [shop], its name is orders.{name}.\n"),
+        false => String::new(),
+    };
+    format!("# {task} this, and put it beside {beside}. It is {meaning}.\n{dotted}{line}\n")
 }

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::outcome::Outcome;
@@ -19,7 +19,9 @@ use crate::failure::{Exit, Failure};
 use crate::job::{Attached, Job};
 use crate::order::Order;
 use crate::shop::Access;
-use crate::state::journal::Span;
+use crate::state::journal::{Journal, Span};
+use crate::state::migrate::{self, Tables};
+use crate::state::{pauses, replicas};
 use crate::sweep::correction::{self, Action, Request};
 
 pub(crate) struct UndoRequest<'a> {
@@ -72,7 +74,7 @@ impl UndoRequest<'_> {
         if self.is_dry_run { Access::Read } else { Access::Write }
     }
 
-    /// Without `--until` it ends now, so that an order which closes meanwhile stays closed.
+    /// Without `--until` it has no end, since a clock that was ahead has dated closures in the future.
     async fn span(&self, connection: &mut Connection) -> Result<Span, Failure> {
         let (now, zone) = (connection.now().await?, connection.database().settings.zone);
         let [since, until] = [self.since, self.until].map(|when| when?.instant(zone, now));
@@ -82,11 +84,7 @@ impl UndoRequest<'_> {
                 "--until is not after --since; an age counts back from now, as in --since 2h --until 1h",
             ));
         }
-        let soon = now.to_utc() + TimeDelta::milliseconds(1);
-        Ok(match since {
-            Some(since) => (since, until.unwrap_or(soon)),
-            None => (DateTime::UNIX_EPOCH, DateTime::<Utc>::MAX_UTC),
-        })
+        Ok((since.unwrap_or(DateTime::UNIX_EPOCH), until.unwrap_or(DateTime::<Utc>::MAX_UTC)))
     }
 }
 
@@ -107,6 +105,10 @@ async fn undo_job(
     };
     let (span, attached) = pass.unless_stopped(prepared).await?;
     let request = Request { action: Action::Undo { grace: asked.grace }, span };
+    let assumes_entries = asked.since.is_some() && migrate::has_tables(connection).await? && {
+        let has_entries = Tables::find(connection).await?.has_entries;
+        Journal(&attached.owner).has_any_without_entries(connection, span, has_entries).await?
+    };
     let (undone, outcome) = if asked.is_dry_run {
         let Attached { shop, owner, .. } = &attached;
         let preview = async {
@@ -117,10 +119,17 @@ async fn undo_job(
     } else {
         Outcome::of_pass(pass, job, connection, &attached, request, only).await
     };
-    let warnings = match undone > 0 && outcome.halt.is_none() {
+    let mut warnings = match undone > 0 && outcome.halt.is_none() {
         true => warnings(job, connection, &attached, asked.is_dry_run).await?,
         false => Vec::new(),
     };
+    if assumes_entries && undone > 0 {
+        warnings.push(
+            "an earlier release closed some of them, and did not record which column got their stock; it is taken \
+             from the one that [[shop.stock]] names now"
+                .into(),
+        );
+    }
     Ok(Undone { undone, outcome, warnings, span: asked.since.map(|_| span), ..Undone::default() })
 }
 
@@ -136,6 +145,12 @@ async fn warnings(
             "the replica {name} is of an earlier release, and closes a due order without any grace; \
              keep closing paused until it is upgraded, or its config is corrected"
         ));
+    }
+    let (owner, now) = (&attached.owner, connection.now().await?.to_utc());
+    if !replicas::live(connection, owner).await?.is_empty()
+        && pauses::current(connection, owner, now).await?.is_none()
+    {
+        warnings.push("closing is not paused, and a replica keeps to the grace only if its user may read lapsed_corrections".into());
     }
     if job.gate.is_some() {
         warnings.push("a payment that the gate has cancelled stays cancelled".into());
@@ -162,11 +177,9 @@ impl Report for Undone {
         let is_empty = self.undone == 0 && self.outcome.short + self.outcome.skipped == 0;
         if let Some((since, until)) = self.span.filter(|_| is_empty && self.outcome.halt.is_none())
         {
-            page.line(format!(
-                "The journal has no closure from {} to {}.",
-                page.time(since),
-                page.time(until)
-            ));
+            let end = Some(until).filter(|until| *until < DateTime::<Utc>::MAX_UTC);
+            let end = end.map_or("on".into(), |until| format!("to {}", page.time(until)));
+            page.line(format!("The journal has no closure from {} {end}.", page.time(since)));
         }
         if self.undone > 0 && !self.dry_run {
             page.heading(format!(

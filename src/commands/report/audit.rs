@@ -24,6 +24,8 @@ pub(crate) struct Audit {
     checked: usize,
     /// The findings that have been retaken or dismissed, which are not listed.
     settled: usize,
+    /// This user may not read which findings have been retaken or dismissed.
+    corrections_hidden: bool,
     /// Oldest first.
     orders: Vec<ChangedOrder>,
 }
@@ -66,7 +68,10 @@ pub(crate) async fn gather(
         Ok(())
     };
     Journal(owner).each_page(connection, (since, DateTime::<Utc>::MAX_UTC), look_at).await?;
-    if !found.is_empty() && Corrections::are_readable(connection).await? {
+    let are_readable = Corrections::are_readable(connection).await?;
+    audit.corrections_hidden =
+        !are_readable && migrate::version(connection).await? >= migrate::SECOND_FORMAT;
+    if are_readable {
         for keys in Vec::from_iter(found.keys().cloned()).chunks(PAGE) {
             let keys = Vec::from_iter(keys.iter().map(String::as_str));
             for CorrectedClosure { closure, .. } in
@@ -134,6 +139,9 @@ impl Report for Audit {
         };
         let rows: Vec<_> = self.orders.iter().map(row).collect();
         page.table(["ORDER", "NOW", "CLOSED", "STOCK GIVEN BACK"], rows);
+        if self.corrections_hidden {
+            page.heading("This user may not read lapsed_corrections, so some may have been retaken or dismissed already.");
+        }
         page.heading("Their stock went back on sale. `lapsed audit --retake` takes it again for those that were paid.");
         page.line(
             "If the shop has done that itself, or has refunded them, run `lapsed audit --dismiss`.",

@@ -64,10 +64,14 @@ impl<'a> Allotment<'a> {
         let round = self.round;
         self.round = match round {
             Round::AllTogether if refusals.is_empty() => Round::Over,
-            Round::AllTogether => return self.round = Round::EachAlone,
+            Round::AllTogether => Round::EachAlone,
             Round::EachAlone => Round::InTurn,
             Round::InTurn | Round::Over => Round::Over,
         };
+        // A total that is too large does not tell which of its orders must go.
+        if matches!(round, Round::AllTogether) {
+            return;
+        }
         for (closable, wants) in std::mem::take(&mut self.served).into_iter().zip(wants) {
             match (wants.iter().find_map(|want| refusals.get_key_value(want)), round) {
                 (None, _) => self.served.push(closable),

@@ -123,8 +123,10 @@ impl Examiner<'_> {
             let reason = "it fails shop.orders.undo_if, as when its coupon or its points have been spent again";
             return Err((Cause::Short, reason.into()));
         }
-        // An earlier closure that stayed in the journal would make an undone order a reopened one.
-        closures.truncate(if matches!(action, Action::Undo { .. }) { usize::MAX } else { 1 });
+        // An undo takes the earlier closures too, which would make its order count as reopened.
+        if matches!(action, Action::Retake { .. }) {
+            closures.truncate(1);
+        }
         Ok(Closable { order, restock, lacks_lines: false, closures })
     }
 
@@ -139,9 +141,10 @@ impl Examiner<'_> {
                 [place] => place,
                 [] => {
                     let entry = entry.map(|entry| format!(" ({entry})")).unwrap_or_default();
-                    return skipped(format!(
+                    let reason = format!(
                         "its stock returned to {table}{entry}, which no [[shop.stock]] has now; put that entry back for this command"
-                    ));
+                    );
+                    return Err((Cause::Short, reason));
                 }
                 _ => {
                     return skipped(format!(
@@ -181,7 +184,9 @@ impl Examiner<'_> {
             let (key, table) = (row.key, &self.shop.stock[row.table].name);
             let reason = match availability {
                 Availability::NoSuchRow => format!("row {key} of {table} no longer exists"),
-                _ => format!("its stock has been sold: row {key} of {table} has too little"),
+                _ => {
+                    format!("row {key} of {table} has too little, as when the stock has been sold")
+                }
             };
             outcome.left.push(LeftOrder { order: order.number, reason, state: Cause::Short });
         }

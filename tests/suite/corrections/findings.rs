@@ -67,3 +67,16 @@ fn a_payment_that_leaves_the_status_closed_is_found_by_paid(engine: Engine) {
     shop.lapsed("undo --order 1").exits(0).says(&["no longer closed"]);
     assert_eq!((settled(&shop, "--retake", 0), shop.stock(1)), ([1, 0, 0], 8));
 }
+
+#[test]
+fn the_record_of_retakes_is_never_replaced_silently() {
+    let shop = paid_late(Engine::Sqlite);
+    settled(&shop, "--retake", 0);
+    shop.run("DROP TABLE lapsed_corrections");
+
+    for line in ["audit --retake", "migrate"] {
+        shop.lapsed(line).exits(78).says(&["retaken twice", "--new-journal"]);
+    }
+    shop.lapsed("audit").exits(1).says(&["may have been retaken"]);
+    shop.lapsed("migrate --new-journal").exits(0);
+}

@@ -32,7 +32,7 @@ fn the_keys_that_are_printed_can_be_pasted(engine: Engine) {
 
     shop.lapsed("audit --retake")
         .exits(78)
-        .says(&["shop.orders.paid, shop.stock[0].undo", "# paid = "]);
+        .says(&["shop.orders.paid, shop.orders.closed, shop.stock[0].undo", "# paid = "]);
     let keys = "shop.orders.closed, shop.orders.undo, shop.stock[0].undo, shop.stock[0].available";
     let printed =
         shop.lapsed("undo --since 1h").exits(78).says(&[keys, "nothing was changed"]).stdout;

@@ -15,6 +15,7 @@ on! { [mysql, postgres, sqlite]:
     only_orders_that_are_still_closed_are_undone,
     what_is_left_of_a_product_goes_to_the_orders_that_it_serves_whole,
     each_unit_is_taken_from_the_entry_that_got_it,
+    stock_is_taken_from_a_row_that_is_no_longer_tracked,
     two_entries_for_one_column_never_take_more_than_it_has,
     orders_that_need_the_same_points_get_them_in_turn,
     an_order_that_would_not_be_unpaid_or_is_refused_stays_closed,
@@ -48,7 +49,11 @@ fn an_undone_order_can_be_paid_or_closes_again_after_its_grace(engine: Engine) {
     let replica = shop.replica("a");
     replica.wait_for_nth(3, "order_closed");
 
-    shop.lapsed("undo --order 1 --order 2").exits(0).says(&["Made 2 orders unpaid again", "1h"]);
+    shop.lapsed("undo --order 1 --order 2").exits(0).says(&[
+        "Made 2 orders unpaid again",
+        "1h",
+        "closing is not paused",
+    ]);
     assert_eq!(replica.wait_for_a_sweep()["deferred"], 0);
     assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("unpaid, unpaid, closed", 12));
     assert_eq!(shop.lapsed("sweep --dry-run --json").json()["due"], 0);
@@ -136,7 +141,7 @@ fn each_unit_is_taken_from_the_entry_that_got_it(engine: Engine) {
 
     shop.configure(&shelf);
     shop.lapsed("undo --order 1")
-        .exits(0)
+        .exits(1)
         .says(&["sample_products (stock by id), which no [[shop.stock]] has now"]);
     shop.configure(&format!("{shelf}{stock}"));
     assert_eq!(
@@ -144,6 +149,17 @@ fn each_unit_is_taken_from_the_entry_that_got_it(engine: Engine) {
         [1, 0, 1]
     );
     assert_eq!(shop.run("SELECT stock, shelf FROM sample_products"), "9 NULL");
+}
+
+fn stock_is_taken_from_a_row_that_is_no_longer_tracked(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.configure(&format!("{}filter = \"name <> 'off'\"", entry("product_id", "stock")));
+    shop.sweep();
+    // The clock was a day ahead then, too.
+    shop.run("UPDATE sample_products SET name = 'off'; UPDATE lapsed_closures SET closed_at = closed_at + 86400000");
+
+    shop.lapsed("undo --since 1h --grace 0").exits(0);
+    assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("unpaid", 8));
 }
 
 fn two_entries_for_one_column_never_take_more_than_it_has(engine: Engine) {

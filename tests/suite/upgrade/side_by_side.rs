@@ -68,7 +68,7 @@ fn what_the_release_closed_by_mistake_is_undone_and_it_obeys_a_trip() {
         let undone = shop
             .lapsed("undo --since 1h --grace 0s --json")
             .exits(0)
-            .says(&["the replica old is of an earlier release"]);
+            .says(&["the replica old is of an earlier release", "did not record which column"]);
         assert_eq!((undone.undone(), shop.contents(SAMPLE_TABLES, &[])), ([5000, 0, 0], before));
 
         old.stop();
