@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::db::Now;
 use crate::duration;
 use crate::escape::plain;
-use crate::state::journal::ReturnedStock;
+use crate::state::closure::ReturnedStock;
 use crate::state::pauses::Pause;
 use crate::zone::Zone;
 

@@ -7,9 +7,10 @@ use tracing::warn;
 
 use crate::db::{Connection, Result};
 use crate::job::{Attached, Job};
+use crate::state::closure::Position;
 use crate::state::corrections::Corrections;
 use crate::state::holds::Holds;
-use crate::state::journal::{Journal, Position};
+use crate::state::journal::Journal;
 use crate::state::{lease, replicas};
 
 const PAGE: usize = 500;

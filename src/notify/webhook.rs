@@ -17,7 +17,8 @@ use crate::backoff::Backoff;
 use crate::db::{Connection, Database};
 use crate::duration;
 use crate::lock::Lock;
-use crate::state::journal::{Closure, Journal, Position};
+use crate::state::closure::{Closure, Position};
+use crate::state::journal::Journal;
 use crate::state::lease;
 
 const LARGEST_PAGE: usize = 200;

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::journal::from_json;
+use super::closure::from_json;
 use super::migrate;
 use crate::db::row::Row;
 use crate::db::sql::{Sql, sql};

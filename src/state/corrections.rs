@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::journal::{self, Closure};
-use super::migrate;
+use super::closure::{self, Closure};
+use super::{journal, migrate};
 use crate::db::row::Row;
 use crate::db::schema::ColumnType;
 use crate::db::sql::{Sql, sql};
@@ -93,7 +93,7 @@ impl Corrections<'_> {
         let rows = sql!(
             "{prefix}lapsed_corrections (orders_table, kind, corrected_at, ends_at, {columns}) \
              SELECT {owner}, {kind}, {at}, {ends_at}, {values} FROM {source} WHERE 1 = 1",
-            columns = journal::columns(),
+            columns = closure::columns(),
             owner = self.0,
             kind = kind.stored(),
             at,
@@ -113,7 +113,7 @@ impl Corrections<'_> {
         let query = sql!(
             "SELECT {columns}, kind, corrected_at, ends_at FROM {table} \
              WHERE orders_table = {owner} AND {chosen} ORDER BY closed_at DESC",
-            columns = journal::columns(),
+            columns = closure::columns(),
             table = by_key(connection),
             owner = self.0,
             chosen = journal::has_key(connection, keys),

@@ -4,11 +4,10 @@
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
+use super::closure::{Closure, Position, columns, from_json};
 use crate::db::error::expect_rows;
-use crate::db::row::{Row, unreadable};
+use crate::db::row::Row;
 use crate::db::schema::ColumnType;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result};
@@ -17,44 +16,6 @@ use crate::order::Order;
 /// The limit is in bytes. MySQL may cut a longer key short without an error.
 pub(crate) const LONGEST_KEY: usize = 1020;
 const PAGE: usize = 1000;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct ReturnedStock {
-    pub table: String,
-    pub key: String,
-    /// The quantity keeps its exact digits.
-    pub quantity: serde_json::Number,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Closure {
-    #[serde(flatten)]
-    pub order: Order,
-    pub closed_at: DateTime<Utc>,
-    pub replica: String,
-    pub stock: Vec<ReturnedStock>,
-    /// The `[[shop.stock]]` entry of each of those, where that was written and has been read.
-    #[serde(skip)]
-    pub entries: Option<Vec<String>>,
-}
-
-impl Closure {
-    pub fn position(&self) -> Position {
-        (self.closed_at, self.order.key.clone())
-    }
-
-    /// It takes the cells of [`columns`].
-    pub(super) fn read(row: &mut Row) -> Result<Self> {
-        let (order, closed_at, replica) = (Order::read(row), row.instant()?, row.text());
-        let stock: Vec<_> = from_json(&row.text())?;
-        let stock =
-            stock.into_iter().map(|(table, key, quantity)| ReturnedStock { table, key, quantity });
-        Ok(Self { order, closed_at, replica, stock: stock.collect(), entries: None })
-    }
-}
-
-/// A place in the journal, which is ordered by time and then by key.
-pub(crate) type Position = (DateTime<Utc>, String);
 
 /// From the first time, and before the second.
 pub(crate) type Span = (DateTime<Utc>, DateTime<Utc>);
@@ -402,12 +363,4 @@ fn by_time(closures: &[Closure]) -> Vec<(DateTime<Utc>, Vec<&str>)> {
 async fn read(connection: &mut Connection, rest: &Sql) -> Result<Vec<Closure>> {
     let query = sql!("SELECT {columns} FROM {rest}", columns = columns(), rest);
     connection.rows(&query).await?.iter_mut().map(Closure::read).collect()
-}
-
-pub(super) fn columns() -> Sql {
-    sql!("order_key, order_number, closed_at, replica, stock")
-}
-
-pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_json::from_str(text).map_err(|_| unreadable(text))
 }

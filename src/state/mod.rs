@@ -2,6 +2,7 @@
 
 pub(crate) mod brakes;
 pub(crate) mod closed_before;
+pub(crate) mod closure;
 pub(crate) mod corrections;
 pub(crate) mod holds;
 pub(crate) mod jobs;

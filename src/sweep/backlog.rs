@@ -11,7 +11,8 @@ use super::spool::Spool;
 use crate::db::{Connection, Error, ErrorKind, Result};
 use crate::order::{Order, keys};
 use crate::shop::{Access, Candidate, Moment, OrderFacts, Shop};
-use crate::state::journal::{Closure, Journal, Span};
+use crate::state::closure::Closure;
+use crate::state::journal::{Journal, Span};
 
 const PAGE: usize = 1000;
 /// Once this many rows have failed, a page that fails becomes candidates as a whole.

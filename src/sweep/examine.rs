@@ -8,7 +8,8 @@ use super::restock::{Restock, StockRow, restocks};
 use crate::db::{Connection, Result};
 use crate::order::Order;
 use crate::shop::{DueOrder, FoundLines, Moment, Shop};
-use crate::state::journal::{Closure, LONGEST_KEY};
+use crate::state::closure::Closure;
+use crate::state::journal::LONGEST_KEY;
 
 const SHARED_LINES: &str = "another order has the same shop.items.references value, so their lines \
                             cannot be told apart; give one of them another";

@@ -18,7 +18,7 @@ use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Shop, Written};
 use crate::state::brakes::Brakes;
-use crate::state::journal::ReturnedStock;
+use crate::state::closure::ReturnedStock;
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 

@@ -12,8 +12,9 @@ use crate::failure::Exit;
 use crate::job::Attached;
 use crate::order::keys;
 use crate::shop::ChangeSinceClose;
+use crate::state::closure::Closure;
 use crate::state::corrections::{CorrectedClosure, Corrections};
-use crate::state::journal::{Closure, Journal};
+use crate::state::journal::Journal;
 use crate::state::migrate;
 
 const PAGE: usize = 1000;

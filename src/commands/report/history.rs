@@ -6,7 +6,8 @@ use serde::Serialize;
 use crate::commands::answer::Report;
 use crate::commands::page::{self, Page};
 use crate::db::{Connection, Result};
-use crate::state::journal::{Closure, Journal};
+use crate::state::closure::Closure;
+use crate::state::journal::Journal;
 use crate::state::migrate;
 use crate::state::runs::{Run, Runs};
 

@@ -1,0 +1,56 @@
+//! A closure, and how it is stored: in the journal, and in `lapsed_corrections` once it is corrected.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::db::Result;
+use crate::db::row::{Row, unreadable};
+use crate::db::sql::{Sql, sql};
+use crate::order::Order;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct ReturnedStock {
+    pub table: String,
+    pub key: String,
+    /// The quantity keeps its exact digits.
+    pub quantity: serde_json::Number,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Closure {
+    #[serde(flatten)]
+    pub order: Order,
+    pub closed_at: DateTime<Utc>,
+    pub replica: String,
+    pub stock: Vec<ReturnedStock>,
+    /// The `[[shop.stock]]` entry of each of those, where that was written and has been read.
+    #[serde(skip)]
+    pub entries: Option<Vec<String>>,
+}
+
+impl Closure {
+    pub fn position(&self) -> Position {
+        (self.closed_at, self.order.key.clone())
+    }
+
+    /// It takes the cells of [`columns`].
+    pub(super) fn read(row: &mut Row) -> Result<Self> {
+        let (order, closed_at, replica) = (Order::read(row), row.instant()?, row.text());
+        let stock: Vec<_> = from_json(&row.text())?;
+        let stock =
+            stock.into_iter().map(|(table, key, quantity)| ReturnedStock { table, key, quantity });
+        Ok(Self { order, closed_at, replica, stock: stock.collect(), entries: None })
+    }
+}
+
+/// A place in the journal, which is ordered by time and then by key.
+pub(crate) type Position = (DateTime<Utc>, String);
+
+pub(super) fn columns() -> Sql {
+    sql!("order_key, order_number, closed_at, replica, stock")
+}
+
+pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|_| unreadable(text))
+}
