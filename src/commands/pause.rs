@@ -13,8 +13,9 @@ use crate::brake::describe_orders;
 use crate::job::Job;
 use crate::shop::Access;
 use crate::state::brakes::{BrakeRecord, Brakes, DueOrders};
-use crate::state::migrate::{self, Needs};
+use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
+use crate::state::tables::Needs;
 
 #[derive(Serialize)]
 pub(crate) struct Paused {

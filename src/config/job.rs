@@ -16,7 +16,7 @@ use crate::failure::Failure;
 use crate::notify::EndpointConfig;
 use crate::schedule::Schedule;
 use crate::shop::mapping::Mapping;
-use crate::state::migrate::Needs;
+use crate::state::tables::Needs;
 use crate::sweep::{Reopened, Settings};
 
 pub(super) const SECTIONS: [&str; 11] = [

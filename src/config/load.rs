@@ -17,8 +17,8 @@ use super::{fingerprint, jobs};
 use crate::failure::Failure;
 use crate::logging::{Format, LogSettings};
 use crate::spelling;
-use crate::state::migrate::Needs;
 use crate::state::owner::DEFAULT_JOB;
+use crate::state::tables::Needs;
 
 pub(crate) struct Config {
     /// Never empty.

@@ -8,8 +8,9 @@ use super::definition::Job;
 use crate::db::{Connection, Result};
 use crate::shop::mapping::Mapping;
 use crate::shop::{Access, SharedObjects, Shop};
-use crate::state::migrate::{self, Needs, Tables};
+use crate::state::migrate;
 use crate::state::owner::{self, DEFAULT_JOB};
+use crate::state::tables::{Needs, Tables};
 
 pub(crate) struct Attached {
     pub shop: Shop,

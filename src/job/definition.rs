@@ -12,8 +12,8 @@ use crate::lock::job::JobLock;
 use crate::memo::Memo;
 use crate::notify::{Endpoint, Gate};
 use crate::shop::ObjectsMemo;
-use crate::state::migrate::Tables;
 use crate::state::runs::Runs;
+use crate::state::tables::Tables;
 
 pub(crate) struct Job {
     pub config: JobConfig,

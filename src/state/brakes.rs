@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::closure::from_json;
-use super::migrate;
+use super::tables;
 use crate::db::row::Row;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result};
@@ -121,7 +121,7 @@ impl Brakes<'_> {
 
     /// For a job that may have no brake, whose user need not have this table.
     pub async fn read_if_there(self, connection: &mut Connection) -> Result<BrakeRecord> {
-        match migrate::is_readable(connection, "brakes").await? {
+        match tables::is_readable(connection, "brakes").await? {
             true => self.read(connection).await,
             false => Ok(BrakeRecord::default()),
         }

@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::closure::{self, Closure};
-use super::{journal, migrate};
+use super::{journal, tables};
 use crate::db::row::Row;
 use crate::db::schema::ColumnType;
 use crate::db::sql::{Sql, sql};
@@ -63,7 +63,7 @@ pub(crate) struct Corrections<'a>(pub &'a str);
 
 impl Corrections<'_> {
     pub async fn are_readable(connection: &mut Connection) -> Result<bool> {
-        migrate::is_readable(connection, "corrections").await
+        tables::is_readable(connection, "corrections").await
     }
 
     /// Copies these closures from the journal. It passes over those that have a correction, and

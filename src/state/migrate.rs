@@ -4,11 +4,9 @@
 //! sqlx's migrator cannot do that, and its lock does nothing on MariaDB. Versions that this
 //! binary does not know are left alone, so that it keeps working during a rolling upgrade.
 
-use crate::db::schema::TableName;
+use super::tables::{CORRECTIONS, JOURNAL, Needs, TABLES, exists, has_entries, with_grant_advice};
 use crate::db::sql::{Sql, sql};
-use crate::db::{
-    ByDialect, Connection, Database, Error, ErrorKind, Result, TransactionKind, catalog,
-};
+use crate::db::{ByDialect, Connection, Database, Error, ErrorKind, Result, TransactionKind};
 
 macro_rules! scripts {
     ($dialect:literal) => {
@@ -24,65 +22,6 @@ macro_rules! scripts {
             sample_shop: include_str!(concat!("../../migrations/sample-shop/", $dialect, ".sql")),
         }
     };
-}
-
-const FIRST_FORMAT: usize = 1;
-pub(crate) const SECOND_FORMAT: usize = 2;
-
-/// In the order in which the scripts create them, each with one of its columns and its format.
-const TABLES: [(&str, &str, usize); 9] = [
-    ("runs", "job", FIRST_FORMAT),
-    (JOURNAL, "replica", FIRST_FORMAT),
-    ("holds", "detail", FIRST_FORMAT),
-    ("pauses", "reason", FIRST_FORMAT),
-    ("replicas", "name", FIRST_FORMAT),
-    ("locks", "token", FIRST_FORMAT),
-    ("jobs", "shop_table", SECOND_FORMAT),
-    ("brakes", "watch", SECOND_FORMAT),
-    (CORRECTIONS, "kind", SECOND_FORMAT),
-];
-const JOURNAL: &str = "closures";
-const CORRECTIONS: &str = "corrections";
-
-/// Which of the second format's tables are needed. By default none is, so that a config without new
-/// keys runs on the first release's tables and grants.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Needs {
-    pub jobs: bool,
-    pub brakes: bool,
-    pub corrections: bool,
-}
-
-impl Needs {
-    /// The oldest format that will do.
-    pub fn format(self) -> usize {
-        if self == Self::default() { FIRST_FORMAT } else { SECOND_FORMAT }
-    }
-
-    fn include(self, table: &str) -> bool {
-        match table {
-            "jobs" => self.jobs,
-            "brakes" => self.brakes,
-            CORRECTIONS => self.corrections,
-            _ => true,
-        }
-    }
-}
-
-/// Which parts of the second format this user has found.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Tables {
-    pub has_entries: bool,
-    pub has_corrections: bool,
-}
-
-impl Tables {
-    pub async fn find(connection: &mut Connection) -> Result<Self> {
-        Ok(Self {
-            has_entries: has_entries(connection).await?,
-            has_corrections: is_readable(connection, CORRECTIONS).await?,
-        })
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -140,44 +79,6 @@ pub(crate) async fn version(connection: &mut Connection) -> Result<usize> {
     }
     let newest = sql!("SELECT COALESCE(MAX(version), 0) FROM {prefix}lapsed_migrations");
     connection.one(&newest).await.map_err(with_grant_advice)?.parse()
-}
-
-async fn exists(connection: &mut Connection, table: &'static str) -> Result<bool> {
-    let is_listed = catalog::exists(connection, &table_name(connection, table)).await?;
-    // MySQL does not list a table on which the user has no right, so only reading it tells.
-    if is_listed || !connection.database().capabilities().hides_tables_without_rights {
-        return Ok(is_listed);
-    }
-    let read = sql!("SELECT 1 FROM {prefix}lapsed_{table} LIMIT 0", table = Sql::raw(table));
-    match connection.execute(&read).await {
-        Err(error) if error.kind == ErrorKind::Mismatch => Ok(false),
-        read => read.map(|_| true).map_err(with_grant_advice),
-    }
-}
-
-/// Whether the journal has the second format's column, which a restored one may lack.
-async fn has_entries(connection: &mut Connection) -> Result<bool> {
-    catalog::has_column(connection, &table_name(connection, JOURNAL), "entries").await
-}
-
-fn table_name(connection: &Connection, table: &str) -> TableName {
-    TableName::parse(&format!("{}lapsed_{table}", connection.database().table_prefix))
-}
-
-/// False for a table of the second format that is missing, or on which this user has no right.
-pub(super) async fn is_readable(connection: &mut Connection, table: &str) -> Result<bool> {
-    catalog::is_readable(connection, &table_name(connection, table)).await
-}
-
-fn with_grant_advice(error: Error) -> Error {
-    if error.kind != ErrorKind::Denied {
-        return error;
-    }
-    let problem = format!(
-        "database.url: {error}; once an administrator has run the output of \
-         `lapsed migrate --print`, GRANT this user's rights on the lapsed_* tables"
-    );
-    Error::new(error.kind, problem)
 }
 
 /// The tables that were created and are gone. Without a version, that shows only by a table that

@@ -14,3 +14,4 @@ pub(crate) mod pauses;
 pub(crate) mod rename;
 pub(crate) mod replicas;
 pub(crate) mod runs;
+pub(crate) mod tables;

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::journal::Journal;
 use super::runs::Runs;
-use super::{migrate, pauses};
+use super::{pauses, tables};
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result, TransactionKind};
 
@@ -86,7 +86,7 @@ async fn move_if_readable(
     from: &str,
     to: &str,
 ) -> Result<()> {
-    if !migrate::is_readable(connection, table).await? {
+    if !tables::is_readable(connection, table).await? {
         return Ok(());
     }
     let (is_one_row, table) =

@@ -11,9 +11,10 @@ use crate::db::{Connection, Error, ErrorKind};
 use crate::logging;
 use crate::notify::Gate;
 use crate::shop::{Access, Moment, Shop};
-use crate::state::migrate::{self, Needs, Tables};
+use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 use crate::state::runs::Counts;
+use crate::state::tables::{Needs, Tables};
 
 /// A sweep waits this long for its log. Then it leaves the work to a process whose log is read.
 const LONGEST_LOG_STALL: Duration = Duration::from_secs(5);

@@ -4,7 +4,8 @@ use super::findings::Findings;
 use crate::db::schema::Cluster;
 use crate::db::{Connection, Error, ErrorKind, Result, catalog};
 use crate::shop::{Access, Shop};
-use crate::state::migrate::{self, Needs};
+use crate::state::migrate;
+use crate::state::tables::Needs;
 
 impl Findings {
     /// A missing right is only a warning, since people run `check` as a user who may not write.

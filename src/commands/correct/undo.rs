@@ -20,7 +20,8 @@ use crate::job::{Attached, Job};
 use crate::order::Order;
 use crate::shop::Access;
 use crate::state::journal::{Journal, Span};
-use crate::state::migrate::{self, Tables};
+use crate::state::migrate;
+use crate::state::tables::Tables;
 use crate::state::{pauses, replicas};
 use crate::sweep::correction::{self, Action, Request};
 

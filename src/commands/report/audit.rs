@@ -16,6 +16,7 @@ use crate::state::closure::Closure;
 use crate::state::corrections::{CorrectedClosure, Corrections};
 use crate::state::journal::Journal;
 use crate::state::migrate;
+use crate::state::tables::SECOND_FORMAT;
 
 const PAGE: usize = 1000;
 
@@ -71,7 +72,7 @@ pub(crate) async fn gather(
     Journal(owner).each_page(connection, (since, DateTime::<Utc>::MAX_UTC), look_at).await?;
     let are_readable = Corrections::are_readable(connection).await?;
     audit.corrections_hidden =
-        !are_readable && migrate::version(connection).await? >= migrate::SECOND_FORMAT;
+        !are_readable && migrate::version(connection).await? >= SECOND_FORMAT;
     if are_readable {
         for keys in Vec::from_iter(found.keys().cloned()).chunks(PAGE) {
             let keys = Vec::from_iter(keys.iter().map(String::as_str));

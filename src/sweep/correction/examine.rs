@@ -13,7 +13,7 @@ use crate::shop::{Availability, Moment, Shop, Standing};
 use crate::state::closure::{Closure, ReturnedStock};
 use crate::state::corrections::{CorrectedClosure, Corrections, Kind};
 use crate::state::journal::Journal;
-use crate::state::migrate::Tables;
+use crate::state::tables::Tables;
 use crate::sweep::examine::Closable;
 use crate::sweep::outcome::{BatchOutcome, Blocker};
 use crate::sweep::restock::{Restock, StockRow};

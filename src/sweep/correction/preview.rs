@@ -8,7 +8,8 @@ use super::request::{LeftOrder, Request};
 use crate::db::{Connection, Result};
 use crate::order::Order;
 use crate::shop::Shop;
-use crate::state::migrate::{self, Tables};
+use crate::state::migrate;
+use crate::state::tables::Tables;
 use crate::sweep::backlog::Backlog;
 
 const PAGE: usize = 1000;
