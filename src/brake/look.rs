@@ -189,7 +189,10 @@ impl<'a> Look<'a> {
         let (since, cause, next) =
             (moment.now.to_utc(), causes.join("; "), reason.next_step(&flag));
         let trip = Trip { reason: reason.name().into(), since, orders, cause, next };
-        Brakes(owner).put_trip(connection, &trip).await?;
+        // A clock that jumps ends a database lock's lease, so two replicas may get here together.
+        if !Brakes(owner).put_trip(connection, &trip).await? {
+            return Ok(Verdict::Stop(summary(&trip)));
+        }
         let [oldest, newest] =
             [orders.oldest, orders.newest].map(|placed_at| placed_at.map(|at| at.to_rfc3339()));
         error!(

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::closure::from_json;
 use super::tables;
 use crate::db::row::Row;
-use crate::db::sql::{Sql, sql};
+use crate::db::sql::sql;
 use crate::db::{Connection, Result};
 
 #[derive(Default)]
@@ -128,11 +128,30 @@ impl Brakes<'_> {
     }
 
     pub async fn put_watch(self, connection: &mut Connection, watch: &Watch) -> Result<()> {
-        self.put(connection, sql!("watch"), watch).await
+        let (owner, watch) = (self.0, json(watch));
+        let update = sql!(
+            "UPDATE {prefix}lapsed_brakes SET watch = {watch} WHERE orders_table = {owner}",
+            watch,
+            owner
+        );
+        let row = sql!(
+            "{prefix}lapsed_brakes (orders_table, watch) VALUES ({owner}, {watch})",
+            owner,
+            watch
+        );
+        connection.upsert(&update, &row).await
     }
 
-    pub async fn put_trip(self, connection: &mut Connection, trip: &Trip) -> Result<()> {
-        self.put(connection, sql!("trip"), trip).await
+    /// Returns false, and keeps that one, if another replica has just stored a trip.
+    pub async fn put_trip(self, connection: &mut Connection, trip: &Trip) -> Result<bool> {
+        let row = sql!("{prefix}lapsed_brakes (orders_table) VALUES ({owner})", owner = self.0);
+        connection.execute(&connection.dialect().insert_new(&row)).await?;
+        let update = sql!(
+            "UPDATE {prefix}lapsed_brakes SET trip = {trip} WHERE orders_table = {owner} AND trip IS NULL",
+            trip = json(trip),
+            owner = self.0,
+        );
+        Ok(connection.execute(&update).await? == 1)
     }
 
     /// Ends the trip.
@@ -150,28 +169,6 @@ impl Brakes<'_> {
             owner = self.0,
         );
         connection.execute(&update).await.map(drop)
-    }
-
-    async fn put(
-        self,
-        connection: &mut Connection,
-        column: Sql,
-        value: &impl Serialize,
-    ) -> Result<()> {
-        let (owner, value) = (self.0, json(value));
-        let update = sql!(
-            "UPDATE {prefix}lapsed_brakes SET {column} = {value} WHERE orders_table = {owner}",
-            column,
-            value,
-            owner
-        );
-        let row = sql!(
-            "{prefix}lapsed_brakes (orders_table, {column}) VALUES ({owner}, {value})",
-            column,
-            owner,
-            value
-        );
-        connection.upsert(&update, &row).await
     }
 }
 
