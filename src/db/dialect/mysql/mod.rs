@@ -11,8 +11,8 @@ use super::interface::{IfBusy, SILENCE_LIMIT, SessionSettings, TransactionKind, 
 use crate::db::sql::{Sql, sql};
 use crate::zone::Zone;
 
-const USUAL_WAITS: &str =
-    "SET wait_timeout = DEFAULT, innodb_lock_wait_timeout = DEFAULT, lock_wait_timeout = DEFAULT";
+const USUAL_WAITS: &str = "SET wait_timeout = DEFAULT, net_write_timeout = DEFAULT, \
+    innodb_lock_wait_timeout = DEFAULT, lock_wait_timeout = DEFAULT";
 const SERVER_OFFSET: &str = "TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), \
                              CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', @@global.time_zone))";
 
@@ -48,7 +48,7 @@ impl Transactions for MySql {
             "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED{access}; \
              SET autocommit = 1, completion_type = 0, sql_safe_updates = 0, sql_big_selects = 1, \
              sql_select_limit = 18446744073709551615, net_read_timeout = {SILENCE_LIMIT}, \
-             net_write_timeout = {SILENCE_LIMIT}, {limits}"
+             {limits}"
         )
     }
 
@@ -90,10 +90,12 @@ impl Transactions for MySql {
          tables with mariadb-tzinfo-to-sql, or run the server in that zone"
     }
 
+    /// Only a batch is ended for reading its rows slowly, since a long scan outside one locks nothing.
     /// In an XA transaction, any statement that would commit or roll back is an error.
     fn begin(&self, kind: TransactionKind) -> String {
         let waits = format!(
-            "SET wait_timeout = {SILENCE_LIMIT}, innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
+            "SET wait_timeout = {SILENCE_LIMIT}, net_write_timeout = {SILENCE_LIMIT}, \
+             innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
         );
         match kind {
             TransactionKind::ShortWait => format!("{waits}; START TRANSACTION"),
