@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use chrono::TimeDelta;
+
 const LONGEST: Duration = Duration::from_hours(24 * 3653);
 
 pub(crate) fn parse(text: &str) -> Result<Duration, String> {
@@ -57,6 +59,11 @@ pub(crate) fn show(duration: Duration) -> String {
         left %= size;
     }
     if parts.is_empty() { "0s".into() } else { parts.join(" ") }
+}
+
+/// Writes a span of time, cut to whole seconds and without its sign.
+pub(crate) fn rough(span: TimeDelta) -> String {
+    show(Duration::from_secs(span.num_seconds().unsigned_abs()))
 }
 
 #[cfg(test)]

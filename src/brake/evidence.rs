@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::duration;
+use crate::duration::rough;
 use crate::state::brakes::{DueOrders, Trip};
 use crate::state::pauses::BRAKE_TRIPPED;
 
@@ -20,18 +20,14 @@ pub(crate) fn describe_orders(
     time: DateTime<Utc>,
 ) -> String {
     let count = format!("{due} due order{}", if due == 1 { "" } else { "s" });
-    match oldest.zip(newest).map(|(oldest, newest)| (span(time - newest), span(time - oldest))) {
+    match oldest.zip(newest).map(|(oldest, newest)| (rough(time - newest), rough(time - oldest))) {
         None => count,
         Some((youngest, oldest)) if youngest == oldest => format!("{count}, {oldest} old"),
         Some((youngest, oldest)) => format!("{count}, from {youngest} to {oldest} old"),
     }
 }
 
-pub(super) fn span(span: TimeDelta) -> String {
-    duration::show(std::time::Duration::from_secs(span.num_seconds().unsigned_abs()))
-}
-
 /// Rounded to a quarter of an hour, as zones are.
 pub(super) fn zone_span(offset: TimeDelta) -> String {
-    span(TimeDelta::minutes((offset.num_minutes() + 7) / 15 * 15))
+    rough(TimeDelta::minutes((offset.num_minutes() + 7) / 15 * 15))
 }

@@ -10,11 +10,12 @@ use super::arrivals::OLD;
 use super::census::Census;
 use super::clock::Reading;
 use super::definition::Brake;
-use super::evidence::{span, summary};
+use super::evidence::summary;
 use super::newcomers::{Newcomers, or_nothing};
 use super::rules::{FEWEST_WITHOUT_LINES, Facts, LineCheck, Reason};
 use super::{suspects, zone_clue};
 use crate::db::{Connection, Result};
+use crate::duration::rough;
 use crate::shop::{Moment, Shop};
 use crate::state::brakes::{BrakeRecord, Brakes, DueOrders, Suspect, Trip, Watch};
 use crate::state::owner::DEFAULT_JOB;
@@ -133,7 +134,7 @@ impl<'a> Look<'a> {
         let (now, mut held) = (self.now(), HashSet::new());
         for suspect in suspects.iter().filter(|suspect| suspect.held_until > now) {
             if suspect.seen_at == now {
-                let (age, wait) = (span(now - suspect.placed_at), span(suspect.held_until - now));
+                let (age, wait) = (rough(now - suspect.placed_at), rough(suspect.held_until - now));
                 let reason = format!(
                     "it was {age} old when it appeared, so the brake gives it {wait} from now"
                 );

@@ -7,9 +7,10 @@ use tracing::warn;
 
 use super::arrivals::{self, Arrivals, SKEW, Times};
 use super::census::Census;
-use super::evidence::{span, zone_span};
+use super::evidence::zone_span;
 use super::zone_clue;
 use crate::db::{Connection, Result};
+use crate::duration::rough;
 use crate::order::{Order, keys};
 use crate::shop::{DatedOrder, Moment, Shop};
 use crate::state::brakes::{Suspect, Watch};
@@ -265,7 +266,7 @@ impl Newcomers<'_> {
         if let Some(ahead) =
             unpaid.iter().filter_map(|(one, _)| Some(one.placed_at? - self.now())).max()
         {
-            let ahead = if ahead > arrivals::OLD { zone_span(ahead) } else { span(ahead) };
+            let ahead = if ahead > arrivals::OLD { zone_span(ahead) } else { rough(ahead) };
             let cause = format!(
                 "new unpaid orders ({}) are dated up to {ahead} in the future, and will close that late; check shop.timezone",
                 unpaid.len()

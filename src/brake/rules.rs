@@ -5,9 +5,10 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::arrivals::{self, OLD};
 use super::census::Census;
 use super::clock::Jump;
-use super::evidence::{span, zone_span};
+use super::evidence::zone_span;
 use super::settings::{self, DueSettings};
 use super::suspects;
+use crate::duration::rough;
 use crate::state::brakes::{Approval, Suspect};
 
 /// Fewer due orders than this say nothing by having no lines.
@@ -107,7 +108,7 @@ impl Facts<'_> {
         let rounded = TimeDelta::minutes((jump.by.num_seconds() + 30) / 60);
         Some(format!(
             "the database's clock has jumped forward by {}, so orders look that much older",
-            span(rounded)
+            rough(rounded)
         ))
     }
 
@@ -132,7 +133,7 @@ impl Facts<'_> {
                 "most were overdue as they turned up, as after a restore, an import or an undo"
                     .into()
             }
-            Some(outage) => format!("the last sweep was {} before", span(outage)),
+            Some(outage) => format!("the last sweep was {} before", rough(outage)),
             None => "a sale has ended, or payments are not being recorded".into(),
         };
         Some(format!("{count} are due at once, and brake.orders is {most} ({why})"))
@@ -154,7 +155,7 @@ impl Facts<'_> {
             "{} new orders, such as {}, were {} old or more when they appeared, {meaning}",
             suspects.len(),
             youngest.number,
-            span(age)
+            rough(age)
         ))
     }
 }

@@ -3,8 +3,9 @@
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::arrivals::{LARGEST_OFFSET, OLD};
-use super::evidence::{span, zone_span};
+use super::evidence::zone_span;
 use crate::db::{Connection, Result};
+use crate::duration::rough;
 use crate::shop::{DatedOrder, Moment, Orders};
 
 const LATEST: u64 = 50;
@@ -63,8 +64,8 @@ pub(super) fn silence(dates: &[DateTime<Utc>], now: DateTime<Utc>) -> Option<Str
         format!(
             "the newest order is {} old, although orders came {} apart or less before it, so the \
              zone is about {} off unless the shop has really had none since",
-            span(age),
-            span(usual.max(TimeDelta::seconds(1))),
+            rough(age),
+            rough(usual.max(TimeDelta::seconds(1))),
             zone_span(age)
         )
     })

@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use unicode_width::UnicodeWidthStr;
 
 use crate::db::Now;
-use crate::duration;
+use crate::duration::rough;
 use crate::escape::plain;
 use crate::state::closure::ReturnedStock;
 use crate::state::pauses::Pause;
@@ -111,11 +111,6 @@ impl Page {
         let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         format!("since {}, until {until}{reason}", self.time(*since))
     }
-}
-
-/// Writes a span of time, cut to whole seconds.
-pub(crate) fn rough(span: TimeDelta) -> String {
-    duration::show(std::time::Duration::from_secs(span.num_seconds().unsigned_abs()))
 }
 
 /// Writes "1 order" or "2 orders".

@@ -7,8 +7,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
 use crate::brake;
-use crate::commands::page::rough;
 use crate::db::{Connection, Result};
+use crate::duration::rough;
 use crate::job::{Attached, Job};
 use crate::shop::{Moment, OrderFacts, Shop};
 use crate::state::brakes::{BrakeRecord, Brakes, Trip};
