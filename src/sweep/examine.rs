@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use super::records::Records;
 use super::restock::{Restock, StockRow, restocks};
+use super::stock_rows::Unlocked;
 use crate::db::{Connection, Result};
 use crate::order::Order;
 use crate::shop::{DueOrder, FoundLines, Moment, Shop};
@@ -28,14 +29,6 @@ pub(super) struct Examined {
     pub closable: Vec<Closable>,
     pub reopened: Vec<Order>,
     pub failed: Vec<(Order, String)>,
-}
-
-/// Why a stock row takes nothing back now.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Unlocked {
-    Busy,
-    Untracked,
-    Missing,
 }
 
 pub(super) async fn examine(
@@ -96,27 +89,6 @@ pub(super) async fn examine_due(
         }
     }
     Ok(examined)
-}
-
-/// Which of these rows of one stock table do not exist or track no stock. The others map to
-/// `Busy`, which is what they are if a lock skipped them.
-pub(super) async fn unlocked_rows(
-    connection: &mut Connection,
-    shop: &Shop,
-    table: usize,
-    keys: &[&str],
-    moment: &Moment,
-) -> Result<HashMap<StockRow, Unlocked>> {
-    let tracks = shop.stock[table].look_up(connection, keys, moment).await?;
-    let cause = |key: &&str| {
-        let cause = match tracks.get(*key) {
-            Some(true) => Unlocked::Busy,
-            Some(false) => Unlocked::Untracked,
-            None => Unlocked::Missing,
-        };
-        (StockRow { table, key: (*key).into() }, cause)
-    };
-    Ok(keys.iter().map(cause).collect())
 }
 
 impl Closable {

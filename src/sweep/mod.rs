@@ -23,6 +23,7 @@ mod restock;
 mod settings;
 mod spool;
 mod start;
+mod stock_rows;
 mod unconfirmed;
 
 pub(crate) use self::backlog::tally;

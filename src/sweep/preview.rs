@@ -7,13 +7,14 @@ use rust_decimal::Decimal;
 use serde::Serialize;
 
 use super::backlog::{AdmitAll, Backlog};
-use super::examine::{Closable, Examined, examine, unlocked_rows};
+use super::examine::{Closable, Examined, examine};
 use super::isolation::read_around_failures;
 use super::listing::Listing;
 use super::outcome::FailedOrder;
 use super::records::Records;
 use super::restock::{StockRow, json_number, sums};
 use super::settings::{Scope, Settings};
+use super::stock_rows::unlocked_rows;
 use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Shop, Written};

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::examine::{Closable, Unlocked, examine_due, unlocked_rows};
+use super::examine::{Closable, examine_due};
 use super::records::Records;
 use super::settings::RETRY_TIME;
+use super::stock_rows::{Unlocked, unlocked_rows};
 use crate::backoff::Backoff;
 use crate::db::{Connection, Error, ErrorKind, Fragment, Result, Rollback};
 use crate::order::Order;
