@@ -17,7 +17,7 @@ use super::outcome::{BatchError, BatchOutcome, Blocker, Busy, EndedBatch};
 use super::policy::plan::{Plan, Queue};
 use super::records::Records;
 use super::restock::StockRow;
-use super::stock_rows::{Unlocked, unlocked_rows};
+use super::stock_rows::{Unlocked, lock_stock};
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
 use crate::order::{Order, keys};
@@ -250,12 +250,14 @@ impl<'a> Batch<'a> {
         outcome: &mut BatchOutcome,
     ) -> Result<(), BatchError> {
         self.wait_for_other_batches().await;
-        let wanted = outcome.sums(self.sweep.shop.stock.len());
-        let wanted = wanted.into_iter().enumerate().flat_map(|(table, rows)| {
-            rows.into_iter().map(move |(key, _)| StockRow { table, key })
-        });
-        let mut unlocked =
-            self.lock_stock(connection, wanted.collect()).await.map_err(while_reading)?;
+        let (shop, moment) = (self.sweep.shop, self.moment);
+        let wanted =
+            outcome.sums(shop.stock.len()).into_iter().enumerate().flat_map(|(table, rows)| {
+                rows.into_iter().map(move |(key, _)| StockRow { table, key })
+            });
+        let mut unlocked = lock_stock(connection, shop, &Vec::from_iter(wanted), moment)
+            .await
+            .map_err(while_reading)?;
         if self.plan.is_trial {
             unlocked.values_mut().for_each(|cause| *cause = Unlocked::Untracked);
         }
@@ -269,8 +271,9 @@ impl<'a> Batch<'a> {
                 });
                 return Err(BatchError::Busy(Busy::Stock(blocked.collect())));
             }
-            let busy = unlocked.extract_if(is_busy).map(|(row, _)| row).collect();
-            unlocked.extend(self.lock_stock(connection, busy).await.map_err(while_reading)?);
+            let busy = Vec::from_iter(unlocked.extract_if(is_busy).map(|(row, _)| row));
+            unlocked
+                .extend(lock_stock(connection, shop, &busy, moment).await.map_err(while_reading)?);
         }
         if unlocked.is_empty() {
             return Ok(());
@@ -306,25 +309,6 @@ impl<'a> Batch<'a> {
         Journal(self.sweep.owner).erase(connection, self.moment.now.to_utc(), &outdated).await?;
         let changed: Vec<_> = changed.into_iter().map(|place| &outcome.closed[place]).collect();
         self.sweep.journal(connection, &changed, self.moment).await
-    }
-
-    /// Returns the rows that it did not lock, each with the reason.
-    async fn lock_stock(
-        &self,
-        connection: &mut Connection,
-        wanted: Vec<StockRow>,
-    ) -> Result<HashMap<StockRow, Unlocked>> {
-        let shop = self.sweep.shop;
-        let mut unlocked = HashMap::new();
-        for (table, stock) in shop.stock.iter().enumerate() {
-            let own = wanted.iter().filter(|row| row.table == table);
-            let mut keys: Vec<_> = own.map(|row| row.key.as_str()).collect();
-            let locked = stock.rows(self.moment).lock(connection, &keys).await?;
-            keys.retain(|key| !locked.contains(*key));
-            // A busy row that was taken for a missing one would lose its stock for good.
-            unlocked.extend(unlocked_rows(connection, shop, table, &keys, self.moment).await?);
-        }
-        Ok(unlocked)
     }
 
     async fn restore_stock(

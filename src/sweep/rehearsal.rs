@@ -3,15 +3,15 @@
 //! The steps come in a batch's order, and never wait while they hold a row. Nothing is journalled,
 //! so it works before the `lapsed_*` tables exist.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
 use super::examine::{Closable, examine_due};
 use super::records::Records;
+use super::restock::sums;
 use super::settings::RETRY_TIME;
-use super::stock_rows::{Unlocked, unlocked_rows};
+use super::stock_rows::{Unlocked, lock_stock};
 use crate::backoff::Backoff;
 use crate::db::{Connection, Error, ErrorKind, Fragment, Result, Rollback};
 use crate::order::Order;
@@ -103,9 +103,8 @@ impl Rehearsal<'_> {
             self.claim_stock(connection, &mut closable).await?;
             connection.refuse_to_wait().await?;
         }
-        for (table, stock) in shop.stock.iter().enumerate() {
-            let own = closable.restock.returns.iter().filter(|(row, _)| row.table == table);
-            let sums = Vec::from_iter(own.map(|(row, quantity)| (row.key.clone(), *quantity)));
+        let sums = sums(shop.stock.len(), std::iter::once(&closable.restock));
+        for (stock, sums) in shop.stock.iter().zip(sums) {
             stock.restore(connection, &sums, &self.moment).await?;
             self.note(stock.restore_key(), sums.len() as u64);
         }
@@ -144,20 +143,17 @@ impl Rehearsal<'_> {
         connection: &mut Connection,
         closable: &mut Closable,
     ) -> Result<()> {
-        let (shop, mut unlocked) = (self.shop, HashMap::new());
-        for (table, stock) in shop.stock.iter().enumerate() {
-            let mut keys = stock_keys(closable, table);
-            let locked = stock.rows(&self.moment).lock(connection, &keys).await?;
-            let own = Vec::from_iter(locked.iter().map(String::as_str));
-            self.stock_before.push(stock.snapshot(connection, &own).await?);
-            keys.retain(|key| !locked.contains(*key));
-            unlocked.extend(unlocked_rows(connection, shop, table, &keys, &self.moment).await?);
-        }
+        let shop = self.shop;
+        let wanted = Vec::from_iter(closable.restock.returns.iter().map(|(row, _)| row.clone()));
+        let unlocked = lock_stock(connection, shop, &wanted, &self.moment).await?;
         if let Some(row) = closable.busy_row(&unlocked) {
             let problem = format!("row {} of {} is busy", row.key, shop.stock[row.table].name);
             return Err(Error::new(ErrorKind::Contended, problem));
         }
         closable.leave_out(&unlocked);
+        for (table, stock) in shop.stock.iter().enumerate() {
+            self.stock_before.push(stock.snapshot(connection, &stock_keys(closable, table)).await?);
+        }
         let untracked = unlocked.iter().filter(|(_, cause)| **cause == Unlocked::Untracked);
         let untracked = untracked.map(|(row, _)| (row, "does not match its filter"));
         for (row, cause) in
