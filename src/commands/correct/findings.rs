@@ -53,9 +53,8 @@ pub(crate) async fn settle<T>(
 ) -> Result<T, Failure> {
     let selection = pass.unless_stopped(Selection::new(jobs, None, numbers, Wanted::Any)).await?;
     let answers = each_job(&selection.jobs, Access::Write, async |job, connection| {
-        let (now, named) = (connection.now().await?, selection.named(job));
-        let since = since.and_then(|since| since.instant(job.database.settings.zone, now));
-        let since = since.unwrap_or(DateTime::UNIX_EPOCH);
+        let ((since, _), named) =
+            (When::span(connection, since, None).await?, selection.named(job));
         let settled = match remedy {
             Remedy::Retake => retake(job, connection, since, named, pass).await?,
             Remedy::Dismiss => pass.unless_stopped(dismiss(job, connection, since, named)).await?,

@@ -75,17 +75,15 @@ impl UndoRequest<'_> {
         if self.is_dry_run { Access::Read } else { Access::Write }
     }
 
-    /// Without `--until` it has no end, since a clock that was ahead has dated closures in the future.
     async fn span(&self, connection: &mut Connection) -> Result<Span, Failure> {
-        let (now, zone) = (connection.now().await?, connection.database().settings.zone);
-        let [since, until] = [self.since, self.until].map(|when| when?.instant(zone, now));
-        if since.zip(until).is_some_and(|(since, until)| until <= since) {
+        let (since, until) = When::span(connection, self.since, self.until).await?;
+        if until <= since {
             return Err(Failure::new(
                 Exit::Usage,
                 "--until is not after --since; an age counts back from now, as in --since 2h --until 1h",
             ));
         }
-        Ok((since.unwrap_or(DateTime::UNIX_EPOCH), until.unwrap_or(DateTime::<Utc>::MAX_UTC)))
+        Ok((since, until))
     }
 }
 

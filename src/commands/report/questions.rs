@@ -2,8 +2,6 @@
 
 use std::rc::Rc;
 
-use chrono::{DateTime, Utc};
-
 use super::audit::Audit;
 use super::explain::{Explanation, Search};
 use super::history::History;
@@ -32,16 +30,15 @@ pub(crate) async fn history(
     limit: usize,
 ) -> Vec<Answer<'_, History>> {
     ask(jobs, async |connection, job, attached| {
-        let since = instant(connection, since).await?.unwrap_or(DateTime::UNIX_EPOCH);
-        let until = instant(connection, until).await?.unwrap_or(DateTime::<Utc>::MAX_UTC);
-        super::history::gather(connection, job.runs(&attached.owner), (since, until), limit).await
+        let span = When::span(connection, since, until).await?;
+        super::history::gather(connection, job.runs(&attached.owner), span, limit).await
     })
     .await
 }
 
 pub(crate) async fn audit(jobs: &[Rc<Job>], since: Option<When>) -> Vec<Answer<'_, Audit>> {
     ask(jobs, async |connection, _, attached| {
-        let since = instant(connection, since).await?.unwrap_or(DateTime::UNIX_EPOCH);
+        let (since, _) = When::span(connection, since, None).await?;
         super::audit::gather(connection, attached, since).await
     })
     .await
@@ -110,12 +107,4 @@ async fn ask<R: Report>(
         Ok((question(connection, job, &attached).await?, page))
     })
     .await
-}
-
-async fn instant(
-    connection: &mut Connection,
-    when: Option<When>,
-) -> db::Result<Option<DateTime<Utc>>> {
-    let Some(when) = when else { return Ok(None) };
-    Ok(when.instant(connection.database().settings.zone, connection.now().await?))
 }
