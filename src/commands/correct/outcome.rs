@@ -1,5 +1,6 @@
 //! How a correction has ended, whichever kind it is.
 
+use chrono::Utc;
 use serde::Serialize;
 
 use crate::commands::manual_pass::{ManualPass, interrupted};
@@ -56,7 +57,7 @@ impl Outcome {
         only: Option<Vec<Order>>,
     ) -> (u64, Self) {
         let scope = Scope { only, correction: Some(request), ..Scope::default() };
-        match pass.run(job, connection, attached, scope, request.span.1, None).await {
+        match pass.run(job, connection, attached, scope, Utc::now(), None).await {
             Ok((_, report)) => {
                 let halt = report.halt.map(|halt| pass.explain(halt));
                 (report.counts.closed, Self { halt, ..Self::new(report.left) })
