@@ -70,6 +70,15 @@ impl Orders {
         Ok(connection.rows(&query).await?.iter_mut().map(standing).collect())
     }
 
+    /// Fails once, and not for each order, if the mapping cannot tell an order's standing.
+    pub async fn require_auditable(
+        &self,
+        connection: &mut Connection,
+        moment: &Moment,
+    ) -> Result<()> {
+        self.standing_among(connection, &[], moment).await.map(drop)
+    }
+
     /// Reopens orders that are locked and closed, by a reversed mapping. Fails unless that makes
     /// each one unpaid.
     pub async fn reopen(

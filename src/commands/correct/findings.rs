@@ -89,13 +89,17 @@ async fn retake(
     };
     let prepared = async {
         let attached = job.attach_reversed(connection, &mapping, Access::Write).await?;
-        // A mapping that cannot be audited is refused here, and not by each order.
-        let since = if are_named { DateTime::<Utc>::MAX_UTC } else { since };
-        let found = report::findings(connection, &attached, since).await?;
-        Ok((
-            attached,
-            named.unwrap_or_else(|| found.into_iter().map(|closure| closure.order).collect()),
-        ))
+        let orders = match named {
+            Some(named) => {
+                let moment = attached.shop.moment(connection).await?;
+                attached.shop.orders.require_auditable(connection, &moment).await.map(|()| named)?
+            }
+            None => {
+                let found = report::findings(connection, &attached, since).await?;
+                found.into_iter().map(|closure| closure.order).collect()
+            }
+        };
+        Ok((attached, orders))
     };
     let (attached, orders) = pass.unless_stopped(prepared).await?;
     let request =

@@ -73,12 +73,10 @@ impl Outcome {
         Exit::failed_unless(self.short == 0)
     }
 
-    /// Writes `summary` and the orders that were left, or only the keys that are missing. Returns
-    /// false in that case.
-    pub fn write(&self, page: &mut Page, summary: &str, short_heading: &str) -> bool {
+    /// Writes `summary` and the orders that were left, or only the keys that are missing.
+    pub fn write(&self, page: &mut Page, summary: &str, short_heading: &str) {
         if let Some(keys) = &self.missing_keys {
-            page.verbatim(keys);
-            return false;
+            return page.verbatim(keys);
         }
         page.line(format!("{summary}; {} short, {} skipped.", self.short, self.skipped));
         for (cause, heading, most) in
@@ -96,7 +94,6 @@ impl Outcome {
                 page.line(format!("  ({} more; --json lists all)", left.len() - most));
             }
         }
-        true
     }
 }
 

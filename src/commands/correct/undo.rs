@@ -170,9 +170,7 @@ impl Report for Undone {
             true => (format!("Dry run: {orders} would be unpaid again"), "These would stay closed"),
             false => (format!("Made {orders} unpaid again"), "These stay closed"),
         };
-        if !self.outcome.write(page, &summary, short) {
-            return;
-        }
+        self.outcome.write(page, &summary, short);
         let is_empty = self.undone == 0 && self.outcome.short + self.outcome.skipped == 0;
         if let Some((since, until)) = self.span.filter(|_| is_empty && self.outcome.halt.is_none())
         {

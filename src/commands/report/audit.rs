@@ -46,8 +46,7 @@ pub(crate) async fn gather(
     since: DateTime<Utc>,
 ) -> Result<Audit> {
     let moment = shop.moment(connection).await?;
-    // A mapping that cannot be audited is refused even while the journal is empty.
-    shop.orders.standing_among(connection, &[], &moment).await?;
+    shop.orders.require_auditable(connection, &moment).await?;
     let (mut audit, mut found) = (Audit::default(), HashMap::<String, ChangedOrder>::new());
     if !migrate::has_tables(connection).await? {
         return Ok(audit);
