@@ -18,7 +18,7 @@ pub(crate) struct Attached {
     pub owner: String,
     /// Whether it has been entered in `lapsed_jobs`, or found there.
     pub is_registered: bool,
-    /// These are looked for only where it is attached for writing.
+    /// These are looked for only where it is attached for writing, or by a reversed mapping.
     pub tables: Tables,
 }
 
@@ -60,7 +60,7 @@ impl Job {
     ) -> Result<Attached> {
         let shop = Shop::attach(connection, mapping, access, self.objects(self.built_at)).await?;
         let tables = match access {
-            Access::Read => Tables::default(),
+            Access::Read => Tables::find(connection).await?,
             Access::Write => self.prepare_corrections(connection).await?,
         };
         Ok(Attached { tables, ..self.with_shop(shop) })

@@ -21,7 +21,6 @@ use crate::order::Order;
 use crate::shop::Access;
 use crate::state::journal::{Journal, Span};
 use crate::state::migrate;
-use crate::state::tables::Tables;
 use crate::state::{pauses, replicas};
 use crate::sweep::correction::{self, Action, Request};
 
@@ -104,14 +103,14 @@ async fn undo_job(
     };
     let (span, attached) = pass.unless_stopped(prepared).await?;
     let request = Request { action: Action::Undo { grace: asked.grace }, span };
-    let assumes_entries = asked.since.is_some() && migrate::has_tables(connection).await? && {
-        let has_entries = Tables::find(connection).await?.has_entries;
-        Journal(&attached.owner).has_any_without_entries(connection, span, has_entries).await?
-    };
+    let Attached { shop, owner, tables, .. } = &attached;
+    let assumes_entries = asked.since.is_some()
+        && migrate::has_tables(connection).await?
+        && Journal(owner).has_any_without_entries(connection, span, tables.has_entries).await?;
     let (undone, outcome) = if asked.is_dry_run {
-        let Attached { shop, owner, .. } = &attached;
         let preview = async {
-            Ok(correction::preview(connection, shop, owner, request, only.as_deref()).await?)
+            Ok(correction::preview(connection, shop, owner, *tables, request, only.as_deref())
+                .await?)
         };
         let (undone, left) = pass.unless_stopped(preview).await?;
         (undone, Outcome::new(left))

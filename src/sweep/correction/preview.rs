@@ -19,6 +19,7 @@ pub(crate) async fn preview(
     connection: &mut Connection,
     shop: &Shop,
     owner: &str,
+    tables: Tables,
     request: Request,
     only: Option<&[Order]>,
 ) -> Result<(u64, Vec<LeftOrder>)> {
@@ -26,7 +27,7 @@ pub(crate) async fn preview(
     if !migrate::has_tables(connection).await? {
         return Ok((count, left));
     }
-    let (tables, moment) = (Tables::find(connection).await?, &shop.moment(connection).await?);
+    let moment = &shop.moment(connection).await?;
     let examiner = Examiner { shop, owner, tables, request, moment };
     let mut backlog = Backlog::of_journal(connection, owner, request.span, only).await?;
     while !backlog.is_empty() {
