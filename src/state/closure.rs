@@ -51,6 +51,13 @@ pub(super) fn columns() -> Sql {
     sql!("order_key, order_number, closed_at, replica, stock")
 }
 
+/// What the `stock` column holds: a list of table, key and quantity.
+pub(crate) fn stock_json<'a>(
+    rows: impl Iterator<Item = (&'a String, &'a String, serde_json::Number)>,
+) -> String {
+    serde_json::to_string(&Vec::from_iter(rows)).unwrap_or_default()
+}
+
 pub(super) fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|_| unreadable(text))
 }

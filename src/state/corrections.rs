@@ -75,8 +75,8 @@ impl Corrections<'_> {
         closures: &[&Closure],
     ) -> Result<u64> {
         let triples = |closure: &&Closure| {
-            let rows = closure.stock.iter().map(|row| (&row.table, &row.key, &row.quantity));
-            serde_json::to_string(&Vec::from_iter(rows)).unwrap_or_default()
+            let rows = closure.stock.iter();
+            closure::stock_json(rows.map(|row| (&row.table, &row.key, row.quantity.clone())))
         };
         let stock = Vec::from_iter(closures.iter().map(triples));
         let times =

@@ -1,6 +1,6 @@
 //! What a batch writes to the `lapsed_*` tables, in the transaction that changes the shop.
 
-use serde::Serialize;
+use serde_json::Value;
 
 use super::context::Sweep;
 use super::correction::Action;
@@ -10,6 +10,7 @@ use super::restock::json_number;
 use crate::db::error::expect_rows;
 use crate::db::{Connection, Result};
 use crate::shop::Moment;
+use crate::state::closure::stock_json;
 use crate::state::corrections::{Correction, Corrections, Kind};
 use crate::state::holds::Holds;
 use crate::state::journal::{BatchStamp, Journal, NewClosure};
@@ -31,11 +32,11 @@ impl Sweep<'_> {
                 || restock.returns.iter().map(|(row, sum)| (&self.shop.stock[row.table], row, sum));
             let stock =
                 returns().map(|(table, row, sum)| (&table.name, &row.key, json_number(*sum)));
-            let entries = returns().map(|(table, ..)| table.entry());
+            let entries = || Value::from_iter(returns().map(|(table, ..)| table.entry()));
             NewClosure {
                 order,
-                stock: json_list(stock),
-                entries: self.tables.has_entries.then(|| json_list(entries)),
+                stock: stock_json(stock),
+                entries: self.tables.has_entries.then(|| entries().to_string()),
             }
         });
         Journal(self.owner).write(connection, &self.stamp(moment), &Vec::from_iter(closures)).await
@@ -61,8 +62,4 @@ impl Sweep<'_> {
         Journal(self.owner).remove(connection, &closures).await?;
         Holds(self.owner).lift(connection, &outcome.keys()).await
     }
-}
-
-fn json_list(items: impl Iterator<Item = impl Serialize>) -> String {
-    serde_json::to_string(&Vec::from_iter(items)).unwrap_or_default()
 }

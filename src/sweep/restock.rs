@@ -74,7 +74,7 @@ pub(super) fn restocks(count: usize, lines: Vec<OrderLine>) -> Vec<Result<Restoc
 
 fn read_quantity(text: Option<&str>) -> Result<Decimal, String> {
     let Some(text) = text.map(str::trim) else { return Ok(Decimal::ZERO) };
-    let problem = match text.parse().or_else(|_| Decimal::from_scientific(text)) {
+    let problem = match parse_decimal(text) {
         Ok(quantity) if quantity < Decimal::ZERO => "negative",
         Ok(quantity) if quantity > LARGEST_QUANTITY.into() => "too large",
         Ok(quantity) => return Ok(quantity),
@@ -83,6 +83,10 @@ fn read_quantity(text: Option<&str>) -> Result<Decimal, String> {
     Err(format!(
         "a line's quantity, {text:?}, is {problem}; correct the line, or leave it out with shop.items.filter"
     ))
+}
+
+pub(super) fn parse_decimal(text: &str) -> Result<Decimal, rust_decimal::Error> {
+    text.parse().or_else(|_| Decimal::from_scientific(text))
 }
 
 /// Returns the sums for each of `tables` stock tables.

@@ -3,8 +3,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rust_decimal::Decimal;
-
 use super::allotment::{Allotment, Question, Taken};
 use super::request::{Action, Cause, LeftOrder, Request};
 use crate::db::{Connection, Result};
@@ -16,7 +14,7 @@ use crate::state::journal::Journal;
 use crate::state::tables::Tables;
 use crate::sweep::examine::Closable;
 use crate::sweep::outcome::{BatchOutcome, Blocker};
-use crate::sweep::restock::{Restock, StockRow};
+use crate::sweep::restock::{Restock, StockRow, parse_decimal};
 
 type Verdict<T> = std::result::Result<T, (Cause, String)>;
 
@@ -154,7 +152,7 @@ impl Examiner<'_> {
                 }
             };
             let text = quantity.to_string();
-            let Ok(quantity) = text.parse().or_else(|_| Decimal::from_scientific(&text)) else {
+            let Ok(quantity) = parse_decimal(&text) else {
                 return skipped(format!("the journal's quantity, {text}, is out of range"));
             };
             restock.returns.push((StockRow { table: place, key: key.clone() }, quantity));
