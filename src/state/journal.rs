@@ -265,7 +265,7 @@ impl Journal<'_> {
                 "UPDATE {closures} SET pending = 0 WHERE {chosen} AND {batch}",
                 closures = by_key(connection),
                 chosen = has_key(connection, &keys),
-                batch = self.batch(closed_at),
+                batch = self.batches([closed_at]),
             );
             connection.execute(&update).await?;
         }
@@ -275,7 +275,7 @@ impl Journal<'_> {
     /// Another replica may have forgotten some of them already.
     pub async fn forget(self, connection: &mut Connection, closures: &[Closure]) -> Result<()> {
         for (closed_at, keys) in by_time(closures) {
-            self.delete(connection, closed_at, &keys).await?;
+            self.delete(connection, [closed_at], &keys).await?;
         }
         Ok(())
     }
@@ -284,14 +284,8 @@ impl Journal<'_> {
     pub async fn remove(self, connection: &mut Connection, closures: &[&Closure]) -> Result<()> {
         let keys = BTreeSet::from_iter(closures.iter().map(|closure| closure.order.key.as_str()));
         let times = BTreeSet::from_iter(closures.iter().map(|closure| closure.closed_at));
-        let rest = sql!(
-            "orders_table = {owner} AND closed_at IN ({times})",
-            owner = self.0,
-            times = Sql::join(times, ", ")
-        );
-        let (table, keys) = (sql!("{prefix}lapsed_closures"), Vec::from_iter(keys));
-        let delete = connection.dialect().delete_by_key(&table, &sql!("order_key"), &keys, &rest);
-        expect_rows(connection.execute(&delete).await?, closures.len(), "the journal")
+        let deleted = self.delete(connection, times, &Vec::from_iter(keys)).await?;
+        expect_rows(deleted, closures.len(), "the journal")
     }
 
     /// Takes back closures that this transaction has written.
@@ -304,17 +298,17 @@ impl Journal<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        expect_rows(self.delete(connection, closed_at, keys).await?, keys.len(), "the journal")
+        expect_rows(self.delete(connection, [closed_at], keys).await?, keys.len(), "the journal")
     }
 
     async fn delete(
         self,
         connection: &mut Connection,
-        closed_at: DateTime<Utc>,
+        times: impl IntoIterator<Item = DateTime<Utc>>,
         keys: &[&str],
     ) -> Result<u64> {
-        let (table, batch) = (sql!("{prefix}lapsed_closures"), self.batch(closed_at));
-        let delete = connection.dialect().delete_by_key(&table, &sql!("order_key"), keys, &batch);
+        let (table, batches) = (sql!("{prefix}lapsed_closures"), self.batches(times));
+        let delete = connection.dialect().delete_by_key(&table, &sql!("order_key"), keys, &batches);
         connection.execute(&delete).await
     }
 
@@ -340,8 +334,9 @@ impl Journal<'_> {
         )
     }
 
-    fn batch(self, closed_at: DateTime<Utc>) -> Sql {
-        sql!("orders_table = {owner} AND closed_at = {closed_at}", owner = self.0, closed_at)
+    fn batches(self, times: impl IntoIterator<Item = DateTime<Utc>>) -> Sql {
+        let times = Sql::join(times, ", ");
+        sql!("orders_table = {owner} AND closed_at IN ({times})", owner = self.0, times)
     }
 }
 
