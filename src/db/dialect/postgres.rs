@@ -278,12 +278,12 @@ impl Catalog for Postgres {
         )
     }
 
-    /// A length of -1 gives the type's name without one, in a form that does not truncate.
     /// A statement that failed would end the transaction, and leave a line in the server's log.
     fn is_readable(&self, quoted: &str) -> Sql {
         sql!("SELECT has_table_privilege(to_regclass({quoted}), 'SELECT')::int", quoted)
     }
 
+    /// A length of -1 gives the type's name without one, in a form that does not truncate.
     fn columns(&self, name: &TableName) -> Sql {
         sql!(
             "SELECT attname::text, format_type(COALESCE(NULLIF(typbasetype, 0), t.oid), -1), \

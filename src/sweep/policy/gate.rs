@@ -1,8 +1,8 @@
 //! How the gate has answered in this pass.
 //!
 //! The shop may cancel a payment when it is asked, so it is asked only about orders whose close
-//! has been tried and rolled back. Its answer is valid only for a moment: an order that had to wait is asked
-//! about again.
+//! has been tried and rolled back. Its answer is valid only for a moment: an order that had to wait
+//! is asked about again.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
