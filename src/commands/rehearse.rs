@@ -8,7 +8,7 @@ use super::answer::{Answer, Report};
 use super::each_job::each_job;
 use super::page::Page;
 use super::scope::{Selection, Wanted};
-use crate::db::{self, Connection, ErrorKind};
+use crate::db::{Connection, ErrorKind};
 use crate::failure::{Exit, Failure};
 use crate::job::{Attached, Job};
 use crate::order::Order;
@@ -69,25 +69,18 @@ async fn rehearse_job(
             Some(Failure::new(Exit::TryLater, format!("{error}; try again, or name another order")))
         }
         Some(error) => Some(Failure::failed(error)),
-        None => missing_right(job, connection).await?.map(Failure::failed),
+        // A real close also writes the `lapsed_*` tables.
+        None => migrate::obstacles(connection, job.config.needs)
+            .await?
+            .into_iter()
+            .next()
+            .map(Failure::failed),
     };
     if error.is_none() && !migrate::has_tables(connection).await? {
         let warning = "the lapsed_* tables do not exist yet, so the rights to create and write them were not tested";
         transcript.warnings.push(warning.into());
     }
     Ok(Rehearsed { order: order.number, transcript, error })
-}
-
-/// A real close also writes the `lapsed_*` tables. A sweep creates those that are missing.
-async fn missing_right(job: &Job, connection: &mut Connection) -> db::Result<Option<db::Error>> {
-    let needs = job.config.needs;
-    match migrate::version(connection).await {
-        Ok(version) if version >= needs.format() => {
-            Ok(migrate::missing_rights(connection, needs).await?.into_iter().next())
-        }
-        Err(error) if error.kind == ErrorKind::Denied => Ok(Some(error)),
-        version => version.map(|_| None),
-    }
 }
 
 impl Report for Rehearsed {

@@ -191,6 +191,16 @@ async fn apply(connection: &mut Connection, done: Option<usize>) -> Result<usize
     })
 }
 
+/// What would stop a sweep at the `lapsed_*` tables. Those that a sweep would create are no obstacle.
+pub(crate) async fn obstacles(connection: &mut Connection, needs: Needs) -> Result<Vec<Error>> {
+    match version(connection).await {
+        Ok(version) if version >= needs.format() => missing_rights(connection, needs).await,
+        Ok(_) => Ok(Vec::from_iter(require_none_dropped(connection).await.err())),
+        Err(fault) if fault.kind == ErrorKind::Denied => Ok(vec![fault]),
+        Err(error) => Err(error),
+    }
+}
+
 /// What keeps the user from writing the tables that are needed, which have been created.
 pub(crate) async fn missing_rights(
     connection: &mut Connection,

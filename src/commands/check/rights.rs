@@ -78,15 +78,9 @@ impl Findings {
     }
 
     async fn tables(&mut self, writer: &mut Connection, needs: Needs) -> Result<()> {
-        let format = needs.format();
-        let mut faults = match migrate::version(writer).await {
-            Ok(version) if version >= format => migrate::missing_rights(writer, needs).await?,
-            Ok(_) => Vec::from_iter(migrate::require_none_dropped(writer).await.err()),
-            Err(fault) if fault.kind == ErrorKind::Denied => vec![fault],
-            Err(error) => return Err(error),
-        };
+        let mut faults = migrate::obstacles(writer, needs).await?;
         if faults.is_empty() && !migrate::is_current(writer).await? {
-            let state = match migrate::version(writer).await? >= format {
+            let state = match migrate::version(writer).await? >= needs.format() {
                 true => "of an earlier format, which this config can still use",
                 false => "missing or out of date",
             };

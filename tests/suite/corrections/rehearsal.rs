@@ -10,6 +10,7 @@ on! { [mysql, postgres, sqlite]:
     it_shows_a_wrong_stock_column_and_leaves_every_table_as_it_was,
     it_shows_a_value_that_on_close_leaves_out,
     it_takes_any_unpaid_order_and_no_other,
+    it_fails_where_a_sweep_would_miss_its_journal,
 }
 on! { [mysql, postgres]: it_shows_a_missing_right, it_gives_way_to_a_checkout }
 
@@ -89,6 +90,15 @@ fn it_takes_any_unpaid_order_and_no_other(engine: Engine) {
     shop.lapsed("rehearse 1").exits(0).says(&["row 7 of sample_products does not exist"]);
     shop.run("UPDATE sample_orders SET status = 'paid' WHERE id = 1");
     shop.lapsed("rehearse 1").exits(1).says(&["name an unpaid one"]);
+}
+
+fn it_fails_where_a_sweep_would_miss_its_journal(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.lapsed("migrate").exits(0);
+    shop.run("DROP TABLE lapsed_closures; DROP TABLE lapsed_migrations");
+
+    shop.lapsed("sweep").exits(78).says(&["lapsed_closures, is gone"]);
+    shop.lapsed("rehearse").exits(1).says(&["lapsed_closures, is gone"]);
 }
 
 fn it_shows_a_missing_right(engine: Engine) {
