@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 use tokio::sync::Mutex;
 
+use super::outcome::LEFT_WRITES;
 use super::settings::{Scope, Settings};
 use crate::brake::Brake;
 use crate::db::{Connection, Error, ErrorKind};
@@ -96,10 +97,12 @@ impl Sweep<'_> {
         connection: &mut Connection,
         now: DateTime<Utc>,
     ) -> Halt {
-        let reason = "a batch was rolled back, but a trigger or procedure had written to a table \
-                      without transactions, which keeps those writes; correct them, convert that \
-                      table with ALTER TABLE … ENGINE = InnoDB, and run `lapsed resume`";
-        let pause = Pause { reason: Some(reason.into()), since: now, until: None };
+        // This pause may replace that of a trip, which `resume` would then approve unseen.
+        let reason = format!(
+            "a batch was rolled back, but {LEFT_WRITES}; then run `lapsed resume`, unless \
+             `lapsed status` shows a trip of the brake that you have yet to judge"
+        );
+        let pause = Pause { reason: Some(reason.clone()), since: now, until: None };
         let paused = pauses::begin(connection, self.owner, &pause).await;
         Halt::Failed(paused.err().unwrap_or_else(|| Error::mismatch("shop", reason)))
     }

@@ -12,6 +12,11 @@ use super::unconfirmed::UnconfirmedCommit;
 use crate::db::Error;
 use crate::order::{Order, keys};
 
+/// The cause of [`BatchError::LeftWrites`], and its fix.
+pub(super) const LEFT_WRITES: &str = "a trigger or procedure wrote to a table without transactions, \
+                                      which keeps those writes; correct them, and convert that table \
+                                      with ALTER TABLE … ENGINE = InnoDB";
+
 /// A batch that has ended, with the times by which the next one is planned.
 pub(super) struct EndedBatch {
     pub result: Result<BatchOutcome, BatchError>,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::examine::{Closable, examine_due};
+use super::outcome::LEFT_WRITES;
 use super::records::Records;
 use super::restock::sums;
 use super::settings::RETRY_TIME;
@@ -19,8 +20,6 @@ use crate::shop::{Change, Moment, RefundLocks, Shop, Snapshot};
 
 const PAUSE: Backoff =
     Backoff { first: Duration::from_millis(5), longest: Duration::from_millis(100) };
-const LEFT_WRITES: &str = "a trigger or procedure wrote to a table without transactions, which keeps those \
-                           writes; correct them, and convert that table with ALTER TABLE … ENGINE = InnoDB";
 
 /// After an error, it has what came before that.
 #[derive(Default, Serialize)]

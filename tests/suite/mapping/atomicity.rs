@@ -119,6 +119,13 @@ fn writes_that_a_hidden_trigger_leaves_behind_are_not_repeated(engine: Engine) {
     shop.lapsed("sweep").exits(78).says(&["without transactions", "ENGINE = InnoDB"]);
     shop.lapsed("sweep").exits(75).says(&["paused", "without transactions"]);
     assert_eq!(shop.run("SELECT MAX(points) FROM members"), "1");
+
+    shop.configure("brake.orders = 50");
+    shop.lapsed("resume").exits(0);
+    shop.lapsed("sweep").exits(75).says(&["the brake tripped"]);
+    shop.lapsed("sweep --limit 8").exits(78).says(&["shows a trip of the brake"]);
+    shop.lapsed("sweep --limit 8").exits(75).says(&["paused", "without transactions"]);
+    shop.lapsed("status").exits(1).says(&["The brake tripped", "without transactions"]);
 }
 
 fn a_procedure_cannot_end_the_batchs_transaction(engine: Engine) {
