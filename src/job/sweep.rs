@@ -47,7 +47,8 @@ impl Job {
             retry_time,
             supervisor,
         };
-        let report = sweep.run(connection).await;
+        // Without the box, its callers' futures nest deeper than the compiler allows.
+        let report = Box::pin(sweep.run(connection)).await;
         let (outcome, error) = match &report.halt {
             None => (Outcome::Finished, None),
             Some(Halt::Paused | Halt::Braked(_)) => (Outcome::Paused, None),
