@@ -151,13 +151,18 @@ impl<'a> Look<'a> {
 
     async fn check_lines(&self, connection: &mut Connection, census: &Census) -> Result<LineCheck> {
         let (Newcomers { shop, moment, .. }, keys) = (&self.newcomers, census.unaccepted_keys());
-        if census.unaccepted() < FEWEST_WITHOUT_LINES {
+        let is_many = census.unaccepted() >= FEWEST_WITHOUT_LINES;
+        let has_no_stock = !keys.is_empty() && shop.has_no_stock_rows(connection).await?;
+        if !is_many && !has_no_stock {
             return Ok(LineCheck::NotNeeded);
         }
         Ok(match or_nothing(shop.count_without_lines(connection, &keys, moment).await)? {
-            None => LineCheck::NotNeeded,
-            Some(_) if shop.has_no_stock_rows(connection).await? => LineCheck::NoStockRows,
-            Some(without_lines) => LineCheck::Counted { without_lines, of: keys.len() },
+            // One order with lines is enough here, since its stock would be lost.
+            Some(without_lines) if has_no_stock && without_lines < keys.len() => {
+                LineCheck::NoStockRows
+            }
+            Some(without_lines) if is_many => LineCheck::Counted { without_lines, of: keys.len() },
+            _ => LineCheck::NotNeeded,
         })
     }
 

@@ -109,7 +109,7 @@ impl Shop {
         Ok(Some(found.without_lines.len()))
     }
 
-    /// Whether every stock table is empty, as is also the case where there is none.
+    /// Whether it has stock tables, and all of them are empty.
     pub async fn has_no_stock_rows(&self, connection: &mut Connection) -> Result<bool> {
         for stock in &self.stock {
             let any = sql!("SELECT 1 FROM {table} LIMIT 1", table = stock.quoted);
@@ -117,7 +117,7 @@ impl Shop {
                 return Ok(false);
             }
         }
-        Ok(true)
+        Ok(!self.stock.is_empty())
     }
 
     /// The keys of those orders whose lines cannot be told from another order's.

@@ -18,6 +18,7 @@ on! { [mysql, postgres, sqlite]:
     a_shop_that_changes_its_own_zone_during_a_long_pause,
     a_zone_that_is_wrong_by_less_than_the_limit,
     a_restore_under_way,
+    a_restore_of_the_stock_while_one_order_falls_due,
     more_orders_than_the_brake_allows,
 }
 on! { [mysql, postgres]: a_database_clock_that_jumps_a_day }
@@ -187,6 +188,19 @@ fn a_restore_under_way(engine: Engine) {
         shop.lapsed("resume").exits(0);
         assert_eq!((shop.sweep().counts(), shop.stock(1)), ([12, 0, 0], 21));
     }
+}
+
+fn a_restore_of_the_stock_while_one_order_falls_due(engine: Engine) {
+    let shop = approved(engine);
+    shop.order(2, "1m", &[]);
+    shop.order(3, "1m", &[(1, 1)]);
+    shop.sweep();
+    shop.run("DELETE FROM sample_products");
+
+    shop.run("UPDATE sample_orders SET placed_at = {2h 1s ago} WHERE id = 2");
+    assert_eq!(shop.sweep().counts(), [1, 0, 0], "an order without lines loses no stock");
+    shop.run("UPDATE sample_orders SET placed_at = {2h 1s ago} WHERE id = 3");
+    trips(&shop, "no_lines").says(&["the stock tables are empty"]);
 }
 
 fn more_orders_than_the_brake_allows(engine: Engine) {
