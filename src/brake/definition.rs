@@ -8,7 +8,7 @@ use super::settings::{self, DueSettings};
 use crate::db::{Connection, Now, Result};
 use crate::shop::mapping::Mapping;
 use crate::shop::{Moment, Shop};
-use crate::state::brakes::{Approval, BrakeRecord, Brakes, Watch};
+use crate::state::brakes::{Approval, BrakeRecord, Brakes, Trip, Watch};
 use crate::zone::Zone;
 
 pub(crate) struct Brake {
@@ -43,6 +43,18 @@ impl Brake {
     /// Describes how the settings differ from those that were approved.
     pub fn changes(&self, approval: &Approval) -> Vec<String> {
         settings::changes(&approval.settings, &self.settings)
+    }
+
+    /// Describes how the settings differ from those that the trip's evidence is about.
+    pub fn edits_since(&self, trip: &Trip) -> Option<String> {
+        let edits = settings::changes(&trip.settings, &self.settings);
+        (!edits.is_empty()).then(|| format!("since the trip, {}", edits.join(", and ")))
+    }
+
+    /// A wrong correction would otherwise be approved with the trip, and nothing would guard it.
+    pub fn warning_about_edits(&self, trip: &Trip) -> Option<String> {
+        let then = "`lapsed resume` approves that too, with all the orders that it makes due, so look at `lapsed sweep --dry-run` again";
+        self.edits_since(trip).map(|edits| format!("{edits}; {then}"))
     }
 
     pub(super) async fn record(

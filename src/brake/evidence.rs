@@ -7,7 +7,7 @@ use crate::state::brakes::{DueOrders, Trip};
 use crate::state::pauses::BRAKE_TRIPPED;
 
 /// The whole evidence on one line.
-pub(crate) fn summary(Trip { reason, since, orders, cause, next }: &Trip) -> String {
+pub(crate) fn summary(Trip { reason, since, orders, cause, next, .. }: &Trip) -> String {
     format!(
         "{BRAKE_TRIPPED}{reason}) with {}. Likely cause: {cause}. Next: {next}",
         describe_orders(orders, *since)

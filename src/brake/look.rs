@@ -194,7 +194,8 @@ impl<'a> Look<'a> {
         };
         let (since, cause, next) =
             (moment.now.to_utc(), causes.join("; "), reason.next_step(&flag));
-        let trip = Trip { reason: reason.name().into(), since, orders, cause, next };
+        let settings = self.brake.settings.clone();
+        let trip = Trip { reason: reason.name().into(), since, orders, cause, next, settings };
         // A clock that jumps ends a database lock's lease, so two replicas may get here together.
         if !Brakes(owner).put_trip(connection, &trip).await? {
             return Ok(Verdict::Stop(summary(&trip)));

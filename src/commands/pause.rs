@@ -41,7 +41,6 @@ struct Approved {
     orders: DueOrders,
     /// How the settings differ from those that were approved before.
     changes: Vec<String>,
-    /// A replica with other settings may trip the brake again.
     warnings: Vec<String>,
 }
 
@@ -80,8 +79,14 @@ pub(crate) async fn resume(jobs: &[Rc<Job>]) -> Vec<Answer<'_, Resumed>> {
             {
                 let changes =
                     approval.map(|approval| job.brake.changes(&approval)).unwrap_or_default();
-                let warnings = job.warnings_about_replicas(connection, &owner).await?;
+                let mut warnings = job.warnings_about_replicas(connection, &owner).await?;
                 let (at, orders) = job.approve(connection).await?;
+                if let Some(edits) = job.brake.edits_since(&trip).filter(|_| orders.due > trip.orders.due) {
+                    warnings.push(format!(
+                        "{edits}, and {} are due where the trip stopped {}; unless they should all close, run `lapsed pause` before the next tick",
+                        orders.due, trip.orders.due
+                    ));
+                }
                 (was_paused, approved) =
                     (true, Some(Approved { reason: trip.reason, at, orders, changes, warnings }));
             }

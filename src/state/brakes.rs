@@ -35,6 +35,8 @@ pub(crate) struct Trip {
     pub cause: String,
     /// What a person should do now.
     pub next: String,
+    /// As those of an [`Approval`], when it tripped.
+    pub settings: BTreeMap<String, String>,
 }
 
 /// How many orders are due, and when the first and the last of them were placed.

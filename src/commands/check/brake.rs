@@ -16,6 +16,11 @@ impl Findings {
         let record = Brakes(owner).read_if_there(reader).await?;
         let changes = record.approval.as_ref().map(|approval| job.brake.changes(approval));
         let then = "so the first order that is due trips it, and waits for `lapsed resume`";
+        if let Some(warning) =
+            record.trip.as_ref().and_then(|trip| job.brake.warning_about_edits(trip))
+        {
+            self.warn("brake", warning);
+        }
         match (record.trip, job.config.brake, changes) {
             (Some(trip), ..) => self.warn("brake", format!("at {}, {}", trip.since.format("%F %T UTC"), summary(&trip))),
             (_, None, _) => self.warn(

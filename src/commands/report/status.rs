@@ -200,6 +200,8 @@ impl Status {
         if !held.is_empty() {
             self.warnings.push(format!("the brake gives these orders their whole limit, since they were old when they appeared: {}", held.join(", ")));
         }
+        self.warnings
+            .extend(record.trip.as_ref().and_then(|trip| job.brake.warning_about_edits(trip)));
         self.problems.extend(record.trip.as_ref().map(brake::summary));
         self.brake = record.trip;
     }

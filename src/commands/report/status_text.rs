@@ -76,7 +76,7 @@ impl Report for Status {
             ("Due", self.backlog.describe()),
             ("Webhook", format!("{} pending{}", self.webhook.pending, oldest.unwrap_or_default())),
         ]));
-        if let Some(Trip { reason, since, orders, cause, next }) = &self.brake {
+        if let Some(Trip { reason, since, orders, cause, next, .. }) = &self.brake {
             page.heading(format!("The brake tripped at {}", page.when(*since)));
             let orders = describe_orders(orders, *since);
             page.facts(

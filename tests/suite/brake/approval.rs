@@ -12,6 +12,7 @@ on! { [mysql, postgres, sqlite]:
     an_approved_backlog_drains_through_a_restart,
     orders_that_fall_due_during_a_long_drain_are_not_too_many,
     only_resuming_a_trip_approves,
+    an_edit_during_a_trip_is_named_before_it_is_approved,
     a_few_orders_can_be_closed_by_hand_during_a_trip,
     an_approval_does_not_cover_orders_that_come_later,
     init_proposes_a_number_from_the_busiest_hour,
@@ -66,6 +67,20 @@ fn only_resuming_a_trip_approves(engine: Engine) {
     shop.lapsed("sweep --limit 1").exits(75);
     shop.lapsed("resume").exits(0).says(&["approved this config with its 1 due order"]);
     assert_eq!(shop.sweep().counts(), [1, 0, 0]);
+}
+
+fn an_edit_during_a_trip_is_named_before_it_is_approved(engine: Engine) {
+    let shop = Shop::usual(engine);
+    place(&shop, 2..6, "10m");
+    shop.configure(BRAKE);
+    trips(&shop, "unapproved");
+    shop.lapsed("status").never_says("since the trip");
+
+    shop.configure("close.after = '3m'");
+    let edit = "since the trip, close.after has changed from \"2h\" to \"3m\"";
+    shop.lapsed("status").exits(1).says(&[edit, "approves that too"]);
+    shop.lapsed("check").exits(0).says(&[edit, "approves that too"]);
+    shop.lapsed("resume").exits(0).says(&[edit, "5 are due where the trip stopped 1"]);
 }
 
 fn a_few_orders_can_be_closed_by_hand_during_a_trip(engine: Engine) {
