@@ -2,13 +2,15 @@
 
 use std::cell::RefCell;
 
+use chrono::{DateTime, Utc};
+
 use super::clock::{ClockWatch, Reading};
 use super::newcomers::Newcomers;
 use super::settings::{self, DueSettings};
 use crate::db::{Connection, Now, Result};
 use crate::shop::mapping::Mapping;
 use crate::shop::{Moment, Shop};
-use crate::state::brakes::{Approval, BrakeRecord, Brakes, Trip, Watch};
+use crate::state::brakes::{Approval, BrakeRecord, Brakes, Suspect, Trip, Watch};
 use crate::zone::Zone;
 
 pub(crate) struct Brake {
@@ -55,6 +57,18 @@ impl Brake {
     pub fn warning_about_edits(&self, trip: &Trip) -> Option<String> {
         let then = "`lapsed resume` approves that too, with all the orders that it makes due, so look at `lapsed sweep --dry-run` again";
         self.edits_since(trip).map(|edits| format!("{edits}; {then}"))
+    }
+
+    /// The orders that it leaves open, since they were old when they appeared. During a trip there
+    /// are none, as `resume` approves them.
+    pub fn held(&self, record: &BrakeRecord, now: DateTime<Utc>) -> Vec<Suspect> {
+        let watch =
+            record.watch.iter().filter(|_| self.most_orders.is_some() && record.trip.is_none());
+        watch
+            .flat_map(|watch| &watch.suspects)
+            .filter(|one| one.held_until > now)
+            .cloned()
+            .collect()
     }
 
     pub(super) async fn record(

@@ -90,13 +90,6 @@ pub(crate) struct Clocks {
     pub monotonic: i64,
 }
 
-impl BrakeRecord {
-    /// The orders that the brake leaves open, since they were old when they appeared.
-    pub fn held(&self, now: DateTime<Utc>) -> impl Iterator<Item = &Suspect> {
-        self.watch.iter().flat_map(|watch| &watch.suspects).filter(move |one| one.held_until > now)
-    }
-}
-
 impl DueOrders {
     pub fn add(&mut self, placed_at: Option<DateTime<Utc>>) {
         self.due += 1;

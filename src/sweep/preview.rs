@@ -1,6 +1,6 @@
 //! The dry run: what a sweep would do now. It is given a connection that cannot write.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 use rust_decimal::Decimal;
@@ -15,6 +15,7 @@ use super::records::Records;
 use super::restock::{StockRow, json_number, sums};
 use super::settings::{Scope, Settings};
 use super::stock_rows::unlocked_rows;
+use crate::brake::Brake;
 use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Shop, Written};
@@ -45,7 +46,7 @@ pub(crate) struct Preview {
     pub has_gate: bool,
     pub has_refunds: bool,
     pub paused: Option<Pause>,
-    /// These are among the orders, but a plain sweep would leave them open for now.
+    /// These are due by their dates, and not among the orders.
     pub held_by_brake: Vec<String>,
     pub journal_hidden: bool,
 }
@@ -71,6 +72,7 @@ pub(crate) async fn preview(
     shop: &Shop,
     owner: &str,
     settings: &Settings,
+    brake: &Brake,
     scope: &Scope,
     ends: usize,
 ) -> Result<Preview> {
@@ -96,13 +98,12 @@ pub(crate) async fn preview(
     let is_migrated = has_tables == Some(true);
     if is_migrated {
         preview.paused = pauses::current(connection, owner, moment.now.to_utc()).await?;
-        preview.held_by_brake = Brakes(owner)
-            .read_if_there(connection)
-            .await?
-            .held(moment.now.to_utc())
-            .map(|one| one.number.clone())
-            .collect();
     }
+    let held = match is_migrated && scope.is_braked() {
+        true => brake.held(&Brakes(owner).read_if_there(connection).await?, moment.now.to_utc()),
+        false => Vec::new(),
+    };
+    let held = HashSet::<_>::from_iter(held.into_iter().map(|suspect| suspect.key));
     let records = match is_migrated {
         true => Records::find(connection, shop, owner, settings, true).await?,
         false => Records::default(),
@@ -112,10 +113,12 @@ pub(crate) async fn preview(
     let mut totals = BTreeMap::<StockRow, Decimal>::new();
     loop {
         let room = scope.limit.map_or(PAGE, |limit| PAGE.min(limit - preview.orders.len()));
-        let page = backlog.take(room)?;
+        let mut page = backlog.take(room)?;
         if page.is_empty() {
             break;
         }
+        let left_open = page.extract_if(.., |order| held.contains(&order.key));
+        preview.held_by_brake.extend(left_open.map(|order| order.number));
         let mut examined = Examined::default();
         let read = async |part: &[Order]| {
             let part = examine(connection, shop, &records, &keys(part), &moment).await?;

@@ -153,6 +153,7 @@ impl Findings {
             shop,
             owner,
             &job.config.sweep,
+            &job.brake,
             &Scope { limit: Some(SAMPLE), ..Scope::default() },
             1,
         )

@@ -19,7 +19,7 @@ use crate::state::journal::Journal;
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 use crate::sweep::preview::preview;
-use crate::sweep::{Records, Scope, Settings};
+use crate::sweep::{Records, Scope};
 
 #[derive(Serialize)]
 pub(crate) struct Explanation {
@@ -126,7 +126,6 @@ pub(crate) async fn gather(
     number: &str,
     search: Search,
 ) -> Result<Explanation> {
-    let settings = &job.config.sweep;
     let (number, moment) = (number.trim(), shop.moment(connection).await?);
     let has_tables = migrate::has_tables_if_known(connection).await?;
     let journal = (has_tables == Some(true)).then_some(Journal(owner));
@@ -141,7 +140,7 @@ pub(crate) async fn gather(
     for facts in shop.orders.find(connection, number, &moment).await? {
         explanation
             .orders
-            .push(explain_order(connection, attached, settings, journal, facts, &moment).await?);
+            .push(explain_order(connection, attached, job, journal, facts, &moment).await?);
     }
     if let Some(journal) = journal {
         explanation.paused = pauses::current(connection, owner, moment.now.to_utc()).await?;
@@ -159,7 +158,7 @@ pub(crate) async fn gather(
 async fn explain_order(
     connection: &mut Connection,
     Attached { shop, owner, .. }: &Attached,
-    settings: &Settings,
+    job: &Job,
     journal: Option<Journal<'_>>,
     facts: OrderFacts,
     moment: &Moment,
@@ -172,7 +171,7 @@ async fn explain_order(
     closures.retain(|closure| shop.orders.may_be_same(&facts.order, &closure.order));
     let was_closed = !closures.is_empty();
     let records = match journal {
-        Some(_) => Records::find(connection, shop, owner, settings, true).await?,
+        Some(_) => Records::find(connection, shop, owner, &job.config.sweep, true).await?,
         None => Records::default(),
     };
     let reopened = records.reopened_among(connection, shop, [&facts.order].into_iter()).await?;
@@ -216,7 +215,9 @@ async fn explain_order(
     }
     if state == State::Due {
         let scope = Scope { only: Some(vec![facts.order.clone()]), ..Scope::default() };
-        let preview = preview(connection, shop, owner, settings, &scope, usize::MAX).await?;
+        let preview =
+            preview(connection, shop, owner, &job.config.sweep, &job.brake, &scope, usize::MAX)
+                .await?;
         explained.stock = preview.stock.iter().cloned().collect();
         explained.error = preview.failures.iter().next().map(|failure| failure.error.clone());
         if journal.is_some() {
@@ -226,8 +227,10 @@ async fn explain_order(
                 .remove(key)
                 .filter(|hold| hold.reason != Reason::Reopened);
             let record = Brakes(owner).read_if_there(connection).await?;
-            explained.held_until = record
-                .held(moment.now.to_utc())
+            explained.held_until = job
+                .brake
+                .held(&record, moment.now.to_utc())
+                .into_iter()
                 .find(|one| one.key == key)
                 .map(|one| one.held_until);
         }

@@ -89,7 +89,9 @@ pub(crate) async fn dry_run<T>(
                               job: &Job,
                               Attached { shop, owner, .. }: &Attached| {
             let scope = selection.scope(job, due);
-            let preview = preview(connection, shop, owner, &job.config.sweep, &scope, ends).await?;
+            let preview =
+                preview(connection, shop, owner, &job.config.sweep, &job.brake, &scope, ends)
+                    .await?;
             Ok(Preview { changes: shop.written_columns(connection).await?, ..preview })
         };
         answers.extend(ask(jobs, question).await);

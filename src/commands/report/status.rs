@@ -196,7 +196,8 @@ impl Status {
                 changes.map(|change| format!("{change}, so the brake trips once an order is due")),
             );
         }
-        let held = Vec::from_iter(record.held(self.now).map(|one| one.number.as_str()));
+        let held =
+            Vec::from_iter(job.brake.held(&record, self.now).into_iter().map(|one| one.number));
         if !held.is_empty() {
             self.warnings.push(format!("the brake gives these orders their whole limit, since they were old when they appeared: {}", held.join(", ")));
         }

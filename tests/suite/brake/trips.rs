@@ -98,7 +98,8 @@ fn a_shop_that_changes_its_own_zone(engine: Engine) {
             [0, 0, u64::from(id) - 8]
         );
     }
-    shop.lapsed("sweep --dry-run").says(&["The brake leaves these open for now"]);
+    shop.lapsed("sweep --dry-run").says(&["0 orders would close", "leaves these open for now"]);
+    shop.lapsed("sweep --dry-run --limit 5").says(&["2 orders would close"]).never_says("for now");
     shop.lapsed("explain 9").says(&["the brake leaves it until"]);
     shop.lapsed("status").says(&["their whole limit", "9, 10"]);
     shop.order(11, "8h", &[(1, 1)]);
@@ -108,6 +109,8 @@ fn a_shop_that_changes_its_own_zone(engine: Engine) {
         "shop.timezone",
     ]);
     shop.lapsed("check").says(&["dated 8h before earlier ones"]);
+    shop.lapsed("sweep --dry-run").says(&["3 orders would close"]).never_says("for now");
+    shop.lapsed("status").never_says("their whole limit");
 }
 
 fn a_shop_with_random_keys_that_changes_its_own_zone(engine: Engine) {
