@@ -73,7 +73,7 @@ impl Reason {
             }
         };
         format!(
-            "{first}. Once `lapsed sweep --dry-run{job}` lists only orders that should close, approve them with `lapsed resume{job}`"
+            "{first}. Once that is settled, and `lapsed sweep --dry-run{job}` lists only orders that should close, approve with `lapsed resume{job}`"
         )
     }
 }
@@ -129,6 +129,7 @@ impl Facts<'_> {
         let is_over = |most: &u64| count > most.saturating_mul(self.ticks) || turned_up > *most;
         let most = self.most_orders.filter(|most| is_over(most) && self.approval.is_some())?;
         let why = match self.outage {
+            _ if self.unapproved().is_some() => "under these settings".into(),
             _ if turned_up * 2 > count => {
                 "most were overdue as they turned up, as after a restore, an import or an undo"
                     .into()
