@@ -7,6 +7,7 @@ use std::io::{self, BufRead};
 use tracing::warn;
 
 use super::isolation::read_around_failures;
+use super::restock::compare_keys;
 use super::spool::Spool;
 use crate::db::{Connection, Error, ErrorKind, Result};
 use crate::order::{Order, keys};
@@ -105,7 +106,8 @@ impl Backlog {
         found.finish()
     }
 
-    /// The orders that were closed in a span of time, unless some are named.
+    /// The orders that were closed in a span of time, unless some are named. Those of one batch
+    /// come by their keys, which the journal sorts as text.
     pub async fn of_journal(
         connection: &mut Connection,
         owner: &str,
@@ -115,12 +117,22 @@ impl Backlog {
         if let Some(orders) = only {
             return Self::of(orders);
         }
-        let mut found = Collector::default();
-        let add = async |_: &mut Connection, page: Vec<Closure>| {
-            page.into_iter().for_each(|closure| found.add(closure.order));
+        let (mut found, mut batch) = (Collector::default(), Vec::<Closure>::new());
+        let mut add_batch = |batch: &mut Vec<Closure>| {
+            batch.sort_by(|a, b| compare_keys(&a.order.key, &b.order.key));
+            batch.drain(..).for_each(|closure| found.add(closure.order));
+        };
+        let add_page = async |_: &mut Connection, page: Vec<Closure>| {
+            for closure in page {
+                if batch.last().is_some_and(|last| last.closed_at != closure.closed_at) {
+                    add_batch(&mut batch);
+                }
+                batch.push(closure);
+            }
             Ok(())
         };
-        Journal(owner).each_page(connection, span, add).await?;
+        Journal(owner).each_page(connection, span, add_page).await?;
+        add_batch(&mut batch);
         found.finish()
     }
 

@@ -30,7 +30,7 @@ impl PartialOrd for StockRow {
 }
 
 /// Puts numbers in their own order, 9 before 10.
-fn compare_keys(a: &str, b: &str) -> Ordering {
+pub(super) fn compare_keys(a: &str, b: &str) -> Ordering {
     (a.len(), a).cmp(&(b.len(), b))
 }
 

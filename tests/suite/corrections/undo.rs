@@ -14,6 +14,7 @@ on! { [mysql, postgres, sqlite]:
     an_undone_order_can_be_paid_or_closes_again_after_its_grace,
     only_orders_that_are_still_closed_are_undone,
     what_is_left_of_a_product_goes_to_the_orders_that_it_serves_whole,
+    scarce_stock_goes_to_the_lower_keys_of_a_batch,
     each_unit_is_taken_from_the_entry_that_got_it,
     stock_is_taken_from_a_row_that_is_no_longer_tracked,
     two_entries_for_one_column_never_take_more_than_it_has,
@@ -122,6 +123,20 @@ fn what_is_left_of_a_product_goes_to_the_orders_that_it_serves_whole(engine: Eng
     shop.run("UPDATE sample_products SET stock = 9 WHERE id = 1");
     shop.lapsed("undo --since 1h").exits(1).says(&["Made 2 orders", "These stay closed"]);
     assert_eq!([shop.stock(1), shop.stock(2)], [0, 1]);
+}
+
+fn scarce_stock_goes_to_the_lower_keys_of_a_batch(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.product(1, 0);
+    (1..=12).for_each(|id| shop.order(id, "3h", &[(1, 1)]));
+    shop.sweep();
+    shop.run("UPDATE sample_products SET stock = 9");
+
+    shop.lapsed("undo --since 1h --grace 0").exits(1);
+    assert_eq!(
+        shop.run("SELECT COUNT(*), MAX(id) FROM sample_orders WHERE status = 'unpaid'"),
+        "9 9"
+    );
 }
 
 fn entry(item: &str, column: &str) -> String {
