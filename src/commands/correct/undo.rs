@@ -178,10 +178,13 @@ impl Report for Undone {
             page.line(format!("The journal has no closure from {} {end}.", page.time(since)));
         }
         if self.undone > 0 && !self.dry_run {
-            page.heading(format!(
-                "They are left alone for {}, and then close when they are due. If the config was the cause, correct it before then.",
-                duration::show(self.grace)
-            ));
+            page.heading(match self.grace.is_zero() {
+                true => "The undone orders close again as soon as they are due.".into(),
+                false => format!(
+                    "The undone orders are left alone for {}, and then close when they are due. If the config was the cause, correct it before then.",
+                    duration::show(self.grace)
+                ),
+            });
         }
         self.warnings.iter().for_each(|warning| page.line(format!("Warning: {warning}.")));
     }

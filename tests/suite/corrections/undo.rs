@@ -132,7 +132,7 @@ fn scarce_stock_goes_to_the_lower_keys_of_a_batch(engine: Engine) {
     shop.sweep();
     shop.run("UPDATE sample_products SET stock = 9");
 
-    shop.lapsed("undo --since 1h --grace 0").exits(1);
+    shop.lapsed("undo --since 1h --grace 0").exits(1).says(&["as soon as they are due"]);
     assert_eq!(
         shop.run("SELECT COUNT(*), MAX(id) FROM sample_orders WHERE status = 'unpaid'"),
         "9 9"
