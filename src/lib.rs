@@ -5,6 +5,8 @@
 //! - [`checkout`]: a checkout for the sample shop that takes stock without overselling.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+// The futures of the commands nest deeper than the default of 128.
+#![recursion_limit = "256"]
 
 mod backoff;
 mod brake;

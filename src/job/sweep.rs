@@ -47,8 +47,7 @@ impl Job {
             retry_time,
             supervisor,
         };
-        // Without the box, its callers' futures nest deeper than the compiler allows.
-        let report = Box::pin(sweep.run(connection)).await;
+        let report = sweep.run(connection).await;
         let (outcome, error) = match &report.halt {
             None => (Outcome::Finished, None),
             Some(Halt::Paused | Halt::Braked(_)) => (Outcome::Paused, None),
