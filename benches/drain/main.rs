@@ -16,17 +16,23 @@ mod support;
 mod workload;
 
 use support::database::{Engine, Server, Setup};
+use support::shop::Shop;
 
 type Section = (&'static str, fn(&Server));
+/// Makes an empty sample shop on the database that is being measured.
+type NewShop<'a> = &'a dyn Fn() -> Shop;
+type ServerlessSection = (&'static str, fn(NewShop));
 
-const SECTIONS: [Section; 12] = [
+/// These also run on SQLite.
+const SERVERLESS_SECTIONS: [ServerlessSection; 2] =
+    [("undo", mistakes::undo), ("brake", mistakes::brake)];
+const SECTIONS: [Section; 11] = [
     ("checkout", checkouts::beside_a_checkout),
     ("hot", checkouts::in_a_flash_sale),
     ("scale", drain::ten_times_the_backlog),
     ("rate", drain::at_a_set_rate),
     ("empty", rest::empty_ticks),
-    ("undo", mistakes::undo),
-    ("brake", mistakes::brake),
+    ("undo-checkout", mistakes::undo_beside_a_checkout),
     ("idle", rest::idle_replica),
     ("lag", rest::lag_behind_the_deadline),
     ("jobs", shards::empty_ticks),
@@ -36,7 +42,9 @@ const SECTIONS: [Section; 12] = [
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let engines = [("MariaDB", Engine::MySql), ("PostgreSQL", Engine::Postgres)];
+    let mysql = if std::env::var_os("TEST_MYSQL_HOME").is_some() { "MySQL" } else { "MariaDB" };
+    let engines =
+        [(mysql, Engine::MySql), ("PostgreSQL", Engine::Postgres), ("SQLite", Engine::Sqlite)];
     let names = |word: &String, name: &str| name.to_lowercase().starts_with(word.as_str());
     let (databases, sections): (Vec<_>, Vec<_>) =
         words.iter().partition(|word| engines.iter().any(|(name, _)| names(word, name)));
@@ -46,8 +54,15 @@ fn main() {
 
     let mut rates = Vec::new();
     for (name, engine) in engines.into_iter().filter(|(name, _)| is_chosen(&databases, name)) {
-        let server = Server::new(engine, Setup { is_durable: true, ..Setup::default() });
+        let setup = Setup { is_durable: true, ..Setup::default() };
+        let server = (engine != Engine::Sqlite).then(|| Server::new(engine, setup));
         println!("\n{name}");
+        for (_, measure) in
+            SERVERLESS_SECTIONS.iter().filter(|(name, _)| is_chosen(&sections, name))
+        {
+            measure(&|| server.as_ref().map_or_else(sqlite_shop, Shop::on));
+        }
+        let Some(server) = server else { continue };
         if is_chosen(&sections, "drain") {
             rates.push((name, drain::three_ways(&server)));
         }
@@ -67,6 +82,13 @@ fn main() {
         std::fs::write(path, chart::bars(&rates)).unwrap();
         println!("\nThe chart is in {path}");
     }
+}
+
+/// It has a write-ahead log, as a live shop on SQLite would.
+fn sqlite_shop() -> Shop {
+    let shop = Shop::sample(Engine::Sqlite);
+    shop.run("PRAGMA journal_mode = WAL");
+    shop
 }
 
 /// The value that this share of the values does not exceed.

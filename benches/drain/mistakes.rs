@@ -6,18 +6,19 @@ use std::time::Duration;
 use chrono::Utc;
 
 use crate::checkouts::{self, Habit};
-use crate::quantile;
-use crate::rest::{shop_with_paid_orders, tick_times};
+use crate::rest::{tick_times, with_paid_orders};
 use crate::support::database::Server;
 use crate::support::lapsed::Replica;
+use crate::support::shop::Shop;
 use crate::workload::{Loaded, USUAL, Workload};
+use crate::{NewShop, quantile};
 
 const RUNS: usize = 3;
 const TICKS: usize = 60;
 
-pub fn undo(server: &Server) {
+pub fn undo(new_shop: NewShop) {
     let turns = [(); RUNS].map(|()| {
-        let loaded = USUAL.load(server);
+        let loaded = USUAL.load_into(new_shop(), |_| {});
         let seconds = [loaded.sweep().seconds, loaded.undo()];
         loaded.verify(0);
         seconds.map(|seconds| f64::from(USUAL.due) / seconds)
@@ -28,7 +29,15 @@ pub fn undo(server: &Server) {
         undo / drain
     );
 
-    let loaded = closed(server, USUAL);
+    let loaded = closed(new_shop(), Workload { due: 5000, ..USUAL });
+    loaded.shop.run("CREATE TABLE notes (order_id BIGINT)");
+    loaded.shop.configure("shop = { preset = 'sample', on_undo = 'INSERT INTO notes VALUES ({order})', orders.undo_if = 'buyer_id >= 0' }");
+    println!("  undo one by one: {:.0} orders/s", 5000.0 / loaded.undo());
+    loaded.verify(0);
+}
+
+pub fn undo_beside_a_checkout(server: &Server) {
+    let loaded = closed(Shop::on(server), USUAL);
     let (beside, seconds) = checkouts::shop_during(&loaded.shop, &[Habit::Cart], || loaded.undo());
     loaded.verify(0);
     println!(
@@ -38,25 +47,19 @@ pub fn undo(server: &Server) {
         quantile(&beside.millis, 0.99),
         f64::from(USUAL.due) / seconds
     );
-
-    let loaded = closed(server, Workload { due: 5000, ..USUAL });
-    loaded.shop.run("CREATE TABLE notes (order_id BIGINT)");
-    loaded.shop.configure("shop = { preset = 'sample', on_undo = 'INSERT INTO notes VALUES ({order})', orders.undo_if = 'buyer_id >= 0' }");
-    println!("  undo one by one: {:.0} orders/s", 5000.0 / loaded.undo());
-    loaded.verify(0);
 }
 
-fn closed(server: &Server, workload: Workload) -> Loaded {
-    let loaded = workload.load(server);
+fn closed(shop: Shop, workload: Workload) -> Loaded {
+    let loaded = workload.load_into(shop, |_| {});
     loaded.sweep();
     loaded
 }
 
 /// Each shop gets a new order between any two of its ticks, so that the brake has something to read.
 /// With `BASELINE`, that build runs the shop without the brake.
-pub fn brake(server: &Server) {
+pub fn brake(new_shop: NewShop) {
     let shops = [("", 0), ("brake.orders = 500", 1)].map(|(brake, second)| {
-        let (shop, redis) = shop_with_paid_orders(server, 200_000, second);
+        let (shop, redis) = with_paid_orders(new_shop(), 200_000, second);
         shop.configure(brake);
         (shop, redis)
     });

@@ -15,21 +15,21 @@ use crate::workload::{megabytes, settle};
 
 const TICKS: usize = 30;
 
-fn shop_with_redis(server: &Server) -> (Shop, Node) {
-    let (shop, redis) = (Shop::on(server), Node::new());
+fn with_redis(shop: Shop) -> (Shop, Node) {
+    let redis = Node::new();
     shop.configure(&format!("lock.url = '{}'", redis.url()));
     (shop, redis)
 }
 
 /// It has the index that `check` suggests, and ticks at every other second, from `second` on. Two
 /// such shops tick in turns, so that a slow moment of the machine falls on both.
-pub fn shop_with_paid_orders(server: &Server, paid: u32, second: u32) -> (Shop, Node) {
-    let (shop, redis) = shop_with_redis(server);
+pub fn with_paid_orders(shop: Shop, paid: u32, second: u32) -> (Shop, Node) {
+    let (shop, redis) = with_redis(shop);
     let placed = ago("1d").format("%F %T");
-    shop.run(server.engine.pick(
+    shop.run(shop.engine.pick(
         "DROP INDEX sample_orders_by_status ON sample_orders",
         "DROP INDEX sample_orders_by_status",
-        "",
+        "DROP INDEX sample_orders_by_status",
     ));
     shop.insert(
         "sample_orders",
@@ -54,7 +54,7 @@ pub fn tick_times(replica: &Replica) -> Vec<f64> {
 
 pub fn empty_ticks(server: &Server) {
     let shops = [(200_000, 0), (2_000_000, 1)]
-        .map(|(paid, second)| (paid, shop_with_paid_orders(server, paid, second)));
+        .map(|(paid, second)| (paid, with_paid_orders(Shop::on(server), paid, second)));
     for (paid, replica) in shops.each_ref().map(|(paid, (shop, _))| (paid, shop.replica("a"))) {
         replica.wait_for_nth(TICKS + 1, "lock_released");
         let held = tick_times(&replica);
@@ -68,7 +68,7 @@ pub fn empty_ticks(server: &Server) {
 
 /// For one whole minute, so with one tick.
 pub fn idle_replica(server: &Server) {
-    let (shop, _redis) = shop_with_redis(server);
+    let (shop, _redis) = with_redis(Shop::on(server));
     let replica = shop.replica("a");
     replica.wait_for("lock_released");
     let cpu_seconds = || -> f64 {
@@ -87,7 +87,7 @@ pub fn idle_replica(server: &Server) {
 }
 
 pub fn lag_behind_the_deadline(server: &Server) {
-    let (shop, _redis) = shop_with_redis(server);
+    let (shop, _redis) = with_redis(Shop::on(server));
     shop.product(1, 0);
     shop.configure(&format!("{EVERY_SECOND}[close]\nafter = '1s'"));
     let _replicas = shop.three_replicas();

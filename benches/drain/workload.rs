@@ -51,12 +51,16 @@ impl Workload {
 
     /// `more` may add lines and products.
     pub fn load_with(self, server: &Server, more: impl Fn(&Shop)) -> Loaded {
-        let (shop, mut dice, orders) = (Shop::on(server), Rng::with_seed(1), self.due * 3);
+        self.load_into(Shop::on(server), more)
+    }
+
+    pub fn load_into(self, shop: Shop, more: impl Fn(&Shop)) -> Loaded {
+        let (mut dice, orders) = (Rng::with_seed(1), self.due * 3);
         if self.has_text_keys {
             use_text_keys(&shop);
         }
         if !self.has_scan_index {
-            shop.run(server.engine.pick(
+            shop.run(shop.engine.pick(
                 "DROP INDEX sample_orders_by_status ON sample_orders",
                 "DROP INDEX sample_orders_by_status",
                 "",
@@ -117,7 +121,7 @@ pub fn settle(shop: &Shop) {
     if shop.engine == Engine::Postgres {
         shop.run("VACUUM ANALYZE");
         shop.run("CHECKPOINT");
-    } else {
+    } else if shop.engine == Engine::MySql {
         let tables = "sample_products, sample_orders, sample_order_items";
         shop.run(&format!(
             "ANALYZE TABLE {tables}; FLUSH TABLES {tables} FOR EXPORT; UNLOCK TABLES"
@@ -171,8 +175,9 @@ impl Loaded {
                 == self.shop.run("SELECT * FROM books ORDER BY 1"),
             "the stock is wrong"
         );
-        self.shop
-            .run("DROP TABLE sample_orders, sample_order_items, sample_products, lapsed_closures");
+        for table in ["sample_order_items", "sample_orders", "sample_products", "lapsed_closures"] {
+            self.shop.run(&format!("DROP TABLE {table}"));
+        }
     }
 }
 

@@ -169,7 +169,8 @@ fn mysql(port: u16, setup: Setup) -> Process {
         };
     let disk = match is_durable {
         true => {
-            "--innodb-flush-log-at-trx-commit=1 --innodb-buffer-pool-size=2G --innodb-log-file-size=1G"
+            "--innodb-flush-log-at-trx-commit=1 --innodb-buffer-pool-size=2G \
+             --loose-innodb-log-file-size=1G --loose-innodb-redo-log-capacity=1G"
         }
         false => "--innodb-flush-log-at-trx-commit=2 --sync-binlog=0 --innodb-file-per-table=0",
     };
