@@ -26,11 +26,7 @@ fn with_redis(shop: Shop) -> (Shop, Node) {
 pub fn with_paid_orders(shop: Shop, paid: u32, second: u32) -> (Shop, Node) {
     let (shop, redis) = with_redis(shop);
     let placed = ago("1d").format("%F %T");
-    shop.run(shop.engine.pick(
-        "DROP INDEX sample_orders_by_status ON sample_orders",
-        "DROP INDEX sample_orders_by_status",
-        "DROP INDEX sample_orders_by_status",
-    ));
+    shop.drop_scan_index();
     shop.insert(
         "sample_orders",
         (1..=paid).map(|id| format!("{id}, {id}, 'paid', '{placed}', NULL")),

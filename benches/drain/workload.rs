@@ -60,11 +60,7 @@ impl Workload {
             use_text_keys(&shop);
         }
         if !self.has_scan_index {
-            shop.run(shop.engine.pick(
-                "DROP INDEX sample_orders_by_status ON sample_orders",
-                "DROP INDEX sample_orders_by_status",
-                "",
-            ));
+            shop.drop_scan_index();
         }
         let first = ago("1d");
         shop.insert(

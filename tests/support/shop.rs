@@ -287,6 +287,11 @@ impl Shop {
             .unwrap()
     }
 
+    pub fn drop_scan_index(&self) {
+        let table = self.engine.pick("ON sample_orders", "", "");
+        self.run(&format!("DROP INDEX sample_orders_by_status {table}"));
+    }
+
     /// Makes the database refuse to change the orders for which `condition` on `NEW` holds.
     pub fn refuse_updates(&self, condition: &str) {
         let head = "CREATE TRIGGER refuse BEFORE UPDATE ON sample_orders FOR EACH ROW";

@@ -44,10 +44,7 @@ fn select_alone_is_enough_to_look_around_before_any_migration(engine: Engine) {
 
 fn the_index_that_is_suggested_is_the_one_that_is_wanted(engine: Engine) {
     let shop = Shop::usual(engine);
-    shop.run(&format!(
-        "DROP INDEX sample_orders_by_status {}",
-        engine.pick("ON sample_orders", "", "")
-    ));
+    shop.drop_scan_index();
 
     let advice =
         shop.lapsed("check").exits(0).says(&["every tick reads all of sample_orders"]).stdout;
