@@ -34,7 +34,7 @@ pub fn beside_a_checkout(server: &Server) {
         ("refunded member rows", USUAL, Habit::MemberAndCart),
     ] {
         let has_refunds = matches!(habit, Habit::MemberAndCart);
-        let loaded = workload.load_with(server, |shop| {
+        let loaded = workload.load_into(Shop::on(server), |shop| {
             if has_refunds {
                 add_members(shop)
             }
@@ -64,7 +64,7 @@ pub fn in_a_flash_sale(server: &Server) {
         ("two hot products in a tenth of the orders", 2, "id % 10 = 0"),
     ] {
         let hot = PRODUCTS..PRODUCTS + hot;
-        let loaded = USUAL.load_with(server, |shop| {
+        let loaded = USUAL.load_into(Shop::on(server), |shop| {
             for product in hot.clone() {
                 shop.product(product, 100_000_000);
                 shop.run(&format!("INSERT INTO sample_order_items SELECT id, {product}, 1 FROM sample_orders WHERE {orders}"));

@@ -46,14 +46,10 @@ pub fn cart(dice: &mut Rng) -> [u32; 3] {
 
 impl Workload {
     pub fn load(self, server: &Server) -> Loaded {
-        self.load_with(server, |_| {})
+        self.load_into(Shop::on(server), |_| {})
     }
 
     /// `more` may add lines and products.
-    pub fn load_with(self, server: &Server, more: impl Fn(&Shop)) -> Loaded {
-        self.load_into(Shop::on(server), more)
-    }
-
     pub fn load_into(self, shop: Shop, more: impl Fn(&Shop)) -> Loaded {
         let (mut dice, orders) = (Rng::with_seed(1), self.due * 3);
         if self.has_text_keys {
