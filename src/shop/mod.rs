@@ -15,7 +15,6 @@ mod locking;
 pub(crate) mod mapping;
 mod moment;
 mod orders;
-mod placed;
 mod probe;
 mod reach;
 mod recent;
@@ -26,6 +25,7 @@ pub(crate) mod sample;
 mod standing;
 mod stock;
 mod survey;
+mod time_column;
 
 pub(crate) use self::advice::AfterClose;
 pub(crate) use self::dependencies::{Dependencies, RefundLocks};

@@ -8,7 +8,7 @@ use super::field::{self, Field};
 use super::locking::LockableRows;
 use super::mapping::{self, Limit, Limits, Mapping, Rule};
 use super::moment::Moment;
-use super::placed::Placed;
+use super::time_column::TimeColumn;
 use crate::db::error::expect_rows;
 use crate::db::row::Row;
 use crate::db::schema::{ServerInfo, Table};
@@ -54,7 +54,7 @@ pub(crate) struct Orders {
     pub(super) key: Field,
     pub(super) number: Field,
     pub(super) reference: Field,
-    pub(super) placed: Placed,
+    pub(super) placed: TimeColumn,
     pub(super) mapping: mapping::OrdersMapping,
     pub(super) limits: Limits,
     /// Older orders are never touched.
@@ -80,7 +80,7 @@ impl Orders {
         field::require_exact("shop.items.references", &reference)?;
         let placed =
             field::column(connection, "shop.orders.placed_at", &table, &mapping.placed_at).await?;
-        let placed = Placed::resolve(connection, &quoted, placed, &mapping, server).await?;
+        let placed = TimeColumn::resolve(connection, &quoted, placed, &mapping, server).await?;
 
         let now = connection.now().await?;
         let zone = connection.database().settings.zone.unwrap_or(Zone::Fixed(*now.offset()));

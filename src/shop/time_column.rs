@@ -30,12 +30,12 @@ enum Encoding {
     },
 }
 
-pub(super) struct Placed {
+pub(super) struct TimeColumn {
     pub field: Field,
     encoding: Encoding,
 }
 
-impl Placed {
+impl TimeColumn {
     pub async fn resolve(
         connection: &mut Connection,
         table: &Sql,
