@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::TimeDelta;
 
-const LONGEST: Duration = Duration::from_hours(24 * 3653);
+pub(crate) const LONGEST: Duration = Duration::from_hours(24 * 3653);
 
 pub(crate) fn parse(text: &str) -> Result<Duration, String> {
     between(Duration::from_millis(1), LONGEST)(text)

@@ -10,6 +10,7 @@ use chrono::{DateTime, Utc};
 use super::arrivals::OLD;
 use super::suspects::zone_offset;
 use crate::order::Order;
+use crate::shop::mapping::Limit;
 use crate::shop::{Candidate, Dates};
 use crate::state::brakes::{DueOrders, Watch};
 
@@ -28,6 +29,8 @@ pub(crate) struct Census {
     overdue: Vec<(Order, Dates)>,
     suspects: HashSet<String>,
     pub(super) due_suspects: HashSet<String>,
+    /// The limits are others than at the last look, so old orders may have fallen due.
+    pub(super) has_new_limits: bool,
     last_look: Option<DateTime<Utc>>,
     left: u64,
     now: DateTime<Utc>,
@@ -40,7 +43,7 @@ struct Group {
 }
 
 impl Census {
-    pub(super) fn new(watch: Option<&Watch>, now: DateTime<Utc>) -> Self {
+    pub(super) fn new(watch: Option<&Watch>, limits: &[Limit], now: DateTime<Utc>) -> Self {
         let suspects = watch.iter().flat_map(|watch| &watch.suspects);
         Self {
             all: DueOrders::default(),
@@ -49,6 +52,7 @@ impl Census {
             overdue: Vec::new(),
             suspects: suspects.map(|suspect| suspect.key.clone()).collect(),
             due_suspects: HashSet::new(),
+            has_new_limits: watch.is_some_and(|watch| watch.limits != limits),
             last_look: watch.map(|watch| watch.at.min(now)),
             left: watch.map_or(0, |watch| watch.left),
             now,
@@ -100,7 +104,7 @@ impl Census {
     }
 
     pub(super) fn turned_up_overdue(&self) -> &[(Order, Dates)] {
-        if self.turned_up() > 0 { &self.overdue } else { &[] }
+        if self.turned_up() > 0 && !self.has_new_limits { &self.overdue } else { &[] }
     }
 }
 

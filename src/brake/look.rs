@@ -52,7 +52,7 @@ impl<'a> Look<'a> {
 
     /// It is empty, for the pass to fill.
     pub fn census(&self) -> Census {
-        Census::new(self.record.watch.as_ref(), self.now())
+        Census::new(self.record.watch.as_ref(), &self.newcomers.moment.limits.values, self.now())
     }
 
     pub async fn judge(self, connection: &mut Connection, census: &Census) -> Result<Verdict> {
@@ -93,7 +93,8 @@ impl<'a> Look<'a> {
         suspects::forget_old(&mut watch.suspects, &census.due_suspects, now);
         let (left, clocks) = (census.free(), Some(reading.before));
         let had_backlog = brake.most_orders.is_some_and(|most| left > most);
-        let watch = Watch { at: now, left, had_backlog, clocks, ..watch };
+        let limits = self.newcomers.moment.limits.values.clone();
+        let watch = Watch { at: now, left, had_backlog, clocks, limits, ..watch };
         brake.keep(connection, owner, &watch).await?;
         Ok(Verdict::Go { held, watch })
     }
@@ -176,7 +177,7 @@ impl<'a> Look<'a> {
         let (reasons, mut causes): (Vec<_>, Vec<_>) = reasons.into_iter().unzip();
         let reason = reasons.first().copied().unwrap_or(Reason::Unapproved);
         if reason == Reason::Unapproved {
-            let is_short = shop.orders.shortest_limit().is_some_and(|limit| limit.as_secs() < 60);
+            let is_short = shop.orders.too_short_limit(moment).is_some();
             causes.extend(is_short.then(|| {
                 "a limit of under a minute leaves no time to pay, so its unit may be wrong".into()
             }));

@@ -12,7 +12,7 @@ use super::zone_clue;
 use crate::db::{Connection, Result};
 use crate::duration::rough;
 use crate::order::{Order, keys};
-use crate::shop::{DatedOrder, Moment, Shop};
+use crate::shop::{DatedOrder, Moment, OrderFacts, Shop};
 use crate::state::brakes::{Suspect, Watch};
 use crate::state::corrections::Corrections;
 use crate::state::journal::Journal;
@@ -38,6 +38,7 @@ impl Newcomers<'_> {
         let dates = top.as_ref().and_then(|top| top.placed_at).zip(latest);
         Ok(Watch {
             at: now,
+            limits: self.moment.limits.values.clone(),
             has_low_keys: dates.is_some_and(|(top, latest)| latest - top > SKEW),
             top_key: top.map(|top| top.order.key),
             newest: latest.map(|latest| latest.min(now)),
@@ -192,26 +193,26 @@ impl Newcomers<'_> {
         if orders.is_empty() {
             return Ok(Vec::new());
         }
-        let as_delta = |limit: Option<_>| {
-            limit.and_then(|limit| TimeDelta::from_std(limit).ok()).unwrap_or_default()
-        };
+        let shortest = self.moment.limits.shortest();
+        let shortest =
+            shortest.and_then(|limit| TimeDelta::from_std(limit).ok()).unwrap_or_default();
         match self
             .shop
             .orders
             .facts_among(connection, &keys(orders.iter().map(|one| &one.order)), self.moment)
             .await
         {
-            Err(error) if error.may_depend_on_rows => Ok(orders
-                .into_iter()
-                .map(|one| (one, as_delta(self.shop.orders.shortest_limit())))
-                .collect()),
+            Err(error) if error.may_depend_on_rows => {
+                Ok(orders.into_iter().map(|one| (one, shortest)).collect())
+            }
             facts => {
                 let unpaid = facts?.into_iter().filter(|facts| facts.is_unpaid);
                 Ok(unpaid
-                    .map(|facts| {
+                    .map(|OrderFacts { order, timing, .. }| {
+                        let limit = timing.dates().map(|dates| dates.due_at - dates.placed_at);
                         (
-                            DatedOrder { order: facts.order, placed_at: facts.placed_at },
-                            as_delta(facts.limit),
+                            DatedOrder { order, placed_at: timing.placed_at },
+                            limit.unwrap_or_default(),
                         )
                     })
                     .collect())

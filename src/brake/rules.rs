@@ -130,6 +130,7 @@ impl Facts<'_> {
         let most = self.most_orders.filter(|most| is_over(most) && self.approval.is_some())?;
         let why = match self.outage {
             _ if self.unapproved().is_some() => "under these settings".into(),
+            _ if self.census.has_new_limits => "the shop's own time limit has changed".into(),
             _ if turned_up * 2 > count => {
                 "most were overdue as they turned up, as after a restore, an import or an undo"
                     .into()

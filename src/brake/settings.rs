@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::shop::mapping::{EpochUnit, Limit, Mapping};
+use crate::db::Fragment;
+use crate::shop::mapping::{EpochUnit, Mapping};
 use crate::zone::{WrittenTime, Zone};
 
 /// By config key. Approvals store these, so a change to how they are written trips every brake.
@@ -15,7 +16,6 @@ pub(super) fn of(Mapping { orders, limits, .. }: &Mapping, zone: Option<Zone>) -
         WrittenTime::Wall(wall) => wall.to_string(),
     };
     let keys = [
-        ("close.after", Some(limit(limits.after))),
         ("close.ignore_before", limits.ignore_before.map(time)),
         ("shop.timezone", zone.map(|zone| zone.to_string())),
         ("shop.orders.table", Some(orders.table.to_string())),
@@ -25,13 +25,16 @@ pub(super) fn of(Mapping { orders, limits, .. }: &Mapping, zone: Option<Zone>) -
             "shop.orders.placed_at_is_wall_time",
             orders.placed_at_is_wall_time.filter(|is| *is).map(|is| is.to_string()),
         ),
+        ("shop.orders.due_at", orders.due_at.as_ref().map(Fragment::on_one_line)),
         ("shop.orders.unpaid", Some(orders.unpaid.on_one_line())),
     ];
     let rules = limits.rules.iter().enumerate().flat_map(|(place, rule)| {
-        [("when", rule.when.on_one_line()), ("after", limit(rule.after))]
+        [("when", rule.when.on_one_line()), rule.after.spelled()]
             .map(|(name, value)| (format!("close.rules[{place}].{name}"), value))
     });
-    keys.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).chain(rules).collect()
+    let (name, limit) = limits.after.spelled();
+    let keys = keys.into_iter().filter_map(|(key, value)| Some((key.into(), value?)));
+    keys.chain([(format!("close.{name}"), limit)]).chain(rules).collect()
 }
 
 /// Describes each key that differs by more than its spacing.
@@ -45,8 +48,4 @@ pub(super) fn changes(approved: &DueSettings, now: &DueSettings) -> Vec<String> 
         (old != new).then(|| format!("{key} has changed from {from} to {to}"))
     };
     keys.filter_map(change).collect()
-}
-
-fn limit(limit: Limit) -> String {
-    limit.map_or("never".into(), |limit| humantime::format_duration(limit).to_string())
 }

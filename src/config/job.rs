@@ -62,7 +62,15 @@ impl JobConfig {
         files: &Files,
     ) -> Result<Self> {
         let root = &Section::root(&layers.merged, &SECTIONS, origin)?;
-        let close = ["after", "ignore_before", "max_rate", "batch_size", "reopened", "rules"];
+        let close = [
+            "after",
+            "after_query",
+            "ignore_before",
+            "max_rate",
+            "batch_size",
+            "reopened",
+            "rules",
+        ];
         let close = root.child("close", &close)?;
         let shop = root.child("shop", &shop::KEYS)?;
         let gate = root

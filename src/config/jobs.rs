@@ -9,6 +9,7 @@ use super::layers::{self, overlay};
 use super::secrets::Files;
 use super::section::{Origin, Result, Section, filled, text};
 use super::shards::{self, MOST_JOBS, NAME_RULE, Shard, is_name};
+use crate::db::Fragment;
 use crate::failure::Failure;
 use crate::state::owner::DEFAULT_JOB;
 
@@ -130,14 +131,15 @@ pub(super) fn refuse_duplicates(jobs: &[JobConfig]) -> Result<()> {
     let mut seen = HashMap::new();
     for job in jobs {
         let (orders, limits) = (&job.mapping.orders, &job.mapping.limits);
-        let rules = limits.rules.iter().map(|rule| (rule.when.normalized(), rule.after));
+        let rules = limits.rules.iter().map(|rule| (rule.when.normalized(), rule.after.spelled()));
         let selection = (
             (
                 job.database.location.database_id(),
                 orders.table.to_string(),
                 orders.unpaid.normalized(),
             ),
-            (&orders.placed_at, limits.after, Vec::from_iter(rules)),
+            (&orders.placed_at, orders.due_at.as_ref().map(Fragment::normalized)),
+            (limits.after.spelled(), Vec::from_iter(rules)),
         );
         let Some(earlier) = seen.insert(selection, &job.name) else { continue };
         let declared = |name: &str| name.split('/').next().unwrap_or_default().to_owned();

@@ -9,7 +9,7 @@ use toml::de::DeTable;
 use toml::{Table, Value};
 
 use super::section::{Origin, Result};
-use super::{limits, presets};
+use super::{limits, overrides, presets};
 use crate::failure::Failure;
 
 const DEFAULTS: &str = include_str!("../../config/defaults.toml");
@@ -102,16 +102,8 @@ fn with_preset(
         .map_err(|problem| Failure::config(origin.key("shop.preset"), problem))?;
     let mut merged = merge(preset.unwrap_or_default())?;
 
-    // A config's `query` replaces the preset's `table`, since the two cannot both be set.
-    if at(own, &["shop", "items", "query"]).is_some()
-        && at(own, &["shop", "items", "table"]).is_none()
-        && let Some(Value::Table(items)) =
-            merged.get_mut("shop").and_then(|shop| shop.get_mut("items"))
-    {
-        items.remove("table");
-    }
     let preset = preset.and_then(|text| text.parse().ok()).unwrap_or_default();
-    presets::drop_outdated_keys(&preset, own, &mut merged);
+    overrides::apply(&preset, own, &mut merged);
     let dropped_refunds = dropped(&preset, &merged);
     let is_sample =
         name == Some(presets::SAMPLE) && at(own, &["shop", "orders", "table"]).is_none();

@@ -11,6 +11,7 @@ mod limits;
 mod load;
 mod lock;
 mod neighbours;
+mod overrides;
 pub(crate) mod presets;
 mod secrets;
 mod section;

@@ -81,6 +81,10 @@ impl<'a> Section<'a> {
         Failure::config(self.key(name), problem)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.table.contains_key(name)
+    }
+
     /// An absent section reads as an empty one.
     pub fn child(&self, name: &str, known: &[&str]) -> Result<Self> {
         static EMPTY: LazyLock<Table> = LazyLock::new(Table::new);
@@ -145,7 +149,7 @@ impl<'a> Section<'a> {
         name: &str,
         parse: impl Fn(&str, &str) -> Parsed<T>,
     ) -> Result<Option<Vec<T>>> {
-        self.table.contains_key(name).then(|| self.list(name, parse)).transpose()
+        self.has(name).then(|| self.list(name, parse)).transpose()
     }
 
     /// Its other keys and their values, for telling whether two sections agree.

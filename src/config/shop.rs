@@ -1,12 +1,14 @@
 //! `[shop]`, and the time limits of `[close]`.
 
+use std::time::Duration;
+
 use super::database::DatabaseConfig;
 use super::section::{Parsed, Result, Section, boolean, filled, one_of};
 use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
 use crate::db::schema::{TableName, unquote};
 use crate::db::{Fragment, Syntax};
 use crate::duration;
-use crate::shop::mapping::{self, EpochUnit, ItemSource, Limit, Limits, Mapping, Rule};
+use crate::shop::mapping::{self, EpochUnit, ItemSource, LimitSource, Limits, Mapping, Rule};
 use crate::zone::WrittenTime;
 
 pub(super) const KEYS: [&str; 9] = [
@@ -38,6 +40,7 @@ pub(super) fn read(
         "placed_at",
         "placed_at_unit",
         "placed_at_is_wall_time",
+        "due_at",
         "unpaid",
         "close",
         "closed",
@@ -70,6 +73,7 @@ pub(super) fn read(
     }
     Ok(Mapping {
         is_sample,
+        limits: reader.limits(close, orders.due_at.is_some())?,
         orders,
         items: items.filter(|_| !stock.is_empty()),
         stock,
@@ -78,7 +82,6 @@ pub(super) fn read(
         on_undo: shop.optional_list("on_undo", |key, text| reader.refund(key, text))?,
         on_undo_locks: shop
             .optional_list("on_undo_locks", |key, text| reader.refund_lock(key, text))?,
-        limits: reader.limits(close)?,
     })
 }
 
@@ -97,6 +100,7 @@ impl Reader<'_> {
             placed_at: section.required("placed_at", column)?,
             placed_at_unit: section.parsed("placed_at_unit", one_of(&units))?,
             placed_at_is_wall_time: section.parsed("placed_at_is_wall_time", boolean)?,
+            due_at: section.parsed("due_at", self.expression(section, "due_at"))?,
             unpaid: section.required("unpaid", self.condition(section, "unpaid"))?,
             close: section
                 .required("close", |text| self.changes(&section.path_of("close"), text, &[Now]))?,
@@ -165,11 +169,12 @@ impl Reader<'_> {
         })
     }
 
-    fn limits(&self, close: &Section<'_>) -> Result<Limits> {
+    /// After an order's own deadline, a limit is a grace, which may be zero.
+    fn limits(&self, close: &Section<'_>, are_graces: bool) -> Result<Limits> {
         let rule = |rule: &Section<'_>| {
             Ok(Rule {
                 when: rule.required("when", self.condition(rule, "when"))?,
-                after: rule.required("after", limit)?,
+                after: self.limit(rule, are_graces)?,
             })
         };
         let date = |text: &str| {
@@ -177,20 +182,45 @@ impl Reader<'_> {
                 .ok_or_else(|| format!("{text:?} is not a date; write one such as \"2026-01-31\""))
         };
         let limits = Limits {
-            after: close.required("after", limit)?,
+            after: self.limit(close, are_graces)?,
             rules: close
-                .children("rules", &["when", "after"])?
+                .children("rules", &["when", "after", "after_query"])?
                 .iter()
                 .map(rule)
                 .collect::<Result<_>>()?,
             ignore_before: close.parsed("ignore_before", date)?,
         };
-        match limits.shortest() {
-            Some(_) => Ok(limits),
-            None => Err(close.fault(
-                "after",
-                "is \"never\", and no rule sets a limit, so nothing would close; set one",
-            )),
+        if limits.sources().all(|source| matches!(source, LimitSource::Fixed(None))) {
+            let problem = "is \"never\", and no rule sets a limit, so nothing would close; set one";
+            return Err(close.fault("after", problem));
+        }
+        Ok(limits)
+    }
+
+    fn limit(&self, section: &Section<'_>, is_grace: bool) -> Result<LimitSource> {
+        let query = |text: &str| match self.sql(&section.path_of("after_query"), text, &[Now])? {
+            query if query.starts_with("SELECT") || query.starts_with("WITH") => Ok(query),
+            _ => Err("must be a SELECT of one number of seconds".into()),
+        };
+        let fixed = |text: &str| match text.trim().to_lowercase().as_str() {
+            "never" => Ok(None),
+            "0" if is_grace => Ok(Some(Duration::ZERO)),
+            _ if is_grace => duration::between(Duration::ZERO, duration::LONGEST)(text).map(Some),
+            _ => duration::parse(text).map(Some),
+        };
+        match section.parsed("after_query", query)? {
+            None => section.required("after", fixed).map(LimitSource::Fixed),
+            Some(query) if !section.has("after") => Ok(LimitSource::Query(query)),
+            Some(_) => Err(section.fault("after_query", "is set beside after; keep one")),
+        }
+    }
+
+    /// A column's name, or an expression over the table's columns.
+    fn expression(&self, section: &Section<'_>, name: &str) -> impl Fn(&str) -> Parsed<Fragment> {
+        let (key, syntax) = (section.path_of(name), self.syntax);
+        move |text| match Fragment::parse(&key, text, syntax, &[])? {
+            value if value.starts_with("SELECT") => Err("is a query; put it in parentheses".into()),
+            value => Ok(value),
         }
     }
 
@@ -265,12 +295,4 @@ impl Reader<'_> {
 
 fn column(text: &str) -> Parsed<String> {
     Ok(unquote(&filled(text)?))
-}
-
-fn limit(text: &str) -> Parsed<Limit> {
-    if text.trim().eq_ignore_ascii_case("never") {
-        Ok(None)
-    } else {
-        duration::parse(text).map(Some)
-    }
 }

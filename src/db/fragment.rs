@@ -328,7 +328,8 @@ fn placeholder(rest: &str, allowed: &[Placeholder]) -> Result<Placeholder, Strin
     found.copied().ok_or_else(|| {
         let written = rest.split_inclusive('}').next().unwrap_or(rest);
         let known: Vec<_> = allowed.iter().map(|placeholder| placeholder.spelling()).collect();
-        format!("{written} means nothing here; this key knows {}", known.join(", "))
+        let known = if known.is_empty() { "no placeholder".into() } else { known.join(", ") };
+        format!("{written} means nothing here; this key knows {known}")
     })
 }
 

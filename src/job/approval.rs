@@ -22,7 +22,7 @@ impl Job {
         let add = |(all, without_hold): &mut (DueOrders, u64), facts: OrderFacts| {
             let hold = holds.get(&facts.order.key).map(|hold| hold.reason);
             if hold != Some(Reason::Reopened) && !graces.contains_key(&facts.order.key) {
-                all.add(facts.placed_at);
+                all.add(facts.timing.placed_at);
                 *without_hold += u64::from(hold.is_none());
             }
         };

@@ -118,7 +118,7 @@ fn refund_locks(mapping: &Mapping, objects: &Objects, close: &Reach) -> RefundLo
     let (orders, items) = (&mapping.orders, mapping.items.as_ref());
     let mut read: Vec<&Fragment> = mapping.limits.rules.iter().map(|rule| &rule.when).collect();
     read.extend(items.and_then(|items| items.filter.as_ref()).into_iter().chain([&orders.unpaid]));
-    read.extend(&orders.guard);
+    read.extend(orders.guard.iter().chain(&orders.due_at));
     let mut lines_table: Option<&TableName> = None;
     match items.map(|items| &items.source) {
         Some(ItemSource::Query(query)) => read.push(query),

@@ -36,10 +36,9 @@ impl Shop {
         moment: &Moment,
     ) -> Result<Vec<String>> {
         let orders = &self.orders;
-        let mut sources = vec![(
-            orders.quoted.clone(),
-            vec![&orders.key, &orders.number, &orders.reference, &orders.placed.field],
-        )];
+        let mut fields = vec![&orders.key, &orders.number, &orders.reference, &orders.placed.field];
+        fields.extend(orders.deadline.iter().map(|deadline| &deadline.field));
+        let mut sources = vec![(orders.quoted.clone(), fields)];
         sources.extend(self.stock.iter().map(|stock| (stock.quoted.clone(), vec![&stock.key])));
         sources.extend(self.lines.iter().map(|lines| {
             let fields = [&lines.order, &lines.quantity].into_iter().chain(&lines.items);

@@ -1,12 +1,12 @@
 //! Finds the tables and columns that the config names, or says what is there instead.
 
 use crate::db::dialect::Dialect;
-use crate::db::schema::{ColumnType, Kind, Table, TableName};
+use crate::db::schema::{ColumnType, Kind, Table, TableName, unquote};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Error, Result, catalog};
+use crate::db::{Connection, Error, Fragment, Result, catalog};
 use crate::spelling;
 
-/// A column, ready to stand in a statement.
+/// A column or an expression, ready to stand in a statement.
 #[derive(Clone)]
 pub(super) struct Field {
     pub name: String,
@@ -108,6 +108,22 @@ pub(super) async fn column(
         field.of = catalog::stored_type(connection, &source, &field.sql).await?;
     }
     Ok(field)
+}
+
+/// A column of the table, or an expression over its columns.
+pub(super) async fn value(
+    connection: &mut Connection,
+    table: &Table,
+    source: &Fragment,
+) -> Result<Field> {
+    let name = unquote(&source.text());
+    if table.column(&name).is_some() || name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+        return column(connection, &source.key, table, &name).await;
+    }
+    let sql = sql!("({expression})", expression = Sql::raw(source.text()));
+    let of = catalog::derived_type(connection, &quoted(connection, table), &sql).await;
+    let of = of.map_err(|error| error.blaming(&source.key, "correct the SQL"))?;
+    Ok(Field { name: source.on_one_line(), of, sql, dialect: connection.dialect() })
 }
 
 /// A column that finds one row, with the table as read through that column's index.

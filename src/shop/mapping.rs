@@ -30,6 +30,8 @@ pub(crate) struct OrdersMapping {
     pub placed_at_unit: Option<EpochUnit>,
     /// `None` if the config does not say.
     pub placed_at_is_wall_time: Option<bool>,
+    /// A column or an expression. The limits then count from it, and not from `placed_at`.
+    pub due_at: Option<Fragment>,
     pub unpaid: Fragment,
     pub close: Fragment,
     pub closed: Option<Fragment>,
@@ -118,8 +120,15 @@ pub(crate) fn name_entries(stock: &mut [StockMapping]) {
 pub(crate) type Limit = Option<Duration>;
 
 #[derive(Clone, Debug)]
+pub(crate) enum LimitSource {
+    Fixed(Limit),
+    /// It selects a number of seconds.
+    Query(Fragment),
+}
+
+#[derive(Clone, Debug)]
 pub(crate) struct Limits {
-    pub after: Limit,
+    pub after: LimitSource,
     pub rules: Vec<Rule>,
     pub ignore_before: Option<WrittenTime>,
 }
@@ -127,11 +136,30 @@ pub(crate) struct Limits {
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub when: Fragment,
-    pub after: Limit,
+    pub after: LimitSource,
 }
 
 impl Limits {
-    pub fn shortest(&self) -> Limit {
-        self.rules.iter().filter_map(|rule| rule.after).chain(self.after).min()
+    /// Each rule's, and then that of `[close]` itself.
+    pub fn sources(&self) -> impl Iterator<Item = &LimitSource> {
+        self.rules.iter().map(|rule| &rule.after).chain([&self.after])
+    }
+}
+
+impl LimitSource {
+    pub fn query(&self) -> Option<&Fragment> {
+        match self {
+            Self::Fixed(_) => None,
+            Self::Query(query) => Some(query),
+        }
+    }
+
+    /// The name of its config key, and its value there.
+    pub fn spelled(&self) -> (&'static str, String) {
+        match self {
+            Self::Fixed(None) => ("after", "never".into()),
+            Self::Fixed(Some(limit)) => ("after", humantime::format_duration(*limit).to_string()),
+            Self::Query(query) => ("after_query", query.on_one_line()),
+        }
     }
 }

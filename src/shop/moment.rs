@@ -1,11 +1,13 @@
 //! The time at which the operator's SQL runs.
 
+use super::limits::CurrentLimits;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Fragment, Now};
 
-/// The database's present time, and `{now}` as the shop writes it.
+/// The database's present time, `{now}` as the shop writes it, and the limits in force.
 pub(crate) struct Moment {
     pub now: Now,
+    pub limits: CurrentLimits,
     pub(super) written: Sql,
 }
 

@@ -1,50 +1,28 @@
-//! The orders table: which orders are due, and closing them.
+//! The orders table: reading a batch of orders by key, and closing them.
 
 use std::collections::HashSet;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 
 use super::field::{self, Field};
+use super::limits::CurrentLimits;
 use super::locking::LockableRows;
-use super::mapping::{self, Limit, Limits, Mapping, Rule};
+use super::mapping::{self, Limits, Mapping};
 use super::moment::Moment;
-use super::time_column::TimeColumn;
+use super::time_column::{EARLIEST, TimeColumn};
 use crate::db::error::expect_rows;
 use crate::db::row::Row;
 use crate::db::schema::{ServerInfo, Table};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Error, ErrorKind, Now, Result, driver};
+use crate::db::{Connection, Error, ErrorKind, Now, Result};
 use crate::order::Order;
 use crate::zone::Zone;
-
-/// A time before 1980 counts as no date, since it is a zero date or seconds taken for milliseconds.
-pub(super) const EARLIEST: DateTime<Utc> = DateTime::from_timestamp_nanos(315_532_800_000_000_000);
 
 #[derive(Debug)]
 pub(crate) struct DueOrder {
     pub order: Order,
     /// What its lines point at.
     pub(super) reference: Option<String>,
-}
-
-/// An order that a scan has found.
-pub(crate) struct Candidate {
-    pub order: Order,
-    /// This is `None` where a condition fails on it.
-    pub dates: Option<Dates>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Dates {
-    pub placed_at: DateTime<Utc>,
-    pub due_at: DateTime<Utc>,
-}
-
-impl Dates {
-    pub(super) fn new(placed_at: Option<DateTime<Utc>>, limit: Limit) -> Option<Self> {
-        let due_at = placed_at?.checked_add_signed(TimeDelta::from_std(limit?).ok()?)?;
-        Some(Self { placed_at: placed_at?, due_at })
-    }
 }
 
 pub(crate) struct Orders {
@@ -55,6 +33,7 @@ pub(crate) struct Orders {
     pub(super) number: Field,
     pub(super) reference: Field,
     pub(super) placed: TimeColumn,
+    pub(super) deadline: Option<TimeColumn>,
     pub(super) mapping: mapping::OrdersMapping,
     pub(super) limits: Limits,
     /// Older orders are never touched.
@@ -78,16 +57,34 @@ impl Orders {
         let reference =
             field::column(connection, "shop.items.references", &table, reference).await?;
         field::require_exact("shop.items.references", &reference)?;
-        let placed =
-            field::column(connection, "shop.orders.placed_at", &table, &mapping.placed_at).await?;
+        let placed = "shop.orders.placed_at";
+        let placed = (placed, field::column(connection, placed, &table, &mapping.placed_at).await?);
         let placed = TimeColumn::resolve(connection, &quoted, placed, &mapping, server).await?;
+        let deadline = match &mapping.due_at {
+            Some(due_at) => {
+                Some(placed.deadline(connection, &table, due_at, &mapping, server).await?)
+            }
+            None => None,
+        };
 
         let now = connection.now().await?;
         let zone = connection.database().settings.zone.unwrap_or(Zone::Fixed(*now.offset()));
         let limits = shop.limits.clone();
         let floor = limits.ignore_before.and_then(|time| time.instant(zone));
         let floor = floor.map_or(EARLIEST, |floor| floor.max(EARLIEST));
-        Ok(Self { table, quoted, by_key, key, number, reference, placed, mapping, limits, floor })
+        Ok(Self {
+            table,
+            quoted,
+            by_key,
+            key,
+            number,
+            reference,
+            placed,
+            deadline,
+            mapping,
+            limits,
+            floor,
+        })
     }
 
     /// Whether `order` may be the one that the journal has as `closed`, and not a new one that
@@ -111,65 +108,13 @@ impl Orders {
         })
     }
 
+    /// It has no limits, so no order is due at it.
     pub(super) fn moment(&self, now: Now) -> Moment {
-        Moment { now, written: self.placed.written(now) }
+        Moment { now, limits: CurrentLimits::default(), written: self.placed.written(now) }
     }
 
     pub(super) fn is_unpaid(&self, moment: &Moment) -> Sql {
         moment.condition(Some(&self.mapping.unpaid))
-    }
-
-    fn is_older_than(&self, limit: Limit, now: Now) -> Sql {
-        match limit {
-            Some(limit) => self.placed.is_before(now.to_utc() - limit, now),
-            None => sql!("1 = 0"),
-        }
-    }
-
-    /// The part of being due that has none of the operator's SQL in it.
-    fn is_old_enough(&self, now: Now) -> Sql {
-        sql!(
-            "{is_old} AND NOT ({is_ignored})",
-            is_old = self.is_older_than(self.limits.shortest(), now),
-            is_ignored = self.placed.is_before(self.floor, now),
-        )
-    }
-
-    pub(super) fn is_due(&self, moment: &Moment) -> Sql {
-        let now = moment.now;
-        let mut tests = vec![self.is_unpaid(moment), self.is_old_enough(now)];
-        if !self.limits.rules.is_empty() {
-            tests.push(self.by_rule(moment, |_, limit| self.is_older_than(limit, now)));
-        }
-        Sql::join(tests, " AND ")
-    }
-
-    /// The value for the first rule that matches, or for none.
-    pub(super) fn by_rule(
-        &self,
-        moment: &Moment,
-        value: impl Fn(Option<usize>, Limit) -> Sql,
-    ) -> Sql {
-        let otherwise = value(None, self.limits.after);
-        if self.limits.rules.is_empty() {
-            return otherwise;
-        }
-        let cases = self.limits.rules.iter().enumerate().map(|(index, rule)| {
-            let (when, then) = (moment.condition(Some(&rule.when)), value(Some(index), rule.after));
-            sql!("WHEN {when} THEN {then}", when, then)
-        });
-        sql!("CASE {cases} ELSE {otherwise} END", cases = Sql::join(cases, " "), otherwise)
-    }
-
-    /// The place of the first rule that matches, or -1. [`Self::rule`] reads it.
-    pub(super) fn rule_number(&self, moment: &Moment) -> Sql {
-        self.by_rule(moment, |index, _| {
-            index.map_or(sql!("-1"), |index| Sql::raw(index.to_string()))
-        })
-    }
-
-    pub(super) fn rule(&self, row: &mut Row) -> Option<&Rule> {
-        row.parse().ok().and_then(|index: usize| self.limits.rules.get(index))
     }
 
     /// The columns that [`Order::read`] takes.
@@ -183,88 +128,14 @@ impl Orders {
         sql!("FROM {table} WHERE {chosen}", table = self.by_key, chosen = self.key.is_in(keys))
     }
 
-    /// Hands over every due order, oldest first. Locks nothing.
-    pub async fn scan(
-        &self,
-        connection: &mut Connection,
-        moment: &Moment,
-        sink: &mut (dyn FnMut(Candidate) + Send),
-    ) -> Result<()> {
-        let (placed, rule) = (self.placed.field.text(), self.rule_number(moment));
-        let columns = sql!("{names}, {placed}, {rule}", names = self.names(), placed, rule);
-        let mut each = |mut row: Row| {
-            let (order, placed_at) = (Order::read(&mut row), self.placed_at(&row.text(), moment));
-            let limit = self.rule(&mut row).map_or(self.limits.after, |rule| rule.after);
-            sink(Candidate { order, dates: Dates::new(placed_at, limit) });
-        };
-        self.scan_where(connection, &columns, &self.is_due(moment), &mut each).await
-    }
-
-    /// As [`Self::scan`], for when the conditions raise an error on some row. It hands over more
-    /// than the due orders, since it leaves out the rules and the parts of `unpaid` that fail.
-    pub async fn scan_loosely(
-        &self,
-        connection: &mut Connection,
-        moment: &Moment,
-        sink: &mut (dyn FnMut(Order) + Send),
-    ) -> Result<()> {
-        let mut known = self.is_old_enough(moment.now);
-        for part in self.mapping.unpaid.conjuncts() {
-            let both = sql!("{known} AND {part}", known, part = moment.condition(Some(&part)));
-            let count =
-                sql!("SELECT COUNT(*) FROM {table} WHERE {both}", table = self.quoted, both);
-            match connection.execute(&count).await {
-                Ok(_) => known = both,
-                Err(error) if error.may_depend_on_rows => {}
-                Err(error) => return Err(error),
-            }
-        }
-        self.scan_where(connection, &self.names(), &known, &mut |mut row| {
-            sink(Order::read(&mut row))
-        })
-        .await
-    }
-
-    async fn scan_where(
-        &self,
-        connection: &mut Connection,
-        columns: &Sql,
-        condition: &Sql,
-        sink: &mut (dyn FnMut(Row) + Send),
-    ) -> Result<()> {
-        let query = sql!(
-            "SELECT {columns} FROM {table} \
-             WHERE {condition} AND {key} IS NOT NULL ORDER BY {placed}, {key}",
-            columns,
-            table = self.quoted,
-            condition,
-            placed = self.placed.field.sql,
-            key = self.key.sql,
-        );
-        let mut each = |row| {
-            sink(row);
-            Ok(())
-        };
-        connection.run(&query, driver::Rows::ReadableValues(&mut each)).await.map(drop)
-    }
-
     /// The instant that the text of a `placed_at` means.
     pub(super) fn placed_at(&self, text: &str, moment: &Moment) -> Option<DateTime<Utc>> {
-        self.placed.read(text, moment.now).filter(|placed| *placed >= EARLIEST)
+        self.placed.read(text, moment.now)
     }
 
     /// Its rows, for locking.
     pub fn rows(&self) -> LockableRows<'_> {
         LockableRows { table: &self.by_key, key: &self.key, filter: sql!("1 = 1") }
-    }
-
-    pub async fn due_among(
-        &self,
-        connection: &mut Connection,
-        keys: &[&str],
-        moment: &Moment,
-    ) -> Result<Vec<DueOrder>> {
-        self.matching(connection, keys, &self.is_due(moment)).await
     }
 
     /// As [`Self::due_among`], whatever their age.
@@ -277,7 +148,7 @@ impl Orders {
         self.matching(connection, keys, &self.is_unpaid(moment)).await
     }
 
-    async fn matching(
+    pub(super) async fn matching(
         &self,
         connection: &mut Connection,
         keys: &[&str],
@@ -355,7 +226,7 @@ impl Orders {
 pub(super) fn blame_conditions(error: Error) -> Error {
     match error.may_depend_on_rows {
         true => error.within(
-            "shop.orders.unpaid, a rule in [close] or reading its number fails on this order",
+            "its number, a rule in [close], or a condition or an expression in [shop.orders] fails on this order",
         ),
         false => error,
     }

@@ -1,10 +1,11 @@
 //! Has the server compile the operator's SQL, and check the user's rights, without running it.
 
-use super::field;
 use super::lines::from_item;
+use super::mapping::LimitSource;
 use super::moment::Moment;
 use super::orders::flag;
 use super::resolved::Shop;
+use super::{field, limits};
 use crate::db::dialect::IfBusy;
 use crate::db::schema::Table;
 use crate::db::sql::{Sql, sql};
@@ -97,6 +98,9 @@ impl Shop {
             (test.key.clone(), sql!("SELECT {value} FROM {source}", value, source))
         };
         let mut reads: Vec<_> = self.conditions(connection, moment).into_iter().map(read).collect();
+        for query in self.orders.limits.sources().filter_map(LimitSource::query) {
+            reads.push((query.key.clone(), limits::statement(connection, query, moment)));
+        }
         for stock in &self.stock {
             let query = || stock.availability_query(connection, &[], moment);
             reads.extend(stock.mapping.guard.as_ref().map(|guard| (guard.key.clone(), query())));

@@ -3,7 +3,8 @@
 use chrono::{DateTime, Utc};
 
 use super::moment::Moment;
-use super::orders::{EARLIEST, Orders};
+use super::orders::Orders;
+use super::time_column::EARLIEST;
 use crate::db::row::Row;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result, driver};

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::atomicity::{self, Procedures};
 use super::dependencies::{Assumptions, Dependencies};
 use super::field;
+use super::limits::CurrentLimits;
 use super::lines::{FoundLines, Lines};
 use super::mapping::Mapping;
 use super::moment::Moment;
@@ -132,7 +133,10 @@ impl Shop {
         }
     }
 
+    /// It must be called outside a transaction.
     pub async fn moment(&self, connection: &mut Connection) -> Result<Moment> {
-        Ok(self.orders.moment(connection.now().await?))
+        let moment = self.orders.moment(connection.now().await?);
+        let limits = CurrentLimits::read(connection, &self.orders.limits, &moment).await?;
+        Ok(Moment { limits, ..moment })
     }
 }

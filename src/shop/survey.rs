@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 
+use super::due::Timing;
 use super::field::Field;
-use super::mapping::Limit;
+use super::mapping::LimitSource;
 use super::moment::Moment;
-use super::orders::{Dates, DueOrder, EARLIEST, Orders, blame_conditions, flag};
+use super::orders::{DueOrder, Orders, blame_conditions, flag};
+use super::time_column::EARLIEST;
 use crate::db::row::Row;
 use crate::db::schema::Kind;
 use crate::db::sql::{Sql, sql};
@@ -21,19 +23,14 @@ pub(crate) struct OrderFacts {
     pub is_due: bool,
     pub is_unpaid: bool,
     pub is_ignored: bool,
-    pub placed_at: Option<DateTime<Utc>>,
+    pub timing: Timing,
     /// The config key that sets its limit.
     pub rule: String,
-    pub limit: Limit,
 }
 
 impl OrderFacts {
     pub fn due_at(&self) -> Option<DateTime<Utc>> {
-        self.dates().map(|dates| dates.due_at)
-    }
-
-    pub fn dates(&self) -> Option<Dates> {
-        Dates::new(self.placed_at, self.limit)
+        self.timing.dates().map(|dates| dates.due_at)
     }
 }
 
@@ -48,6 +45,8 @@ pub(crate) struct UnpaidTest {
 pub(crate) struct DateAnomalies {
     /// Unpaid orders that have no date.
     pub undated: u64,
+    /// Unpaid orders that have no time in `due_at`.
+    pub without_deadline: u64,
     /// Orders of any status that are dated in the future.
     pub future: u64,
     pub newest: Option<DateTime<Utc>>,
@@ -58,8 +57,17 @@ impl Orders {
         &self.number.name
     }
 
-    pub fn shortest_limit(&self) -> Limit {
-        self.limits.shortest()
+    /// Why the limit of an order with this timing is missing, if that is not meant.
+    pub fn limit_fault(&self, timing: &Timing, moment: &Moment) -> Option<String> {
+        let rule = timing.rule.and_then(|place| self.limits.rules.get(place));
+        let query = rule.map_or(&self.limits.after, |rule| &rule.after).query();
+        let fault = moment
+            .limits
+            .faults
+            .iter()
+            .find(|fault| Some(&fault.key) == query.map(|query| &query.key));
+        let lacks_deadline = || "shop.orders.due_at has no time for this order".into();
+        fault.map(|fault| fault.message()).or_else(|| timing.start.is_none().then(lacks_deadline))
     }
 
     /// Whether `shop.timezone` has no bearing on an order's age.
@@ -73,16 +81,14 @@ impl Orders {
     }
 
     fn facts_query(&self, condition: &Sql, moment: &Moment) -> Sql {
-        let rule = self.rule_number(moment);
         sql!(
-            "SELECT {names}, {is_due}, {is_unpaid}, {is_ignored}, {placed}, {rule} \
+            "SELECT {names}, {is_due}, {is_unpaid}, {is_ignored}, {timing} \
              FROM {table} WHERE {condition}",
             names = self.names(),
             is_due = flag(&self.is_due(moment)),
             is_unpaid = flag(&self.is_unpaid(moment)),
             is_ignored = flag(&self.placed.is_before(self.floor, moment.now)),
-            placed = self.placed.field.text(),
-            rule,
+            timing = self.timing(moment),
             table = self.quoted,
             condition,
         )
@@ -91,12 +97,13 @@ impl Orders {
     fn read_facts(&self, mut row: Row, moment: &Moment) -> OrderFacts {
         let order = Order::read(&mut row);
         let (is_due, is_unpaid, is_ignored) = (row.flag(), row.flag(), row.flag());
-        let placed_at = self.placed_at(&row.text(), moment);
-        let (rule, limit) = match self.rule(&mut row) {
-            Some(rule) => (rule.when.key.trim_end_matches(".when").into(), rule.after),
-            None => ("close.after".into(), self.limits.after),
+        let timing = self.read_timing(&mut row, moment);
+        let rule = match (timing.rule, &self.limits.after) {
+            (Some(place), _) => format!("close.rules[{place}]"),
+            (None, LimitSource::Query(query)) => query.key.clone(),
+            (None, LimitSource::Fixed(_)) => "close.after".into(),
         };
-        OrderFacts { order, is_due, is_unpaid, is_ignored, placed_at, rule, limit }
+        OrderFacts { order, is_due, is_unpaid, is_ignored, timing, rule }
     }
 
     /// Finds every order that has this number, which is usually one.
@@ -264,18 +271,27 @@ impl Orders {
             is_readable = placed.is_readable(),
             is_ancient = placed.is_before(EARLIEST, now),
         );
+        let has_deadline =
+            self.deadline.as_ref().map_or(sql!("1 = 1"), |due| due.is_since(EARLIEST, now));
         let newest = sql!("MAX({column})", column = placed.field.sql);
         let query = sql!(
             "SELECT COUNT(CASE WHEN {is_dated} = 0 AND {is_unpaid} THEN 1 END), \
+             COUNT(CASE WHEN {has_deadline} = 0 AND {is_unpaid} THEN 1 END), \
              COUNT(CASE WHEN {is_dated} = 1 AND NOT ({is_past}) THEN 1 END), {newest} FROM {table}",
             is_dated = flag(&is_dated),
+            has_deadline = flag(&has_deadline),
             is_unpaid = self.is_unpaid(moment),
             is_past = placed.is_before(soon, now),
             newest = connection.dialect().text(&newest, &placed.field.of),
             table = self.quoted,
         );
         let mut row = connection.one(&query).await?;
-        let (undated, future) = (row.parse()?, row.parse()?);
-        Ok(DateAnomalies { undated, future, newest: self.placed_at(&row.text(), moment) })
+        let (undated, without_deadline, future) = (row.parse()?, row.parse()?, row.parse()?);
+        Ok(DateAnomalies {
+            undated,
+            without_deadline,
+            future,
+            newest: self.placed_at(&row.text(), moment),
+        })
     }
 }

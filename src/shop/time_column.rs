@@ -1,17 +1,19 @@
-//! The `placed_at` column: how its times are compared, read and written.
+//! `placed_at` or `due_at`: how its times are compared, read and written.
 //!
 //! The column is compared with a constant in its own encoding, so that an index serves, and so
 //! that the server needs no table of time zones.
 
 use chrono::{DateTime, NaiveDateTime, SubsecRound, Utc};
 
-use super::field::Field;
+use super::field::{self, Field};
 use super::mapping::{self, EpochUnit};
-use crate::db::schema::{Kind, ServerInfo};
+use crate::db::schema::{Kind, ServerInfo, Table};
 use crate::db::sql::{Param, Sql, sql};
-use crate::db::{Connection, Error, Now, Result, text_time};
+use crate::db::{Connection, Error, Fragment, Now, Result, text_time};
 use crate::zone::{WrittenTime, Zone};
 
+/// A time before 1980 counts as no date, since it is a zero date or seconds taken for milliseconds.
+pub(super) const EARLIEST: DateTime<Utc> = DateTime::from_timestamp_nanos(315_532_800_000_000_000);
 const UNIT_KEY: &str = "shop.orders.placed_at_unit";
 
 enum Encoding {
@@ -39,7 +41,7 @@ impl TimeColumn {
     pub async fn resolve(
         connection: &mut Connection,
         table: &Sql,
-        field: Field,
+        (key, field): (&str, Field),
         mapping: &mapping::OrdersMapping,
         server: &ServerInfo,
     ) -> Result<Self> {
@@ -94,13 +96,53 @@ impl TimeColumn {
                     "{name} is a {of}, which cannot tell an order's age; name a column with a \
                      date and a time, or an epoch number"
                 );
-                return Err(Error::mismatch("shop.orders.placed_at", problem));
+                return Err(Error::mismatch(key, problem));
             }
         };
         Ok(Self { field, encoding })
     }
 
-    /// True only where the order was surely placed before `instant`.
+    /// Resolves `due_at`. The keys about `placed_at` apply to it where they fit its type.
+    pub async fn deadline(
+        &self,
+        connection: &mut Connection,
+        table: &Table,
+        source: &Fragment,
+        mapping: &mapping::OrdersMapping,
+        server: &ServerInfo,
+    ) -> Result<Self> {
+        let mut field = field::value(connection, table, source).await?;
+        let capabilities = connection.database().capabilities();
+        let mut inputs = table.columns.iter().filter(|column| source.mentions(&column.name));
+        let is_expression = table.column(&field.name).is_none();
+        let is_wall = |kind| matches!(kind, Kind::WallTime { .. });
+        if is_expression && !capabilities.has_strict_types {
+            field.of = self.field.of.clone();
+        } else if capabilities.assumes_zone_of_instants
+            && is_wall(field.of.kind)
+            && self.is_instant()
+            && !inputs.any(|column| is_wall(column.of.kind))
+        {
+            // MySQL's sum of a TIMESTAMP and an interval is a DATETIME in the session's offset.
+            field.of.kind = Kind::Instant { has_fraction: true };
+        }
+        let mut mapping = mapping.clone();
+        match (field.of.kind.is_number(), mapping.placed_at_unit) {
+            (true, None) => {
+                let problem = format!(
+                    "{} is a number, but placed_at is no epoch; write an expression that gives a time",
+                    field.name
+                );
+                return Err(Error::mismatch(&source.key, problem));
+            }
+            (true, Some(_)) => {}
+            (false, _) => mapping.placed_at_unit = None,
+        }
+        let quoted = field::quoted(connection, table);
+        Self::resolve(connection, &quoted, (&source.key, field), &mapping, server).await
+    }
+
+    /// True only where the time is surely before `instant`.
     pub fn is_before(&self, instant: DateTime<Utc>, now: Now) -> Sql {
         self.compare(sql!("<"), instant, now, text_time::is_before)
     }
@@ -163,6 +205,10 @@ impl TimeColumn {
 
     /// The instant that the column's text means.
     pub fn read(&self, text: &str, now: Now) -> Option<DateTime<Utc>> {
+        self.decode(text, now).filter(|time| *time >= EARLIEST)
+    }
+
+    fn decode(&self, text: &str, now: Now) -> Option<DateTime<Utc>> {
         let zone = match &self.encoding {
             Encoding::Epoch(unit) => {
                 let whole = text.split('.').next()?.parse().ok()?;

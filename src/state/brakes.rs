@@ -2,6 +2,7 @@
 //! saw. Each is JSON, whose field names are part of the format.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
@@ -56,6 +57,8 @@ pub(crate) struct Watch {
     pub left: u64,
     /// They were more than `brake.orders`, so their pass may have been a long one.
     pub had_backlog: bool,
+    /// The time limits at that look, which the shop's admin may change.
+    pub limits: Vec<Option<Duration>>,
     /// An order with a higher key, or an unpaid one with a later date, is new.
     pub top_key: Option<String>,
     pub newest: Option<DateTime<Utc>>,

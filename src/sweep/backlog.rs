@@ -172,7 +172,7 @@ impl Backlog {
             for order in page {
                 let dates = match known.get(&order.key) {
                     None => None,
-                    Some(Some(facts)) if facts.is_due => facts.dates(),
+                    Some(Some(facts)) if facts.is_due => facts.timing.dates(),
                     Some(_) => continue,
                 };
                 found.offer(Candidate { order, dates }, admit);

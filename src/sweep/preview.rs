@@ -18,7 +18,7 @@ use super::stock_rows::unlocked_rows;
 use crate::brake::Brake;
 use crate::db::{Connection, Result};
 use crate::order::{Order, keys};
-use crate::shop::{Moment, Shop, Written};
+use crate::shop::{LimitFault, Moment, Shop, Written};
 use crate::state::brakes::Brakes;
 use crate::state::closure::ReturnedStock;
 use crate::state::migrate;
@@ -49,6 +49,8 @@ pub(crate) struct Preview {
     /// These are due by their dates, and not among the orders.
     pub held_by_brake: Vec<String>,
     pub journal_hidden: bool,
+    /// Why some orders have no limit just now.
+    pub missing_limits: Vec<String>,
 }
 
 #[derive(Clone, Serialize)]
@@ -94,6 +96,7 @@ pub(crate) async fn preview(
         paused: None,
         held_by_brake: Vec::new(),
         journal_hidden: has_tables.is_none(),
+        missing_limits: moment.limits.faults.iter().map(LimitFault::message).collect(),
     };
     let is_migrated = has_tables == Some(true);
     if is_migrated {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
+use tracing::warn;
 
 use super::backlog::{Admission, Backlog};
 use super::context::{Halt, Sweep};
@@ -34,6 +35,9 @@ impl<'a> Start<'a> {
             results.correction = Some(request.action);
             let backlog = Backlog::of_journal(connection, owner, request.span, only).await?;
             return Ok(Self { backlog, records: Records::default(), results, watch: None });
+        }
+        for fault in &moment.limits.faults {
+            warn!(event = "limit_missing", key = fault.key, error = fault.message());
         }
         Holds(owner).each(connection, &mut |key, hold| results.add_earlier_hold(key, hold)).await?;
         // Each batch tests the graces itself. This only saves it locking those orders at every tick.

@@ -36,16 +36,15 @@ impl Findings {
         job: &Job,
     ) -> Result<()> {
         let moment = shop.moment(reader).await?;
-        self.limits(shop, job, moment.now.to_utc());
+        self.limits(shop, &moment);
         self.dates(reader, shop, job, &moment).await?;
         self.due(reader, shop, job, &moment).await?;
         self.lines(reader, shop, owner, job).await
     }
 
-    fn limits(&mut self, shop: &Shop, job: &Job, now: DateTime<Utc>) {
-        if let Some(limit) =
-            job.config.mapping.limits.shortest().filter(|limit| limit.as_secs() < 60)
-        {
+    fn limits(&mut self, shop: &Shop, moment: &Moment) {
+        moment.limits.faults.iter().for_each(|fault| self.warn("limits", fault.message()));
+        if let Some(limit) = shop.orders.too_short_limit(moment) {
             self.warn(
                 "limits",
                 format!(
@@ -54,7 +53,7 @@ impl Findings {
                 ),
             );
         }
-        if shop.orders.floor > now {
+        if shop.orders.floor > moment.now {
             self.warn("limits", "close.ignore_before is in the future, so no order placed so far will close; check its year");
         }
     }
@@ -100,6 +99,10 @@ impl Findings {
             let undated = count(date_anomalies.undated, "unpaid order");
             self.warn("dates", format!("{undated} without a date (NULL or zero) will never close; date or close them in the shop"));
         }
+        if date_anomalies.without_deadline > 0 {
+            let orders = count(date_anomalies.without_deadline, "unpaid order");
+            self.warn("dates", format!("{orders} without a time in shop.orders.due_at will never close; if they should, give it a fallback with COALESCE"));
+        }
         Ok(())
     }
 
@@ -114,7 +117,7 @@ impl Findings {
         let add = |total: &mut Due, facts: OrderFacts| {
             total.due += 1;
             total.stale += u64::from(facts.due_at().is_some_and(|due_at| now - due_at > STALE));
-            total.oldest = total.oldest.into_iter().chain(facts.placed_at).min();
+            total.oldest = total.oldest.into_iter().chain(facts.timing.placed_at).min();
             *total.by_rule.entry(facts.rule).or_default() += 1;
         };
         // The orders on which a condition fails are among those that `lines` reports.

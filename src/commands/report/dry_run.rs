@@ -21,6 +21,7 @@ impl Report for Preview {
         if self.journal_hidden {
             page.line(page::JOURNAL_HIDDEN);
         }
+        self.missing_limits.iter().for_each(|fault| page.line(format!("Warning: {fault}.")));
         if self.without_stock > 0 {
             page.line(format!(
                 "{} of them would return no stock. If they should, correct [shop.items].",

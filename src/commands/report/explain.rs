@@ -10,7 +10,7 @@ use crate::duration;
 use crate::failure::Failure;
 use crate::job::{Attached, Job};
 use crate::order::Order;
-use crate::shop::{Moment, OrderFacts, UnpaidTest};
+use crate::shop::{Moment, OrderFacts, Timing, UnpaidTest};
 use crate::state::brakes::Brakes;
 use crate::state::closure::{Closure, ReturnedStock};
 use crate::state::corrections::{CorrectedClosure, Correction, Corrections, Kind};
@@ -68,6 +68,10 @@ pub(crate) struct ExplainedOrder {
     /// The config key that sets an unpaid order's limit.
     rule: Option<String>,
     limit: Option<String>,
+    /// The time in `orders.due_at`, after which the limit is a grace.
+    own_deadline: Option<DateTime<Utc>>,
+    /// Why it has no deadline, although the config gives it one.
+    missing_limit: Option<String>,
     /// What closing it now would return.
     stock: Vec<ReturnedStock>,
     /// Why closing it now would fail.
@@ -190,19 +194,21 @@ async fn explain_order(
         }
         _ if !reopened.is_empty() => State::Reopened,
         OrderFacts { is_due: true, .. } if grace.is_none() => State::Due,
-        OrderFacts { placed_at: None, .. } => State::Undated,
+        OrderFacts { timing: Timing { placed_at: None, .. }, .. } => State::Undated,
         OrderFacts { is_ignored: true, .. } => State::Ignored,
-        OrderFacts { limit: None, .. } => State::Never,
+        _ if facts.due_at().is_none() => State::Never,
         _ => State::NotDue,
     };
     let mut explained = ExplainedOrder {
-        placed_at: facts.placed_at,
+        placed_at: facts.timing.placed_at,
         ..ExplainedOrder::new(facts.order.clone(), state, closures)
     };
     if matches!(state, State::Due | State::NotDue | State::Never) {
         explained.due_at = facts.due_at().map(|due_at| grace.map_or(due_at, |end| end.max(due_at)));
-        explained.limit = Some(facts.limit.map_or("never".into(), duration::show));
+        explained.limit = Some(facts.timing.limit.map_or("never".into(), duration::show));
         explained.rule = Some(facts.rule.clone());
+        explained.own_deadline = facts.timing.start.filter(|_| shop.orders.have_own_deadlines());
+        explained.missing_limit = shop.orders.limit_fault(&facts.timing, moment);
     }
     if records.has_corrections() {
         explained.corrections = Corrections(owner).of_orders(connection, &[key]).await?;
@@ -247,6 +253,8 @@ impl ExplainedOrder {
             due_at: None,
             rule: None,
             limit: None,
+            own_deadline: None,
+            missing_limit: None,
             stock: Vec::new(),
             error: None,
             hold: None,
@@ -264,6 +272,9 @@ impl ExplainedOrder {
             State::NotDue if self.corrections.iter().any(ends_its_wait) => {
                 "is not due yet: it was undone, and is in its grace"
             }
+            State::Never if self.missing_limit.is_some() => {
+                "is not due: it is unpaid, but has no time limit just now"
+            }
             state => state.meaning(),
         }
     }
@@ -279,7 +290,18 @@ impl ExplainedOrder {
             facts.extend(false_parts.iter().map(|part| ("  Fails", part.clone())));
         }
         let limit = self.limit.as_ref().zip(self.rule.as_ref());
-        facts.extend(limit.map(|(limit, rule)| ("  Limit", format!("{limit}, by {rule}"))));
+        let limit = limit.map(|(limit, rule)| format!("{limit}, by {rule}"));
+        match (&self.missing_limit, self.own_deadline) {
+            (Some(fault), _) => facts.push(("  No limit", fault.clone())),
+            (None, Some(deadline)) => {
+                facts.push((
+                    "  Deadline",
+                    format!("{}, by shop.orders.due_at", page.when(deadline)),
+                ));
+                facts.extend(limit.map(|limit| ("  Grace", limit)));
+            }
+            (None, None) => facts.extend(limit.map(|limit| ("  Limit", limit))),
+        }
         facts.extend(self.due_at.map(|at| ("  Due", page.when(at))));
         match &self.error {
             Some(error) => facts.push(("  Would fail", error.clone())),

@@ -10,7 +10,7 @@ use crate::brake;
 use crate::db::{Connection, Result};
 use crate::duration::rough;
 use crate::job::{Attached, Job};
-use crate::shop::{Moment, OrderFacts, Shop};
+use crate::shop::{LimitFault, Moment, OrderFacts, Shop};
 use crate::state::brakes::{BrakeRecord, Brakes, Trip};
 use crate::state::corrections::Corrections;
 use crate::state::holds::{Hold, Holds, Reason};
@@ -128,6 +128,7 @@ pub(crate) async fn gather(
     } else {
         status.problems.push("lapsed has never run on this database".into());
     }
+    status.warnings.extend(moment.limits.faults.iter().map(LimitFault::message));
     status.healthy = status.problems.is_empty();
     status.backlog = backlog(connection, shop, &holds, &graces, &moment).await?;
     for (reason, summary) in

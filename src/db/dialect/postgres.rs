@@ -326,8 +326,8 @@ impl Catalog for Postgres {
             "text" | "character varying" | "varchar" | "bpchar" | "citext" => Kind::Text,
             "uuid" => Kind::Uuid,
             "bytea" => Kind::Binary,
-            "timestamp without time zone" => Kind::WallTime { has_fraction: true },
-            "timestamp with time zone" => Kind::Instant { has_fraction: true },
+            "timestamp without time zone" | "timestamp" => Kind::WallTime { has_fraction: true },
+            "timestamp with time zone" | "timestamptz" => Kind::Instant { has_fraction: true },
             _ => Kind::Other,
         };
         ColumnType::new(kind, name)

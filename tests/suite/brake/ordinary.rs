@@ -3,7 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use rustix::process::Signal;
 
-use super::{approve, approved, move_last_look_back, place, with_text_keys};
+use super::{approve, approved, move_last_look_back, place, trips, with_text_keys};
 use crate::support::database::{Engine, Server, Setup};
 use crate::support::endpoint::Endpoint;
 use crate::support::eventually;
@@ -18,6 +18,7 @@ on! { [mysql, postgres, sqlite]:
     old_orders_that_become_unpaid_again_are_not_new,
     orders_whose_lines_are_all_filtered_out_have_lines,
     an_order_that_arrived_old_closes_once_it_has_had_its_limit,
+    a_shorter_limit_in_the_shops_settings,
 }
 on! { [mysql, postgres]: orders_that_wait_for_a_busy_row_do_not_add_up, a_change_of_daylight_saving }
 
@@ -200,4 +201,19 @@ fn across_both_changes(minutes: i64, new_shop: impl Fn() -> Shop, set_server_clo
         }
         assert_eq!(shop.count("closed"), 1 + 4 * 150 / minutes as u32);
     }
+}
+
+fn a_shorter_limit_in_the_shops_settings(engine: Engine) {
+    let shop = with_text_keys(engine);
+    shop.run("CREATE TABLE settings (seconds INT); INSERT INTO settings VALUES (36000)");
+    shop.configure("close.after_query = 'SELECT seconds FROM settings'");
+    place(&shop, 1..2, "11h");
+    place(&shop, 2..9, "8h");
+    place(&shop, 10..70, "2h");
+    let shop = approve(shop);
+
+    shop.run("UPDATE settings SET seconds = 10800");
+    assert_eq!(shop.sweep().counts(), [7, 0, 0]);
+    shop.run("UPDATE settings SET seconds = 60");
+    trips(&shop, "too_many").says(&["the shop's own time limit has changed"]);
 }

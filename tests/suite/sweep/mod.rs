@@ -6,6 +6,7 @@ mod closing;
 mod failures;
 mod host;
 mod journal_locks;
+mod shop_limits;
 mod skipping;
 mod slow_statements;
 mod time_limits;
