@@ -85,6 +85,10 @@ impl<'a> Section<'a> {
         self.table.contains_key(name)
     }
 
+    pub fn is_list(&self, name: &str) -> bool {
+        self.table.get(name).is_some_and(Value::is_array)
+    }
+
     /// An absent section reads as an empty one.
     pub fn child(&self, name: &str, known: &[&str]) -> Result<Self> {
         static EMPTY: LazyLock<Table> = LazyLock::new(Table::new);

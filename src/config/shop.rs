@@ -155,12 +155,22 @@ impl Reader<'_> {
                         .into())
                 }
             };
+        let table = section.required("table", |text| self.table(text))?;
+        let (key, item) = (columns(section, "key")?, columns(section, "item")?);
+        if key.len() != item.len() {
+            let problem = format!(
+                "names {} and key names {}; give it one of the line's columns for each column of the key, in the same order",
+                item.len(),
+                key.len()
+            );
+            return Err(section.fault("item", problem));
+        }
         Ok(mapping::StockMapping {
             path: section.path.clone(),
             entry: String::new(),
-            table: section.required("table", |text| self.table(text))?,
-            key: section.required("key", column)?,
-            item: section.required("item", column)?,
+            table,
+            key,
+            item,
             restore: section.required("restore", adjustment("restore", '+'))?,
             filter: section.parsed("filter", self.condition(section, "filter"))?,
             undo: section.parsed("undo", adjustment("undo", '-'))?,
@@ -295,4 +305,27 @@ impl Reader<'_> {
 
 fn column(text: &str) -> Parsed<String> {
     Ok(unquote(&filled(text)?))
+}
+
+/// One column, or a list of them.
+fn columns(section: &Section<'_>, name: &str) -> Result<Vec<String>> {
+    let one = |text: &str| match column(text)? {
+        name if name.contains(',') => {
+            Err("holds several columns; list them as [\"a\", \"b\"]".into())
+        }
+        name => Ok(name),
+    };
+    if !section.is_list(name) {
+        return Ok(vec![section.required(name, one)?]);
+    }
+    let all = section.list(name, |_, text| one(text))?;
+    match all
+        .iter()
+        .enumerate()
+        .find(|(place, column)| name == "key" && all[..*place].contains(column))
+    {
+        _ if all.is_empty() => Err(section.fault(name, "is empty; fill it in")),
+        Some((_, column)) => Err(section.fault(name, format!("names {column} twice; remove one"))),
+        None => Ok(all),
+    }
 }

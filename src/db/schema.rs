@@ -130,9 +130,13 @@ impl Table {
         exact.or_else(|| self.columns.iter().find(|column| column.name.eq_ignore_ascii_case(name)))
     }
 
+    pub fn unique_indexes(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().filter(|index| index.is_unique && !index.is_partial)
+    }
+
     /// The index that makes this one column unique.
     pub fn unique_index(&self, column: &str) -> Option<&Index> {
-        self.indexes.iter().find(|i| i.is_unique && !i.is_partial && i.columns == [column])
+        self.unique_indexes().find(|index| index.columns == [column])
     }
 
     pub fn has_index_on(&self, column: &str) -> bool {

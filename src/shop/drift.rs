@@ -39,9 +39,14 @@ impl Shop {
         let mut fields = vec![&orders.key, &orders.number, &orders.reference, &orders.placed.field];
         fields.extend(orders.deadline.iter().map(|deadline| &deadline.field));
         let mut sources = vec![(orders.quoted.clone(), fields)];
-        sources.extend(self.stock.iter().map(|stock| (stock.quoted.clone(), vec![&stock.key])));
+        sources.extend(
+            self.stock
+                .iter()
+                .map(|stock| (stock.quoted.clone(), stock.key.fields.iter().collect())),
+        );
         sources.extend(self.lines.iter().map(|lines| {
-            let fields = [&lines.order, &lines.quantity].into_iter().chain(&lines.items);
+            let fields =
+                [&lines.order, &lines.quantity].into_iter().chain(lines.items.iter().flatten());
             (from_item(connection, &lines.source, moment), fields.collect())
         }));
         let joins = sources.iter().enumerate().map(|(place, (source, fields))| {

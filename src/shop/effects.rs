@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::field::Field;
+use super::key::Key;
 use super::orders::Orders;
 use super::resolved::Shop;
 use super::stock::StockTable;
@@ -71,7 +72,7 @@ fn written(key: &str, table: &Table, changes: Option<&Fragment>) -> Written {
 
 impl Orders {
     pub async fn snapshot(&self, connection: &mut Connection, key: &str) -> Result<Snapshot<'_>> {
-        Snapshot::take(connection, &self.table, &self.quoted, &self.key, &[key]).await
+        Snapshot::take(connection, &self.table, &self.quoted, &self.by_key, &[key]).await
     }
 }
 
@@ -90,24 +91,23 @@ impl<'a> Snapshot<'a> {
         connection: &mut Connection,
         table: &'a Table,
         quoted: &Sql,
-        key: &Field,
+        key: &Key,
         keys: &[&str],
     ) -> Result<Self> {
-        let values = table
-            .columns
-            .iter()
-            .map(|column| Field::new(key.dialect, quoted, &column.name, column.of.clone()).text());
+        let values = table.columns.iter().map(|column| {
+            Field::new(connection.dialect(), quoted, &column.name, column.of.clone()).text()
+        });
         let query = sql!(
             "SELECT {text}, {values} FROM {quoted} WHERE {chosen} ORDER BY {key}",
             text = key.text(),
             values = Sql::join(values, ", "),
             quoted,
             chosen = key.is_in(keys),
-            key = key.sql,
+            key = key.columns(),
         );
         let mut rows = Vec::new();
         let mut keep = |mut row: Row| {
-            rows.push((row.text(), row.rest().collect()));
+            rows.push((key.read(&mut row), row.rest().collect()));
             Ok(())
         };
         connection.run(&query, driver::Rows::ReadableValues(&mut keep)).await.map_err(|error| {

@@ -126,27 +126,6 @@ pub(super) async fn value(
     Ok(Field { name: source.on_one_line(), of, sql, dialect: connection.dialect() })
 }
 
-/// A column that finds one row, with the table as read through that column's index.
-pub(super) async fn key(
-    connection: &mut Connection,
-    key: &str,
-    table: &Table,
-    name: &str,
-) -> Result<(Field, Sql)> {
-    let field = column(connection, key, table, name).await?;
-    let name = format!("{}.{}", table.name, field.name);
-    let Some(index) = table.unique_index(&field.name) else {
-        let problem = format!(
-            "{name} is not unique on its own, so a write could reach other rows; name the \
-             primary key, or a column with a unique B-tree index that is not invisible"
-        );
-        return Err(Error::mismatch(key, problem));
-    };
-    require_exact(key, &field)?;
-    let by_key = connection.dialect().through_index(&quoted(connection, table), &index.name);
-    Ok((field, by_key))
-}
-
 pub(super) fn require_exact(key: &str, Field { name, of, .. }: &Field) -> Result<()> {
     let problem = || format!("{name} is a {}; name an integer, text or uuid column", of.name);
     if of.can_be_key() { Ok(()) } else { Err(Error::mismatch(key, problem())) }

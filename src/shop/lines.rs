@@ -6,10 +6,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::field::{self, Field};
+use super::key;
 use super::mapping::{self, ItemSource};
 use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
 use super::stock::StockTable;
+use crate::db::row::Row;
 use crate::db::schema::{ColumnType, Kind, Table};
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, Fragment, Result, catalog};
@@ -40,8 +42,8 @@ pub(super) struct Lines {
     pub source: ItemSource,
     pub order: Field,
     pub quantity: Field,
-    /// One for each stock table.
-    pub items: Vec<Field>,
+    /// For each stock table, one for each column of its key.
+    pub items: Vec<Vec<Field>>,
     pub filter: Option<Fragment>,
     /// SQLite lets any column hold anything.
     pub trusts_types: bool,
@@ -91,15 +93,19 @@ impl Lines {
         }
         let mut items = Vec::new();
         for stock in stock {
-            items.push(column(&format!("{}.item", stock.mapping.path), &stock.mapping.item).await?);
+            let (key, mut item) = (format!("{}.item", stock.mapping.path), Vec::new());
+            for name in &stock.mapping.item {
+                item.push(column(&key, name).await?);
+            }
+            items.push(item);
         }
         let trusts_types = connection.database().capabilities().has_strict_types;
         let filter = mapping.filter.clone();
         Ok(Self { table, source, order, quantity, items, filter, trusts_types })
     }
 
-    fn is_plain_match(&self, one: &Field, other: &Field) -> bool {
-        self.trusts_types && one.of.kind.is_integer() && other.of.kind.is_integer()
+    fn is_plain_match(&self, one: &[Field], other: &[Field]) -> bool {
+        self.trusts_types && one.iter().chain(other).all(|field| field.of.kind.is_integer())
     }
 
     /// Each row: the order's reference, the quantity, and for each stock table the line's value,
@@ -124,29 +130,26 @@ impl Lines {
             ));
             Field::new(dialect, &sql!("lapsed_lines"), &name, field.of.clone())
         };
-        let (order, mut joins) = (expose(&self.order), Vec::new());
-        let mut join = |table: &Sql, key: &Field, value: &Field| {
+        let (order, mut joins) = ([expose(&self.order)], Vec::new());
+        let mut join = |table: &Sql, key: &[Field], values: &[Field]| {
             let alias = Sql::raw(format!("lapsed_joined_{}", joins.len()));
-            let key = key.under(&alias);
-            joins.push(sql!(
-                "LEFT JOIN {table} {alias} ON {on}",
-                table,
-                alias,
-                on = key.equals(value)
-            ));
-            key.text()
+            let key = Vec::from_iter(key.iter().map(|field| field.under(&alias)));
+            let on =
+                Sql::join(key.iter().zip(values).map(|(key, value)| key.equals(value)), " AND ");
+            joins.push(sql!("LEFT JOIN {table} {alias} ON {on}", table, alias, on));
+            Sql::join(key.iter().map(Field::text), ", ")
         };
-        let reference = &orders.reference;
+        let reference = std::slice::from_ref(&orders.reference);
         let owner = match self.is_plain_match(&order, reference) {
-            true => order.text(),
+            true => order[0].text(),
             false => join(&orders.quoted, reference, &order),
         };
         let mut columns = vec![owner, expose(&self.quantity).text()];
         for (item, stock) in self.items.iter().zip(stock) {
-            let item = expose(item);
-            columns.push(item.text());
-            if !self.is_plain_match(&item, &stock.key) {
-                columns.push(join(&stock.quoted, &stock.key, &item));
+            let item = Vec::from_iter(item.iter().map(&mut expose));
+            columns.extend(item.iter().map(Field::text));
+            if !self.is_plain_match(&item, &stock.key.fields) {
+                columns.push(join(&stock.quoted, &stock.key.fields, &item));
             }
         }
         sql!(
@@ -182,6 +185,16 @@ async fn derived_column(
     Ok(field)
 }
 
+/// A key that is NULL in part matches no row. One that is all NULL is no key.
+fn read_key(row: &mut Row, columns: usize) -> Option<Result<String, String>> {
+    let parts = Vec::from_iter((0..columns).map(|_| row.optional()));
+    match parts.iter().flatten().count() {
+        0 => None,
+        given if given == columns => Some(Ok(key::join(parts))),
+        _ => Some(Err(key::join(parts))),
+    }
+}
+
 fn references(orders: &[DueOrder]) -> Vec<&str> {
     orders.iter().filter_map(|due| due.reference.as_deref()).collect()
 }
@@ -205,10 +218,12 @@ impl Lines {
             without_lines.remove(&order);
             let quantity = row.optional();
             for (stock, (item, table)) in self.items.iter().zip(stock).enumerate() {
-                let value = row.optional();
-                let row = match self.is_plain_match(item, &table.key) {
-                    true => value.map(Ok),
-                    false => row.optional().map(Ok).or(value.map(Err)),
+                let value = read_key(&mut row, item.len());
+                let row = match self.is_plain_match(item, &table.key.fields) {
+                    true => value,
+                    false => {
+                        read_key(&mut row, item.len()).or(value.map(|value| value.and_then(Err)))
+                    }
                 };
                 found.extend(row.map(|row| OrderLine {
                     order,

@@ -7,20 +7,17 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::field::Field;
+use super::key::Key;
 use crate::db::dialect::IfBusy;
 use crate::db::row::Row;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, ErrorKind, Result};
 
-/// This keeps a statement well under MySQL's limit on placeholders.
-pub(super) const MOST_KEYS: usize = 10_000;
 /// Each try is a round trip while rows are held. Past this many, `SKIP LOCKED` does less harm.
 const MOST_TRIES: usize = 100;
 
 pub(crate) struct LockableRows<'a> {
-    pub(super) table: &'a Sql,
-    pub(super) key: &'a Field,
+    pub(super) key: &'a Key,
     /// Rows that fail it are left out.
     pub(super) filter: Sql,
 }
@@ -44,7 +41,7 @@ impl LockableRows<'_> {
         keys: &[&str],
     ) -> Result<HashSet<String>> {
         let mut locked = HashSet::with_capacity(keys.len());
-        for keys in keys.chunks(MOST_KEYS) {
+        for keys in keys.chunks(self.key.most()) {
             if connection.dialect().skips_by_trying()
                 && let Some(around_busy) = self.lock_around_busy(connection, keys).await?
             {
@@ -53,7 +50,7 @@ impl LockableRows<'_> {
             }
             let lock = connection.dialect().for_update(IfBusy::Skip);
             let query = sql!("SELECT {rows} {lock}", rows = self.select(keys), lock);
-            locked.extend(connection.texts::<Vec<_>>(&query).await?);
+            locked.extend(self.keys(connection, &query).await?);
         }
         Ok(locked)
     }
@@ -106,7 +103,7 @@ impl LockableRows<'_> {
         }
         // In the server's order, the row after the last that was sent is the likely busy one. But
         // a plan may sort or read ahead, so a row counts as busy only once it has failed alone.
-        let rows: Vec<_> = connection.texts(&self.select_in_order(keys)).await?;
+        let rows = self.keys(connection, &self.select_in_order(keys)).await?;
         let mut parts = vec![Vec::from_iter(rows.iter().map(String::as_str))];
         let mut locked = Vec::new();
         for _ in 0..MOST_TRIES {
@@ -129,7 +126,7 @@ impl LockableRows<'_> {
         let query = sql!("{rows} {lock}", rows = self.select_in_order(keys), lock);
         let mut locked = Vec::new();
         let mut keep = |mut row: Row| {
-            locked.push(row.text());
+            locked.push(self.key.read(&mut row));
             Ok(())
         };
         match connection.stream(&query, &mut keep).await {
@@ -139,18 +136,22 @@ impl LockableRows<'_> {
         }
     }
 
+    async fn keys(&self, connection: &mut Connection, query: &Sql) -> Result<Vec<String>> {
+        Ok(connection.rows(query).await?.iter_mut().map(|row| self.key.read(row)).collect())
+    }
+
     /// What follows the word SELECT.
     fn select(&self, keys: &[&str]) -> Sql {
         sql!(
             "{key} FROM {table} WHERE {chosen} AND {filter}",
             key = self.key.text(),
-            table = self.table,
+            table = self.key.table,
             chosen = self.key.is_in(keys),
             filter = self.filter,
         )
     }
 
     fn select_in_order(&self, keys: &[&str]) -> Sql {
-        sql!("SELECT {rows} ORDER BY {key}", rows = self.select(keys), key = self.key.sql)
+        sql!("SELECT {rows} ORDER BY {key}", rows = self.select(keys), key = self.key.columns())
     }
 }

@@ -70,8 +70,9 @@ pub(crate) struct StockMapping {
     /// What the journal calls it, among the entries for its table. See [`name_entries`].
     pub entry: String,
     pub table: TableName,
-    pub key: String,
-    pub item: String,
+    pub key: Vec<String>,
+    /// One for each column of the key.
+    pub item: Vec<String>,
     pub restore: Fragment,
     pub filter: Option<Fragment>,
     pub undo: Option<Fragment>,
@@ -109,7 +110,7 @@ pub(crate) fn name_entries(stock: &mut [StockMapping]) {
     for entry in stock {
         let mut columns = entry.restocked_columns();
         columns.sort();
-        let name = format!("{} by {}", columns.join(", "), entry.key).to_lowercase();
+        let name = format!("{} by {}", columns.join(", "), entry.key.join(", ")).to_lowercase();
         let count = seen.entry((entry.table.table.to_lowercase(), name.clone())).or_insert(0);
         *count += 1;
         entry.entry = if *count == 1 { name } else { format!("{name} #{count}") };

@@ -11,6 +11,7 @@ mod due;
 mod effects;
 mod field;
 mod indexes;
+mod key;
 mod limits;
 mod lines;
 mod locking;

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use chrono::{DateTime, Utc};
 
 use super::field::{self, Field};
+use super::key::Key;
 use super::limits::CurrentLimits;
 use super::locking::LockableRows;
 use super::mapping::{self, Limits, Mapping};
@@ -28,7 +29,7 @@ pub(crate) struct DueOrder {
 pub(crate) struct Orders {
     pub(super) table: Table,
     pub(super) quoted: Sql,
-    by_key: Sql,
+    pub(super) by_key: Key,
     pub(super) key: Field,
     pub(super) number: Field,
     pub(super) reference: Field,
@@ -49,7 +50,8 @@ impl Orders {
         let mapping = shop.orders.clone();
         let table = field::written_table(connection, "shop.orders.table", &mapping.table).await?;
         let quoted = field::quoted(connection, &table);
-        let (key, by_key) = field::key(connection, "shop.orders.key", &table, &mapping.key).await?;
+        let by_key = Key::leading(connection, "shop.orders.key", &table, &mapping.key).await?;
+        let key = by_key.fields[0].clone();
         let number = mapping.number.as_ref().unwrap_or(&mapping.key);
         let number = field::column(connection, "shop.orders.number", &table, number).await?;
         let reference = shop.items.as_ref().and_then(|items| items.references.as_ref());
@@ -125,7 +127,11 @@ impl Orders {
     /// `FROM … WHERE …` for these orders. Any further condition must go inside [`flag`], or the
     /// planner may use another index and read the whole backlog.
     pub(super) fn among(&self, keys: &[&str]) -> Sql {
-        sql!("FROM {table} WHERE {chosen}", table = self.by_key, chosen = self.key.is_in(keys))
+        sql!(
+            "FROM {table} WHERE {chosen}",
+            table = self.by_key.table,
+            chosen = self.key.is_in(keys)
+        )
     }
 
     /// The instant that the text of a `placed_at` means.
@@ -135,7 +141,7 @@ impl Orders {
 
     /// Its rows, for locking.
     pub fn rows(&self) -> LockableRows<'_> {
-        LockableRows { table: &self.by_key, key: &self.key, filter: sql!("1 = 1") }
+        LockableRows { key: &self.by_key, filter: sql!("1 = 1") }
     }
 
     /// As [`Self::due_among`], whatever their age.
@@ -187,7 +193,7 @@ impl Orders {
     pub(super) fn close_statement(&self, keys: &[&str], moment: &Moment) -> Sql {
         sql!(
             "UPDATE {table} SET {close} WHERE {chosen}",
-            table = self.by_key,
+            table = self.by_key.table,
             close = moment.fill(&self.mapping.close),
             chosen = self.key.is_in(keys),
         )

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use rust_decimal::Decimal;
 
-use super::field::{self, Field};
-use super::locking::{LockableRows, MOST_KEYS};
+use super::field;
+use super::key::Key;
+use super::locking::LockableRows;
 use super::mapping;
 use super::moment::Moment;
 use super::orders::flag;
@@ -27,8 +28,7 @@ pub(crate) struct StockTable {
     pub name: String,
     pub(super) table: Table,
     pub(super) quoted: Sql,
-    by_key: Sql,
-    pub(super) key: Field,
+    pub(super) key: Key,
     pub(super) mapping: mapping::StockMapping,
     /// The column of `restore` that keeps the fewest decimal places, and how many.
     pub(super) coarsest: Option<(u32, String)>,
@@ -44,15 +44,13 @@ impl StockTable {
         let path = &mapping.path;
         let table =
             field::written_table(connection, &format!("{path}.table"), &mapping.table).await?;
-        let (key, by_key) =
-            field::key(connection, &format!("{path}.key"), &table, &mapping.key).await?;
+        let key = Key::unique(connection, &format!("{path}.key"), &table, &mapping.key).await?;
         let adjusted = mapping.restore.plainly_adjusted_columns().into_iter();
         Ok(Self {
             coarsest: adjusted.filter_map(|name| Some((table.column(&name)?.scale?, name))).min(),
             name: table.name.to_string(),
             quoted: field::quoted(connection, &table),
             table,
-            by_key,
             key,
             assigns_in_order: connection.database().capabilities().assigns_in_order
                 && mapping.restore.reads_own_writes(),
@@ -66,6 +64,11 @@ impl StockTable {
 
     pub fn entry(&self) -> &str {
         &self.mapping.entry
+    }
+
+    /// Whether a key from the journal has the form of this entry's.
+    pub fn may_have(&self, key: &str) -> bool {
+        self.key.fits(key)
     }
 
     /// Says why, if the server would round this quantity as it stores it.
@@ -83,7 +86,7 @@ impl StockTable {
     /// Its rows that track stock, for locking.
     pub fn rows(&self, moment: &Moment) -> LockableRows<'_> {
         let filter = moment.condition(self.mapping.filter.as_ref());
-        LockableRows { table: &self.by_key, key: &self.key, filter }
+        LockableRows { key: &self.key, filter }
     }
 
     /// For each row that exists, whether it tracks stock. A plain read, which sees busy rows too.
@@ -94,16 +97,20 @@ impl StockTable {
         moment: &Moment,
     ) -> Result<HashMap<String, bool>> {
         let mut found = HashMap::new();
-        for keys in keys.chunks(MOST_KEYS) {
+        for keys in keys.chunks(self.key.most()) {
             let query = sql!(
                 "SELECT {key}, {tracks} FROM {table} WHERE {chosen}",
                 key = self.key.text(),
                 tracks = flag(&moment.condition(self.mapping.filter.as_ref())),
-                table = self.by_key,
+                table = self.key.table,
                 chosen = self.key.is_in(keys),
             );
             found.extend(
-                connection.rows(&query).await?.iter_mut().map(|row| (row.text(), row.flag())),
+                connection
+                    .rows(&query)
+                    .await?
+                    .iter_mut()
+                    .map(|row| (self.key.read(row), row.flag())),
             );
         }
         Ok(found)
@@ -117,7 +124,7 @@ impl StockTable {
         moment: &Moment,
     ) -> Result<Vec<Availability>> {
         let mut found = Vec::new();
-        for wanted in wanted.chunks(MOST_KEYS) {
+        for wanted in wanted.chunks(self.key.most()) {
             let read = |row: &mut Row| match (row.flag(), row.flag()) {
                 (false, _) => Availability::NoSuchRow,
                 (true, false) => Availability::TooLittle,
@@ -137,21 +144,21 @@ impl StockTable {
     ) -> Sql {
         let (of, quantities) = quantities(wanted);
         let places = Vec::from_iter((0..wanted.len()).map(|place| place.to_string()));
-        let (source, values) = connection.dialect().values(&[
-            (&self.key.of, wanted.iter().map(|(key, _)| key.as_str()).collect()),
-            (&of, quantities.iter().map(String::as_str).collect()),
-            (&ColumnType::integer(), places.iter().map(String::as_str).collect()),
-        ]);
+        let (parts, integer) =
+            (self.key.parts(wanted.iter().map(|(key, _)| key.as_str())), ColumnType::integer());
+        let mut columns = self.key.values(&parts);
+        columns.push((&of, quantities.iter().map(String::as_str).collect()));
+        columns.push((&integer, places.iter().map(String::as_str).collect()));
+        let (source, values) = connection.dialect().values(&columns);
         sql!(
             "SELECT {exists}, {has_enough} \
-             FROM {source} LEFT JOIN {table} ON {key} = {wanted} ORDER BY {place}",
-            exists = flag(&sql!("{key} IS NOT NULL", key = self.key.sql)),
-            has_enough = flag(&self.guarded(sql!("1 = 1"), &values[1], moment)),
+             FROM {source} LEFT JOIN {table} ON {is_wanted} ORDER BY {place}",
+            exists = flag(&sql!("{key} IS NOT NULL", key = self.key.fields[0].sql)),
+            has_enough = flag(&self.guarded(sql!("1 = 1"), &values[parts.len()], moment)),
             source,
-            table = self.by_key,
-            key = self.key.sql,
-            wanted = values[0],
-            place = values[2],
+            table = self.key.table,
+            is_wanted = self.key.equals(&values),
+            place = values[parts.len() + 1],
         )
     }
 
@@ -163,7 +170,7 @@ impl StockTable {
         moment: &Moment,
     ) -> Result<()> {
         let key = &self.mapping.restore.key;
-        for sums in sums.chunks(MOST_KEYS) {
+        for sums in sums.chunks(self.key.most()) {
             let mut matched = 0;
             for statement in self.restore_statements(connection, sums, moment) {
                 matched += connection.write(&statement, &self.mapping.restore).await?;
@@ -198,18 +205,20 @@ impl StockTable {
                 let quantity = sql!("({quantity})", quantity = dialect.list(&of, &[quantity]));
                 sql!(
                     "UPDATE {table} SET {changes} WHERE {chosen}",
-                    table = self.by_key,
+                    table = self.key.table,
                     changes = changes(&quantity),
                     chosen = self.guarded(self.key.is_in(&keys), &quantity, moment),
                 )
             };
             return by_quantity.into_iter().map(statement).collect();
         }
-        let quantities = quantities.iter().map(String::as_str).collect();
-        let (source, values) = dialect.values(&[(&self.key.of, keys.collect()), (&of, quantities)]);
-        let on = sql!("{key} = {value}", key = self.key.sql, value = values[0]);
-        let on = self.guarded(on, &values[1], moment);
-        vec![dialect.update_from(&self.by_key, &changes(&values[1]), &source, &on)]
+        let parts = self.key.parts(keys);
+        let mut columns = self.key.values(&parts);
+        columns.push((&of, quantities.iter().map(String::as_str).collect()));
+        let (source, values) = dialect.values(&columns);
+        let quantity = &values[parts.len()];
+        let on = self.guarded(self.key.equals(&values), quantity, moment);
+        vec![dialect.update_from(&self.key.table, &changes(quantity), &source, &on)]
     }
 
     /// The write itself tests the guard, as a checkout's does, so it holds whatever was read before.

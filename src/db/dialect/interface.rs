@@ -168,6 +168,16 @@ pub(crate) trait Expressions {
     fn is_in(&self, column: &Sql, of: &ColumnType, keys: &[&str]) -> Sql {
         sql!("{column} IN ({list})", column, list = self.list(of, keys))
     }
+    /// As [`Self::is_in`], for several columns together.
+    fn are_in(&self, columns: &Sql, rows: &[Values<'_>]) -> Sql {
+        let (source, values) = self.values(rows);
+        sql!(
+            "({columns}) IN (SELECT {values} FROM {source})",
+            columns,
+            values = Sql::join(values, ", "),
+            source
+        )
+    }
     /// Many rows as one table in one statement: its FROM item, and an expression for each column.
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>);
     /// A table that is to be read through this index.

@@ -7,7 +7,7 @@ mod postgres;
 mod sqlite;
 
 pub(crate) use self::capabilities::Capabilities;
-pub(crate) use self::interface::{Dialect, IfBusy, SessionSettings, TransactionKind};
+pub(crate) use self::interface::{Dialect, IfBusy, SessionSettings, TransactionKind, Values};
 pub(super) use self::mysql::{MARIADB, MARIADB_ROLLING_BACK, MYSQL};
 pub(super) use self::postgres::Postgres;
 pub(super) use self::sqlite::Sqlite;

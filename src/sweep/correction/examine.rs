@@ -134,7 +134,9 @@ impl Examiner<'_> {
         for (place, ReturnedStock { table, key, quantity }) in closure.stock.iter().enumerate() {
             let entry = closure.entries.as_ref().and_then(|entries| entries.get(place));
             let fitting = self.shop.stock.iter().enumerate().filter(|(_, stock)| {
-                stock.name == *table && entry.is_none_or(|entry| stock.entry() == entry)
+                stock.name == *table
+                    && stock.may_have(key)
+                    && entry.is_none_or(|entry| stock.entry() == entry)
             });
             let place = match Vec::from_iter(fitting.map(|(place, _)| place))[..] {
                 [place] => place,

@@ -2,6 +2,7 @@
 
 mod atomicity;
 mod bent_values;
+mod compound_keys;
 mod hidden_rows;
 mod init;
 mod presets;

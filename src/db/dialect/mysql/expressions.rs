@@ -112,12 +112,22 @@ impl Expressions for MySql {
     }
 
     fn list(&self, of: &ColumnType, keys: &[&str]) -> Sql {
-        let mut keys: Vec<_> = keys.iter().filter_map(|key| Self::parameter(of, key)).collect();
-        let Some(last) = keys.last().cloned() else { return sql!("NULL") };
-        // Each length is another prepared statement, so lengths are rounded up to a few.
-        let step = (keys.len().next_power_of_two() / 8).max(1);
-        keys.resize(keys.len().next_multiple_of(step), last);
-        Sql::join(keys, ",")
+        padded(keys.iter().filter_map(|key| Self::parameter(of, key)).collect())
+            .unwrap_or(sql!("NULL"))
+    }
+
+    /// With a subquery, an UPDATE would scan the table.
+    fn are_in(&self, columns: &Sql, rows: &[Values<'_>]) -> Sql {
+        let row = |place: usize| {
+            let parts = rows.iter().map(|(of, values)| Self::parameter(of, values.get(place)?));
+            Some(
+                sql!("({parts})", parts = Sql::join(parts.collect::<Option<Vec<_>>>()?, ","))
+                    .piece(),
+            )
+        };
+        let count = rows.first().map_or(0, |(_, values)| values.len());
+        let list = padded((0..count).filter_map(row).collect());
+        list.map_or(sql!("1 = 0"), |list| sql!("({columns}) IN ({list})", columns, list))
     }
 
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
@@ -175,4 +185,11 @@ impl Expressions for MySql {
     fn insert_new(&self, table_and_rows: &Sql) -> Sql {
         sql!("INSERT IGNORE INTO {table_and_rows}", table_and_rows)
     }
+}
+
+/// Each length is another prepared statement, so lengths are rounded up to a few.
+fn padded(mut entries: Vec<Piece>) -> Option<Sql> {
+    let (last, step) = (entries.last()?.clone(), (entries.len().next_power_of_two() / 8).max(1));
+    entries.resize(entries.len().next_multiple_of(step), last);
+    Some(Sql::join(entries, ","))
 }
