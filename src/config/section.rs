@@ -130,7 +130,10 @@ impl<'a> Section<'a> {
     pub fn required<T>(&self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<T> {
         let path = self.origin.key(&self.path);
         let header = match path.rsplit_once('[') {
-            Some((list, _)) => format!("its [[{list}]]"),
+            Some((list, place)) => match place.split_once("].") {
+                Some((_, inner)) => format!("its [{list}.{inner}]"),
+                None => format!("its [[{list}]]"),
+            },
             None => format!("[{path}]"),
         };
         let missing = || self.fault(name, format!("is missing; add {name} = \"…\" under {header}"));

@@ -8,7 +8,9 @@ use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
 use crate::db::schema::{TableName, unquote};
 use crate::db::{Fragment, Syntax};
 use crate::duration;
-use crate::shop::mapping::{self, EpochUnit, ItemSource, LimitSource, Limits, Mapping, Rule};
+use crate::shop::mapping::{
+    self, EpochUnit, ItemSource, ItemsMapping, LimitSource, Limits, Mapping, Rule,
+};
 use crate::zone::WrittenTime;
 
 pub(super) const KEYS: [&str; 9] = [
@@ -49,21 +51,22 @@ pub(super) fn read(
         "undo_if",
     ];
     let orders = reader.orders(&shop.child("orders", &orders)?)?;
-    let items = shop.optional_child(
-        "items",
-        &["table", "query", "order", "references", "quantity", "filter"],
-    )?;
-    let items = items.map(|items| reader.items(&items)).transpose()?;
-    let stock = shop
-        .children("stock", &["table", "key", "item", "restore", "filter", "undo", "available"])?;
-    let mut stock: Vec<_> = stock.iter().map(|stock| reader.stock(stock)).collect::<Result<_>>()?;
-    mapping::name_entries(&mut stock);
-    if items.is_none() && !stock.is_empty() {
-        return Err(shop.fault(
-            "items",
-            "is missing, and stock returns by the order's lines; add [shop.items]",
-        ));
+    let (shared, mut items, mut stock) =
+        (reader.items(shop)?, Vec::<ItemsMapping>::new(), Vec::new());
+    let keys = ["table", "key", "item", "restore", "filter", "undo", "available", "items"];
+    for entry in shop.children("stock", &keys)? {
+        let own = reader.items(&entry)?.or_else(|| shared.clone()).ok_or_else(|| {
+            shop.fault(
+                "items",
+                "is missing, and stock returns by the order's lines; add [shop.items]",
+            )
+        })?;
+        // Entries with the same lines share one read of them.
+        let lines = items.iter().position(|known| known.definition() == own.definition());
+        stock.push(reader.stock(&entry, lines.unwrap_or(items.len()))?);
+        items.extend(lines.is_none().then_some(own));
     }
+    mapping::name_entries(&mut stock);
     for (place, later) in stock.iter().enumerate() {
         if let Some(earlier) = stock[..place].iter().find(|earlier| earlier.overlaps(later)) {
             let problem =
@@ -75,7 +78,7 @@ pub(super) fn read(
         is_sample,
         limits: reader.limits(close, orders.due_at.is_some())?,
         orders,
-        items: items.filter(|_| !stock.is_empty()),
+        items,
         stock,
         on_close: shop.list("on_close", |key, text| reader.refund(key, text))?,
         on_close_locks: shop.list("on_close_locks", |key, text| reader.refund_lock(key, text))?,
@@ -113,9 +116,12 @@ impl Reader<'_> {
         })
     }
 
-    fn items(&self, section: &Section<'_>) -> Result<mapping::ItemsMapping> {
-        let query =
-            section.parsed("query", |text| self.sql(&section.path_of("query"), text, &[Now]))?;
+    /// The `items` of `[shop]`, or of a stock entry.
+    fn items(&self, parent: &Section<'_>) -> Result<Option<ItemsMapping>> {
+        let keys = ["table", "query", "order", "references", "quantity", "filter"];
+        let Some(section) = &parent.optional_child("items", &keys)? else { return Ok(None) };
+        let query = section
+            .parsed("query", |text| self.sql(&section.path_of("query"), text, &[Orders, Now]))?;
         let source = match (section.parsed("table", |text| self.table(text))?, query) {
             (Some(table), None) => ItemSource::Table(table),
             (None, Some(query)) => ItemSource::Query(query),
@@ -127,16 +133,17 @@ impl Reader<'_> {
                     .fault("table", "is missing; name the table of order lines, or give a query"));
             }
         };
-        Ok(mapping::ItemsMapping {
+        Ok(Some(ItemsMapping {
+            path: section.path.clone(),
             source,
             order: section.required("order", column)?,
             references: section.parsed("references", column)?,
             quantity: section.required("quantity", column)?,
             filter: section.parsed("filter", self.condition(section, "filter"))?,
-        })
+        }))
     }
 
-    fn stock(&self, section: &Section<'_>) -> Result<mapping::StockMapping> {
+    fn stock(&self, section: &Section<'_>, lines: usize) -> Result<mapping::StockMapping> {
         let adjustment = |name: &'static str, sign: char| {
             move |text: &str| match self.changes(&section.path_of(name), text, &[Quantity, Now])? {
                 changes if changes.uses(Quantity) && changes.adjusts_a_column_by(Quantity) => {
@@ -170,6 +177,7 @@ impl Reader<'_> {
             entry: String::new(),
             table,
             key,
+            lines,
             item,
             restore: section.required("restore", adjustment("restore", '+'))?,
             filter: section.parsed("filter", self.condition(section, "filter"))?,
@@ -239,7 +247,12 @@ impl Reader<'_> {
     }
 
     fn sql(&self, key: &str, text: &str, allowed: &[Placeholder]) -> Parsed<Fragment> {
-        Fragment::parse(key, text, self.syntax, allowed)
+        match Fragment::parse(key, text, self.syntax, allowed)? {
+            sql if sql.takes_orders_for_one_value() => {
+                Err("uses {orders}, which is a list, as one value; write `IN ({orders})`".into())
+            }
+            sql => Ok(sql),
+        }
     }
 
     fn condition(&self, section: &Section<'_>, name: &str) -> impl Fn(&str) -> Parsed<Fragment> {
@@ -297,7 +310,6 @@ impl Reader<'_> {
         match (statement.uses(Orders), statement.uses(Order)) {
             (true, true) => Err("uses both {orders} and {order}; keep one".into()),
             (false, false) => Err("names no order; add `order_id IN ({orders})` or `order_id = {order}`, outside any quotes".into()),
-            _ if statement.takes_orders_for_one_value() => Err("uses {orders}, which is a list, as one value; write `IN ({orders})`".into()),
             _ => Ok(statement),
         }
     }

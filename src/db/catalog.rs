@@ -174,22 +174,22 @@ pub(crate) async fn stored_type(
     connection: &mut Connection,
     source: &Sql,
     column: &Sql,
-) -> Result<ColumnType> {
+) -> Result<Option<ColumnType>> {
     let sample = sql!(
         "SELECT typeof({column}) FROM {source} WHERE {column} IS NOT NULL LIMIT 1",
         column,
         source
     );
     let stored = connection.optional(&sample).await?.map(|mut row| row.text());
-    Ok(connection.dialect().column_type(stored.as_deref().unwrap_or("text")))
+    Ok(stored.map(|name| connection.dialect().column_type(&name)))
 }
 
-/// The type of a column of a derived table.
+/// The type of an expression, or of a column of a derived table. SQLite cannot tell without a row.
 pub(crate) async fn derived_type(
     connection: &mut Connection,
     source: &Sql,
     column: &Sql,
-) -> Result<ColumnType> {
+) -> Result<Option<ColumnType>> {
     let types = connection.describe(&sql!("SELECT {column} FROM {source}", column, source)).await?;
     let of = connection.dialect().column_type(types.first().map_or("", String::as_str));
     match (connection.database().syntax(), of.kind) {
@@ -200,8 +200,8 @@ pub(crate) async fn derived_type(
             let charset =
                 sql!("SELECT CHARSET(MAX({column})) FROM {source} WHERE 1 = 0", column, source);
             let is_text = connection.one(&charset).await?.text() != "binary";
-            Ok(if is_text { ColumnType::text() } else { of })
+            Ok(Some(if is_text { ColumnType::text() } else { of }))
         }
-        _ => Ok(of),
+        _ => Ok(Some(of)),
     }
 }

@@ -2,6 +2,7 @@
 
 use super::orders::flag;
 use super::resolved::Shop;
+use super::stock::StockTable;
 use crate::db::error::Warning;
 use crate::db::schema::Kind;
 use crate::db::sql::{Sql, sql};
@@ -22,7 +23,7 @@ impl Shop {
         let mut found = Vec::new();
         if connection.database().capabilities().coerces_comparisons {
             let moment = self.moment(connection).await?;
-            for (test, source) in self.conditions(connection, &moment) {
+            for (test, source) in self.conditions(&moment) {
                 let value = flag(&moment.condition(Some(test)));
                 let query = sql!("SELECT {value} FROM {source} LIMIT 100", value, source);
                 // MySQL converts a constant when it prepares, and a column's value when it reads.
@@ -103,13 +104,16 @@ impl Shop {
     /// The `restore` keys that add a quantity that may have a fraction to a whole-number column,
     /// each with that column.
     pub fn rounding_restores(&self) -> Vec<(String, String)> {
-        if self.lines.as_ref().is_none_or(|lines| lines.quantity.of.kind != Kind::Decimal) {
-            return Vec::new();
-        }
-        let whole = self.stock.iter().filter_map(|stock| match &stock.coarsest {
-            Some((0, column)) => Some((stock.mapping.restore.key.clone(), column.clone())),
-            _ => None,
-        });
+        let has_fractions = |stock: &&StockTable| {
+            self.lines
+                .get(stock.mapping.lines)
+                .is_some_and(|lines| lines.quantity.of.kind == Kind::Decimal)
+        };
+        let whole =
+            self.stock.iter().filter(has_fractions).filter_map(|stock| match &stock.coarsest {
+                Some((0, column)) => Some((stock.mapping.restore.key.clone(), column.clone())),
+                _ => None,
+            });
         whole.collect()
     }
 }

@@ -3,7 +3,6 @@
 use super::mapping::{ItemSource, Mapping};
 use super::reach::{Objects, Reach};
 use crate::db::outline::Write;
-use crate::db::schema::TableName;
 use crate::db::{Connection, Fragment, Result, catalog};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,18 +114,19 @@ fn refund_locks(mapping: &Mapping, objects: &Objects, close: &Reach) -> RefundLo
     if mapping.on_close_locks.is_empty() {
         return RefundLocks::None;
     }
-    let (orders, items) = (&mapping.orders, mapping.items.as_ref());
+    let orders = &mapping.orders;
     let mut read: Vec<&Fragment> = mapping.limits.rules.iter().map(|rule| &rule.when).collect();
-    read.extend(items.and_then(|items| items.filter.as_ref()).into_iter().chain([&orders.unpaid]));
+    read.extend(mapping.items.iter().flat_map(|items| &items.filter).chain([&orders.unpaid]));
     read.extend(orders.guard.iter().chain(&orders.due_at));
-    let mut lines_table: Option<&TableName> = None;
-    match items.map(|items| &items.source) {
-        Some(ItemSource::Query(query)) => read.push(query),
-        Some(ItemSource::Table(table)) => lines_table = Some(table),
-        None => {}
+    let mut lines_tables = Vec::new();
+    for items in &mapping.items {
+        match &items.source {
+            ItemSource::Query(query) => read.push(query),
+            ItemSource::Table(table) => lines_tables.push(table),
+        }
     }
     let (locked, read) =
-        (objects.reach(&mapping.on_close_locks, []), objects.reach_of_reading(read, lines_table));
+        (objects.reach(&mapping.on_close_locks, []), objects.reach_of_reading(read, lines_tables));
     let changes = orders.close.assignments().unwrap_or_default();
     let sees_the_close =
         |query: &Fragment| changes.iter().any(|(column, _)| query.mentions(column));

@@ -36,7 +36,8 @@ impl Shop {
         moment: &Moment,
     ) -> Result<Vec<String>> {
         let orders = &self.orders;
-        let mut fields = vec![&orders.key, &orders.number, &orders.reference, &orders.placed.field];
+        let mut fields = vec![&orders.key, &orders.number, &orders.placed.field];
+        fields.extend(&orders.references);
         fields.extend(orders.deadline.iter().map(|deadline| &deadline.field));
         let mut sources = vec![(orders.quoted.clone(), fields)];
         sources.extend(
@@ -45,9 +46,10 @@ impl Shop {
                 .map(|stock| (stock.quoted.clone(), stock.key.fields.iter().collect())),
         );
         sources.extend(self.lines.iter().map(|lines| {
-            let fields =
-                [&lines.order, &lines.quantity].into_iter().chain(lines.items.iter().flatten());
-            (from_item(connection, &lines.source, moment), fields.collect())
+            let fields = [&lines.order, &lines.quantity]
+                .into_iter()
+                .chain(lines.items.iter().flat_map(|(_, item)| item));
+            (from_item(&lines.source, orders, &[], moment), fields.collect())
         }));
         let joins = sources.iter().enumerate().map(|(place, (source, fields))| {
             let column = |(place, field): (usize, &&Field)| {

@@ -105,7 +105,9 @@ pub(super) async fn column(
     let source = quoted(connection, table);
     let mut field = Field::new(connection.dialect(), &source, &column.name, column.of.clone());
     if field.of.kind == Kind::Dynamic {
-        field.of = catalog::stored_type(connection, &source, &field.sql).await?;
+        field.of = catalog::stored_type(connection, &source, &field.sql)
+            .await?
+            .unwrap_or_else(ColumnType::text);
     }
     Ok(field)
 }
@@ -122,7 +124,9 @@ pub(super) async fn value(
     }
     let sql = sql!("({expression})", expression = Sql::raw(source.text()));
     let of = catalog::derived_type(connection, &quoted(connection, table), &sql).await;
-    let of = of.map_err(|error| error.blaming(&source.key, "correct the SQL"))?;
+    let of = of
+        .map_err(|error| error.blaming(&source.key, "correct the SQL"))?
+        .unwrap_or_else(ColumnType::text);
     Ok(Field { name: source.on_one_line(), of, sql, dialect: connection.dialect() })
 }
 

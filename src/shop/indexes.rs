@@ -7,7 +7,9 @@ use super::resolved::Shop;
 use crate::db::schema::Table;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Fragment, Placeholder, Result, TransactionKind, catalog};
+use crate::order::keys;
 
+#[derive(PartialEq)]
 pub(crate) struct MissingIndex {
     pub cost: String,
     pub statement: String,
@@ -45,11 +47,12 @@ impl Shop {
             missing.push(index(connection, table, &columns, "tick"));
         }
         let joined = self.lines.iter().flat_map(|lines| {
-            [(lines.table.as_ref(), &lines.order), (Some(table), &orders.reference)]
+            [(lines.table.as_ref(), &lines.order), (Some(table), &orders.references[lines.place])]
         });
         for (table, Field { name, .. }) in joined {
             if let Some(table) = table.filter(|table| !table.has_index_on(name)) {
-                missing.push(index(connection, table, &[name], "batch"));
+                let index = index(connection, table, &[name], "batch");
+                missing.extend((!missing.contains(&index)).then_some(index));
             }
         }
         missing
@@ -58,11 +61,9 @@ impl Shop {
     /// The indexes for want of which the operator's SQL reads a whole table at every batch.
     pub async fn table_scans(&self, connection: &mut Connection) -> Result<Vec<MissingIndex>> {
         let moment = self.moment(connection).await?;
-        let (key, table) = (self.orders.key.text(), &self.orders.quoted);
         // Real keys are used, since MySQL would not plan the rest for a key that matches nothing.
-        let some = sql!("SELECT {key} FROM {table} LIMIT 2", key, table);
-        let keys: Vec<_> = connection.texts(&some).await?;
-        let mut keys: Vec<_> = keys.iter().map(String::as_str).collect();
+        let orders = self.orders.latest(connection, 2).await?;
+        let mut keys = keys(orders.iter().map(|due| &due.order));
         if keys.is_empty() {
             keys.push("0");
         }
@@ -70,13 +71,12 @@ impl Shop {
         let mut queries = Vec::new();
         for query in statements.filter_map(Fragment::as_select) {
             let keys = if query.uses(Placeholder::Order) { &keys[..1] } else { &keys };
-            let statement = self.about_orders(connection, &query, keys, &moment);
+            let statement = self.orders.fill(&query, keys, &moment);
             queries.push((query, statement, None));
         }
-        if let Some(lines) = &self.lines
-            && let ItemSource::Query(query) = &lines.source
-        {
-            let statement = lines.query(connection, &self.orders, &self.stock, &keys, &moment);
+        for lines in &self.lines {
+            let ItemSource::Query(query) = &lines.source else { continue };
+            let statement = lines.query(&self.orders, &self.stock, &orders, &moment);
             queries.push((query.clone(), statement, Some(lines.order.name.as_str())));
         }
         let mut missing: Vec<MissingIndex> = Vec::new();
@@ -92,6 +92,24 @@ impl Shop {
             }
         }
         Ok(missing)
+    }
+
+    /// The keys of the queries for lines that have no `{orders}`, and into which the server does not
+    /// carry the batch's keys by itself.
+    pub async fn unnarrowed_queries(&self, connection: &mut Connection) -> Result<Vec<&str>> {
+        let (moment, mut found) = (self.moment(connection).await?, Vec::new());
+        let orders = self.orders.latest(connection, 2).await?;
+        for lines in &self.lines {
+            let ItemSource::Query(query) = &lines.source else { continue };
+            let statement = lines.query(&self.orders, &self.stock, &orders, &moment);
+            if !query.uses(Placeholder::Orders)
+                && ["UNION", "GROUP"].iter().any(|word| query.has_keyword(word))
+                && !scanned_tables(connection, &statement).await?.is_empty()
+            {
+                found.push(query.key.as_str());
+            }
+        }
+        Ok(found)
     }
 }
 

@@ -1,20 +1,25 @@
-//! The orders' lines, matched to their orders and their stock rows.
+//! One source of the orders' lines, matched to their orders and their stock rows.
 //!
 //! Where both sides are integers, equal values have equal text. Any other pair is matched by the
 //! database, as only it knows that `a1 ` is the row `A1`.
 
 use std::collections::{HashMap, HashSet};
+use std::slice;
 
 use super::field::{self, Field};
 use super::key;
-use super::mapping::{self, ItemSource};
+use super::mapping::{ItemSource, ItemsMapping};
 use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
 use super::stock::StockTable;
 use crate::db::row::Row;
 use crate::db::schema::{ColumnType, Kind, Table};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Error, Fragment, Result, catalog};
+use crate::db::{Connection, Error, Fragment, Placeholder, Result, catalog};
+use crate::order::keys;
+
+/// SQLite knows a query's types only from its rows, so it is run on this many orders.
+const SAMPLED_ORDERS: u64 = 1000;
 
 /// What one line says about one stock table.
 #[derive(Debug)]
@@ -38,12 +43,15 @@ pub(crate) struct FoundLines {
 
 #[derive(Clone)]
 pub(super) struct Lines {
+    /// Its place among the mapping's sources of lines.
+    pub place: usize,
+    pub path: String,
     pub table: Option<Table>,
     pub source: ItemSource,
     pub order: Field,
     pub quantity: Field,
-    /// For each stock table, one for each column of its key.
-    pub items: Vec<Vec<Field>>,
+    /// The place of each stock table that it serves, with a column for each one of that table's key.
+    pub items: Vec<(usize, Vec<Field>)>,
     pub filter: Option<Fragment>,
     /// SQLite lets any column hold anything.
     pub trusts_types: bool,
@@ -52,56 +60,70 @@ pub(super) struct Lines {
 impl Lines {
     pub async fn resolve(
         connection: &mut Connection,
-        mapping: &mapping::ItemsMapping,
+        (place, mapping): (usize, &ItemsMapping),
         orders: &Orders,
         stock: &[StockTable],
     ) -> Result<Self> {
-        let moment = orders.moment(connection.now().await?);
+        let (path, moment) = (&mapping.path, orders.moment(connection.now().await?));
+        let trusts_types = connection.database().capabilities().has_strict_types;
+        let (mut sample, reference) = (Vec::new(), &orders.references[place]);
         let (table, source) = match &mapping.source {
             ItemSource::Table(name) => {
-                let table = field::table(connection, "shop.items.table", name).await?;
+                let table = field::table(connection, &format!("{path}.table"), name).await?;
                 (Some(table.clone()), ItemSource::Table(table.name))
             }
-            query @ ItemSource::Query(_) => (None, query.clone()),
+            query @ ItemSource::Query(text) => {
+                if !trusts_types && text.uses(Placeholder::Orders) {
+                    sample = orders.latest(connection, SAMPLED_ORDERS).await?;
+                }
+                (None, query.clone())
+            }
         };
-        let from = from_item(connection, &source, &moment);
+        let from = from_item(&source, orders, &keys(sample.iter().map(|due| &due.order)), &moment);
         if let ItemSource::Query(query) = &source {
             let compiled = connection.describe(&sql!("SELECT 1 FROM {from}", from)).await;
             compiled.map_err(|error| error.blaming(&query.key, "correct the SQL"))?;
         }
-        let mut column = async |key: &str, name: &str| match &table {
-            Some(table) => field::column(connection, key, table, name).await,
-            None => derived_column(connection, key, &from, name).await,
+        let mut column = async |key: String, name: &str, usual: &ColumnType| match &table {
+            Some(table) => field::column(connection, &key, table, name).await,
+            None => derived_column(connection, &from, name, usual)
+                .await
+                .map_err(|error| error.blaming(key, &format!("name a column of {path}.query"))),
         };
-        let order = column("shop.items.order", &mapping.order).await?;
-        let quantity = column("shop.items.quantity", &mapping.quantity).await?;
+        let order = column(format!("{path}.order"), &mapping.order, &reference.of).await?;
+        let quantity =
+            column(format!("{path}.quantity"), &mapping.quantity, &ColumnType::text()).await?;
+        let mut items = Vec::new();
+        for (entry, stock) in
+            stock.iter().enumerate().filter(|(_, stock)| stock.mapping.lines == place)
+        {
+            let mut item = Vec::new();
+            for (name, key) in stock.mapping.item.iter().zip(&stock.key.fields) {
+                item.push(column(format!("{}.item", stock.mapping.path), name, &key.of).await?);
+            }
+            items.push((entry, item));
+        }
+        let (path, filter) = (path.clone(), mapping.filter.clone());
+        Self { place, path, table, source, order, quantity, items, filter, trusts_types }
+            .checked(reference)
+    }
+
+    fn checked(self, reference: &Field) -> Result<Self> {
+        let Self { path, order, quantity, .. } = &self;
         // Bytes are read as hex, which could be mistaken for another number.
         if quantity.of.kind == Kind::Binary {
-            let problem = format!(
-                "{} holds bytes; name a number, or CAST it in shop.items.query",
-                quantity.name
-            );
-            return Err(Error::mismatch("shop.items.quantity", problem));
+            let problem =
+                format!("{} holds bytes; name a number, or CAST it in {path}.query", quantity.name);
+            return Err(Error::mismatch(format!("{path}.quantity"), problem));
         }
-        let reference = &orders.reference;
         if (order.of.kind == Kind::Binary) != (reference.of.kind == Kind::Binary) {
             let problem = format!(
-                "{} is a {}, but the order's {} is a {}; convert it in shop.items.query",
+                "{} is a {}, but the order's {} is a {}; convert it in {path}.query",
                 order.name, order.of.name, reference.name, reference.of.name
             );
-            return Err(Error::mismatch("shop.items.order", problem));
+            return Err(Error::mismatch(format!("{path}.order"), problem));
         }
-        let mut items = Vec::new();
-        for stock in stock {
-            let (key, mut item) = (format!("{}.item", stock.mapping.path), Vec::new());
-            for name in &stock.mapping.item {
-                item.push(column(&key, name).await?);
-            }
-            items.push(item);
-        }
-        let trusts_types = connection.database().capabilities().has_strict_types;
-        let filter = mapping.filter.clone();
-        Ok(Self { table, source, order, quantity, items, filter, trusts_types })
+        Ok(self)
     }
 
     fn is_plain_match(&self, one: &[Field], other: &[Field]) -> bool {
@@ -112,13 +134,11 @@ impl Lines {
     /// followed by the stock row's key unless the match is plain.
     pub fn query(
         &self,
-        connection: &Connection,
-        orders: &Orders,
+        table: &Orders,
         stock: &[StockTable],
-        to: &[&str],
+        orders: &[DueOrder],
         moment: &Moment,
     ) -> Sql {
-        let dialect = connection.dialect();
         let mut inner = Vec::new();
         // The filter sees the table alone and by its own name, so the joins go around it.
         let mut expose = |field: &Field| {
@@ -128,7 +148,7 @@ impl Lines {
                 column = field.sql,
                 name = Sql::raw(name.clone())
             ));
-            Field::new(dialect, &sql!("lapsed_lines"), &name, field.of.clone())
+            Field::new(field.dialect, &sql!("lapsed_lines"), &name, field.of.clone())
         };
         let (order, mut joins) = ([expose(&self.order)], Vec::new());
         let mut join = |table: &Sql, key: &[Field], values: &[Field]| {
@@ -139,14 +159,14 @@ impl Lines {
             joins.push(sql!("LEFT JOIN {table} {alias} ON {on}", table, alias, on));
             Sql::join(key.iter().map(Field::text), ", ")
         };
-        let reference = std::slice::from_ref(&orders.reference);
+        let reference = slice::from_ref(&table.references[self.place]);
         let owner = match self.is_plain_match(&order, reference) {
             true => order[0].text(),
-            false => join(&orders.quoted, reference, &order),
+            false => join(&table.quoted, reference, &order),
         };
         let mut columns = vec![owner, expose(&self.quantity).text()];
-        for (item, stock) in self.items.iter().zip(stock) {
-            let item = Vec::from_iter(item.iter().map(&mut expose));
+        for (entry, item) in &self.items {
+            let (item, stock) = (Vec::from_iter(item.iter().map(&mut expose)), &stock[*entry]);
             columns.extend(item.iter().map(Field::text));
             if !self.is_plain_match(&item, &stock.key.fields) {
                 columns.push(join(&stock.quoted, &stock.key.fields, &item));
@@ -157,31 +177,104 @@ impl Lines {
              lapsed_lines {joins}",
             columns = Sql::join(columns, ", "),
             inner = Sql::join(inner, ", "),
-            from = from_item(connection, &self.source, moment),
-            chosen = self.order.is_in(to),
+            from =
+                from_item(&self.source, table, &keys(orders.iter().map(|due| &due.order)), moment),
+            chosen = self.order.is_in(&self.references(orders)),
             filter = moment.condition(self.filter.as_ref()),
             joins = Sql::join(joins, " "),
         )
     }
-}
 
-pub(super) fn from_item(connection: &Connection, source: &ItemSource, moment: &Moment) -> Sql {
-    match source {
-        ItemSource::Table(name) => Sql::raw(connection.dialect().quote_table(name)),
-        ItemSource::Query(query) => sql!("({query}) lapsed_items", query = moment.fill(query)),
+    /// Adds these orders' lines to those that were found.
+    pub async fn read(
+        &self,
+        connection: &mut Connection,
+        (table, stock): (&Orders, &[StockTable]),
+        orders: &[DueOrder],
+        moment: &Moment,
+        found: &mut FoundLines,
+    ) -> Result<()> {
+        let places = orders.iter().enumerate();
+        let places: HashMap<_, _> =
+            places.filter_map(|(place, due)| Some((self.reference(due)?, place))).collect();
+        let query = self.query(table, stock, orders, moment);
+        for mut row in connection.rows(&query).await.map_err(|error| error.within(&self.path))? {
+            let Some(&order) = places.get(row.text().as_str()) else { continue };
+            found.without_lines.remove(&order);
+            let quantity = row.optional();
+            for &(entry, ref item) in &self.items {
+                let value = read_key(&mut row, item.len());
+                let row = match self.is_plain_match(item, &stock[entry].key.fields) {
+                    true => value,
+                    false => {
+                        read_key(&mut row, item.len()).or(value.map(|value| value.and_then(Err)))
+                    }
+                };
+                let line = |row| OrderLine { order, stock: entry, row, quantity: quantity.clone() };
+                found.lines.extend(row.map(line));
+            }
+        }
+        Ok(())
+    }
+
+    /// The keys of those orders whose `references` value another order has too.
+    pub async fn sharing_a_reference(
+        &self,
+        connection: &mut Connection,
+        Orders { table, quoted, key, references, .. }: &Orders,
+        orders: &[DueOrder],
+    ) -> Result<Vec<String>> {
+        let reference = &references[self.place];
+        if table.unique_index(&reference.name).is_some() {
+            return Ok(Vec::new());
+        }
+        let query = sql!(
+            "SELECT lapsed_key FROM (SELECT {key} AS lapsed_key, \
+             COUNT(*) OVER (PARTITION BY {reference}) AS lapsed_count FROM {quoted} WHERE {chosen}) \
+             lapsed_counts WHERE lapsed_count > 1",
+            key = key.text(),
+            reference = reference.sql,
+            quoted,
+            chosen = reference.is_in(&self.references(orders)),
+        );
+        connection.texts(&query).await
+    }
+
+    fn reference<'a>(&self, due: &'a DueOrder) -> Option<&'a str> {
+        due.references.get(self.place)?.as_deref()
+    }
+
+    fn references<'a>(&self, orders: &'a [DueOrder]) -> Vec<&'a str> {
+        orders.iter().filter_map(|due| self.reference(due)).collect()
     }
 }
 
+/// `keys` are those for which a query's `{orders}` stands.
+pub(super) fn from_item(
+    source: &ItemSource,
+    orders: &Orders,
+    keys: &[&str],
+    moment: &Moment,
+) -> Sql {
+    match source {
+        ItemSource::Table(name) => Sql::raw(orders.key.dialect.quote_table(name)),
+        ItemSource::Query(query) => {
+            sql!("({query}) lapsed_items", query = orders.fill(query, keys, moment))
+        }
+    }
+}
+
+/// The column is taken to be of the `usual` type if nothing shows its own.
 async fn derived_column(
     connection: &mut Connection,
-    key: &str,
     from: &Sql,
     name: &str,
+    usual: &ColumnType,
 ) -> Result<Field> {
-    let dialect = connection.dialect();
-    let mut field = Field::new(dialect, &sql!("lapsed_items"), name, ColumnType::text());
-    let of = catalog::derived_type(connection, from, &field.sql).await;
-    field.of = of.map_err(|error| error.blaming(key, "name a column of shop.items.query"))?;
+    let mut field = Field::new(connection.dialect(), &sql!("lapsed_items"), name, usual.clone());
+    if let Some(of) = catalog::derived_type(connection, from, &field.sql).await? {
+        field.of = of;
+    }
     Ok(field)
 }
 
@@ -192,71 +285,5 @@ fn read_key(row: &mut Row, columns: usize) -> Option<Result<String, String>> {
         0 => None,
         given if given == columns => Some(Ok(key::join(parts))),
         _ => Some(Err(key::join(parts))),
-    }
-}
-
-fn references(orders: &[DueOrder]) -> Vec<&str> {
-    orders.iter().filter_map(|due| due.reference.as_deref()).collect()
-}
-
-impl Lines {
-    pub async fn read(
-        &self,
-        connection: &mut Connection,
-        table: &Orders,
-        stock: &[StockTable],
-        orders: &[DueOrder],
-        moment: &Moment,
-    ) -> Result<FoundLines> {
-        let places = orders.iter().enumerate();
-        let places: HashMap<_, _> =
-            places.filter_map(|(place, due)| Some((due.reference.as_deref()?, place))).collect();
-        let query = self.query(connection, table, stock, &references(orders), moment);
-        let (mut found, mut without_lines) = (Vec::new(), HashSet::from_iter(0..orders.len()));
-        for mut row in connection.rows(&query).await.map_err(|e| e.within("shop.items"))? {
-            let Some(&order) = places.get(row.text().as_str()) else { continue };
-            without_lines.remove(&order);
-            let quantity = row.optional();
-            for (stock, (item, table)) in self.items.iter().zip(stock).enumerate() {
-                let value = read_key(&mut row, item.len());
-                let row = match self.is_plain_match(item, &table.key.fields) {
-                    true => value,
-                    false => {
-                        read_key(&mut row, item.len()).or(value.map(|value| value.and_then(Err)))
-                    }
-                };
-                found.extend(row.map(|row| OrderLine {
-                    order,
-                    stock,
-                    row,
-                    quantity: quantity.clone(),
-                }));
-            }
-        }
-        Ok(FoundLines { lines: found, without_lines })
-    }
-}
-
-impl Orders {
-    /// The keys of those orders whose `references` value another order has too.
-    pub(super) async fn sharing_a_reference(
-        &self,
-        connection: &mut Connection,
-        orders: &[DueOrder],
-    ) -> Result<HashSet<String>> {
-        let Orders { table, quoted, key, reference, .. } = self;
-        if table.unique_index(&reference.name).is_some() {
-            return Ok(HashSet::new());
-        }
-        let query = sql!(
-            "SELECT lapsed_key FROM (SELECT {key} AS lapsed_key, \
-             COUNT(*) OVER (PARTITION BY {reference}) AS lapsed_count FROM {quoted} WHERE {chosen}) \
-             lapsed_counts WHERE lapsed_count > 1",
-            key = key.text(),
-            reference = reference.sql,
-            quoted,
-            chosen = reference.is_in(&references(orders)),
-        );
-        connection.texts(&query).await
     }
 }

@@ -11,7 +11,8 @@ use crate::zone::WrittenTime;
 pub(crate) struct Mapping {
     pub is_sample: bool,
     pub orders: OrdersMapping,
-    pub items: Option<ItemsMapping>,
+    /// Each source of lines that a stock entry uses.
+    pub items: Vec<ItemsMapping>,
     pub stock: Vec<StockMapping>,
     pub on_close: Vec<Fragment>,
     pub on_close_locks: Vec<Fragment>,
@@ -50,11 +51,25 @@ pub(crate) enum EpochUnit {
 
 #[derive(Clone, Debug)]
 pub(crate) struct ItemsMapping {
+    /// Its place in the config, as `shop.items`.
+    pub path: String,
     pub source: ItemSource,
     pub order: String,
     pub references: Option<String>,
     pub quantity: String,
     pub filter: Option<Fragment>,
+}
+
+impl ItemsMapping {
+    /// Two that give the same lines have the same definition, wherever they stand in the config.
+    pub fn definition(&self) -> impl PartialEq + '_ {
+        let source = match &self.source {
+            ItemSource::Table(table) => Ok(table),
+            ItemSource::Query(query) => Err(query.normalized()),
+        };
+        let filter = self.filter.as_ref().map(Fragment::normalized);
+        (source, &self.order, &self.references, &self.quantity, filter)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +86,8 @@ pub(crate) struct StockMapping {
     pub entry: String,
     pub table: TableName,
     pub key: Vec<String>,
+    /// The place of its lines in [`Mapping::items`].
+    pub lines: usize,
     /// One for each column of the key.
     pub item: Vec<String>,
     pub restore: Fragment,
@@ -86,7 +103,8 @@ impl StockMapping {
     pub fn overlaps(&self, other: &Self) -> bool {
         let (filter, other_filter) =
             (self.filter.as_ref().map(Fragment::text), other.filter.as_ref().map(Fragment::text));
-        (&self.table, &self.item, filter) == (&other.table, &other.item, other_filter)
+        (&self.table, self.lines, &self.item, filter)
+            == (&other.table, other.lines, &other.item, other_filter)
             && self
                 .restocked_columns()
                 .iter()

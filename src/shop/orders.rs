@@ -15,15 +15,15 @@ use crate::db::error::expect_rows;
 use crate::db::row::Row;
 use crate::db::schema::{ServerInfo, Table};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Error, ErrorKind, Now, Result};
+use crate::db::{Connection, Error, ErrorKind, Fragment, Now, Placeholder, Result};
 use crate::order::Order;
 use crate::zone::Zone;
 
 #[derive(Debug)]
 pub(crate) struct DueOrder {
     pub order: Order,
-    /// What its lines point at.
-    pub(super) reference: Option<String>,
+    /// What its lines point at, for each source of lines.
+    pub(super) references: Vec<Option<String>>,
 }
 
 pub(crate) struct Orders {
@@ -32,7 +32,8 @@ pub(crate) struct Orders {
     pub(super) by_key: Key,
     pub(super) key: Field,
     pub(super) number: Field,
-    pub(super) reference: Field,
+    /// One for each source of lines.
+    pub(super) references: Vec<Field>,
     pub(super) placed: TimeColumn,
     pub(super) deadline: Option<TimeColumn>,
     pub(super) mapping: mapping::OrdersMapping,
@@ -54,11 +55,14 @@ impl Orders {
         let key = by_key.fields[0].clone();
         let number = mapping.number.as_ref().unwrap_or(&mapping.key);
         let number = field::column(connection, "shop.orders.number", &table, number).await?;
-        let reference = shop.items.as_ref().and_then(|items| items.references.as_ref());
-        let reference = reference.unwrap_or(&mapping.key);
-        let reference =
-            field::column(connection, "shop.items.references", &table, reference).await?;
-        field::require_exact("shop.items.references", &reference)?;
+        let mut references = Vec::new();
+        for items in &shop.items {
+            let (path, name) = (format!("{}.references", items.path), items.references.as_ref());
+            let reference =
+                field::column(connection, &path, &table, name.unwrap_or(&mapping.key)).await?;
+            field::require_exact(&path, &reference)?;
+            references.push(reference);
+        }
         let placed = "shop.orders.placed_at";
         let placed = (placed, field::column(connection, placed, &table, &mapping.placed_at).await?);
         let placed = TimeColumn::resolve(connection, &quoted, placed, &mapping, server).await?;
@@ -80,7 +84,7 @@ impl Orders {
             by_key,
             key,
             number,
-            reference,
+            references,
             placed,
             deadline,
             mapping,
@@ -115,6 +119,17 @@ impl Orders {
         Moment { now, limits: CurrentLimits::default(), written: self.placed.written(now) }
     }
 
+    /// The operator's SQL about the orders with these keys.
+    pub(super) fn fill(&self, fragment: &Fragment, keys: &[&str], moment: &Moment) -> Sql {
+        let Field { dialect, of, .. } = &self.key;
+        fragment.fill(|placeholder| match placeholder {
+            Placeholder::Orders => dialect.list(of, keys),
+            Placeholder::Order if fragment.starts_with("CALL") => dialect.argument(of, keys),
+            Placeholder::Order => sql!("({key})", key = dialect.list(of, keys)),
+            _ => moment.written.clone(),
+        })
+    }
+
     pub(super) fn is_unpaid(&self, moment: &Moment) -> Sql {
         moment.condition(Some(&self.mapping.unpaid))
     }
@@ -122,6 +137,16 @@ impl Orders {
     /// The columns that [`Order::read`] takes.
     pub(super) fn names(&self) -> Sql {
         sql!("{key}, {number}", key = self.key.text(), number = self.number.text())
+    }
+
+    /// The columns that [`Self::read_due`] takes.
+    pub(super) fn due_columns(&self) -> Sql {
+        Sql::join([self.names()].into_iter().chain(self.references.iter().map(Field::text)), ", ")
+    }
+
+    pub(super) fn read_due(&self, row: &mut Row) -> DueOrder {
+        let order = Order::read(row);
+        DueOrder { order, references: self.references.iter().map(|_| row.optional()).collect() }
     }
 
     /// `FROM … WHERE …` for these orders. Any further condition must go inside [`flag`], or the
@@ -162,15 +187,12 @@ impl Orders {
     ) -> Result<Vec<DueOrder>> {
         // In the WHERE, the conditions might be tested on other rows first, and fail on one of those.
         let query = sql!(
-            "SELECT {is_due}, {names}, {reference} {among}",
-            names = self.names(),
-            reference = self.reference.text(),
+            "SELECT {is_due}, {columns} {among}",
+            columns = self.due_columns(),
             among = self.among(keys),
             is_due = flag(condition),
         );
-        let due = |row: &mut Row| {
-            row.flag().then(|| DueOrder { order: Order::read(row), reference: row.optional() })
-        };
+        let due = |row: &mut Row| row.flag().then(|| self.read_due(row));
         let mut rows = connection.rows(&query).await.map_err(blame_conditions)?;
         Ok(rows.iter_mut().filter_map(due).collect())
     }

@@ -59,7 +59,7 @@ impl Shop {
         let moment = self.moment(connection).await?;
         let mut faults = Vec::new();
         for query in self.on_close.iter().filter_map(Fragment::as_select) {
-            let statement = self.about_orders(connection, &query, &[], &moment);
+            let statement = self.orders.fill(&query, &[], &moment);
             let fault = connection.validate(&statement).await.err();
             let fault = fault.filter(|fault| fault.kind == ErrorKind::Mismatch);
             faults.extend(fault.map(|fault| fault.blaming(&query.key, FIX)));
@@ -68,11 +68,7 @@ impl Shop {
     }
 
     /// The mapping's conditions, each with the table that it reads.
-    pub(super) fn conditions(
-        &self,
-        connection: &Connection,
-        moment: &Moment,
-    ) -> Vec<(&Fragment, Sql)> {
+    pub(super) fn conditions(&self, moment: &Moment) -> Vec<(&Fragment, Sql)> {
         let orders = &self.orders;
         let rules = orders.limits.rules.iter().map(|rule| &rule.when);
         let on_orders = [&orders.mapping.unpaid]
@@ -85,8 +81,8 @@ impl Shop {
         for stock in &self.stock {
             conditions.extend(stock.mapping.filter.iter().map(|test| (test, stock.quoted.clone())));
         }
-        if let Some(lines) = &self.lines {
-            let source = from_item(connection, &lines.source, moment);
+        for lines in &self.lines {
+            let source = from_item(&lines.source, orders, &[], moment);
             conditions.extend(lines.filter.iter().map(|test| (test, source.clone())));
         }
         conditions
@@ -97,7 +93,7 @@ impl Shop {
             let value = flag(&moment.condition(Some(test)));
             (test.key.clone(), sql!("SELECT {value} FROM {source}", value, source))
         };
-        let mut reads: Vec<_> = self.conditions(connection, moment).into_iter().map(read).collect();
+        let mut reads: Vec<_> = self.conditions(moment).into_iter().map(read).collect();
         for query in self.orders.limits.sources().filter_map(LimitSource::query) {
             reads.push((query.key.clone(), limits::statement(connection, query, moment)));
         }
@@ -105,14 +101,11 @@ impl Shop {
             let query = || stock.availability_query(connection, &[], moment);
             reads.extend(stock.mapping.guard.as_ref().map(|guard| (guard.key.clone(), query())));
         }
-        if let Some(lines) = &self.lines {
-            reads.push((
-                "shop.items".into(),
-                lines.query(connection, &self.orders, &self.stock, &[], moment),
-            ));
+        for lines in &self.lines {
+            reads.push((lines.path.clone(), lines.query(&self.orders, &self.stock, &[], moment)));
         }
         for query in &self.on_close_locks {
-            reads.push((query.key.clone(), self.about_orders(connection, query, &[], moment)));
+            reads.push((query.key.clone(), self.orders.fill(query, &[], moment)));
         }
         reads
     }
@@ -127,12 +120,11 @@ impl Shop {
         }
         let lock = connection.dialect().for_update(IfBusy::Fail);
         for fragment in &self.on_close_locks {
-            let query = self.about_orders(connection, fragment, &[], moment);
+            let query = self.orders.fill(fragment, &[], moment);
             writes.push((fragment.key.clone(), sql!("{query} {lock}", query, lock)));
         }
         for fragment in &self.on_close {
-            writes
-                .push((fragment.key.clone(), self.about_orders(connection, fragment, &[], moment)));
+            writes.push((fragment.key.clone(), self.orders.fill(fragment, &[], moment)));
         }
         writes
     }

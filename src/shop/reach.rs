@@ -107,7 +107,7 @@ impl Objects {
     pub(super) fn reach_of_reading<'a>(
         &self,
         fragments: impl IntoIterator<Item = &'a Fragment>,
-        read: Option<&TableName>,
+        read: Vec<&TableName>,
     ) -> Reach {
         let mut walk = Walk::new(self, fragments);
         read.into_iter().for_each(|table| walk.name(table));

@@ -56,27 +56,11 @@ impl Shop {
         let at_once = if fragment.uses(Placeholder::Order) { 1 } else { keys.len().max(1) };
         let mut rows = 0;
         for keys in keys.chunks(at_once) {
-            let statement = self.about_orders(connection, fragment, keys, moment);
+            let statement = self.orders.fill(fragment, keys, moment);
             rows += connection
                 .write(&sql!("{statement} {ending}", statement, ending), fragment)
                 .await?;
         }
         Ok(rows)
-    }
-
-    pub(super) fn about_orders(
-        &self,
-        connection: &Connection,
-        fragment: &Fragment,
-        keys: &[&str],
-        moment: &Moment,
-    ) -> Sql {
-        let (dialect, of) = (connection.dialect(), &self.orders.key.of);
-        fragment.fill(|placeholder| match placeholder {
-            Placeholder::Orders => dialect.list(of, keys),
-            Placeholder::Order if fragment.starts_with("CALL") => dialect.argument(of, keys),
-            Placeholder::Order => sql!("({key})", key = dialect.list(of, keys)),
-            _ => moment.written.clone(),
-        })
     }
 }

@@ -22,7 +22,7 @@ pub(crate) struct Shop {
     pub stock: Vec<StockTable>,
     pub dependencies: Dependencies,
     pub assumptions: Assumptions,
-    pub(super) lines: Option<Lines>,
+    pub(super) lines: Vec<Lines>,
     pub(super) on_close: Vec<Fragment>,
     pub(super) on_close_locks: Vec<Fragment>,
     pub procedures: Procedures,
@@ -55,10 +55,10 @@ impl Shop {
         for table in &mapping.stock {
             stock.push(StockTable::resolve(connection, table).await?);
         }
-        let lines = match &mapping.items {
-            Some(items) => Some(Lines::resolve(connection, items, &orders, &stock).await?),
-            None => None,
-        };
+        let mut lines = Vec::new();
+        for items in mapping.items.iter().enumerate() {
+            lines.push(Lines::resolve(connection, items, &orders, &stock).await?);
+        }
         let objects = Objects::find(connection, mapping, shared).await?;
         atomicity::require_transactions(connection, mapping, &objects).await?;
         let (dependencies, assumptions) = Dependencies::find(connection, mapping, &objects).await?;
@@ -91,8 +91,22 @@ impl Shop {
         orders: &[DueOrder],
         moment: &Moment,
     ) -> Result<FoundLines> {
-        let Some(lines) = &self.lines else { return Ok(FoundLines::default()) };
-        lines.read(connection, &self.orders, &self.stock, orders, moment).await
+        self.read_lines(connection, &self.lines, orders, moment).await
+    }
+
+    async fn read_lines(
+        &self,
+        connection: &mut Connection,
+        sources: &[Lines],
+        orders: &[DueOrder],
+        moment: &Moment,
+    ) -> Result<FoundLines> {
+        let without_lines = (0..orders.len()).filter(|_| !sources.is_empty()).collect();
+        let mut found = FoundLines { lines: Vec::new(), without_lines };
+        for lines in sources {
+            lines.read(connection, (&self.orders, &self.stock), orders, moment, &mut found).await?;
+        }
+        Ok(found)
     }
 
     /// How many of the unpaid orders with these keys have no line at all, even one that the filter
@@ -103,10 +117,13 @@ impl Shop {
         keys: &[&str],
         moment: &Moment,
     ) -> Result<Option<usize>> {
-        let Some(lines) = &self.lines else { return Ok(None) };
+        if self.lines.is_empty() {
+            return Ok(None);
+        }
         let orders = self.orders.closable_among(connection, keys, moment).await?;
-        let unfiltered = Lines { filter: None, ..lines.clone() };
-        let found = unfiltered.read(connection, &self.orders, &[], &orders, moment).await?;
+        let unfiltered = |lines: &Lines| Lines { filter: None, items: Vec::new(), ..lines.clone() };
+        let sources = Vec::from_iter(self.lines.iter().map(unfiltered));
+        let found = self.read_lines(connection, &sources, &orders, moment).await?;
         Ok(Some(found.without_lines.len()))
     }
 
@@ -127,10 +144,11 @@ impl Shop {
         connection: &mut Connection,
         orders: &[DueOrder],
     ) -> Result<HashSet<String>> {
-        match self.lines {
-            Some(_) => self.orders.sharing_a_reference(connection, orders).await,
-            None => Ok(HashSet::new()),
+        let mut sharing = HashSet::new();
+        for lines in &self.lines {
+            sharing.extend(lines.sharing_a_reference(connection, &self.orders, orders).await?);
         }
+        Ok(sharing)
     }
 
     /// It must be called outside a transaction.

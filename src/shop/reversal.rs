@@ -46,7 +46,7 @@ impl Mapping {
             orders: OrdersMapping { close: undo, undo: close, guard, ..orders.clone() },
             on_close: self.on_undo.clone().unwrap_or_default(),
             on_close_locks: self.on_undo_locks.as_ref().unwrap_or(&self.on_close_locks).clone(),
-            items: None,
+            items: Vec::new(),
             stock,
             ..self.clone()
         })
@@ -62,7 +62,7 @@ impl Mapping {
         Ok(Self {
             on_close: Vec::new(),
             on_close_locks: Vec::new(),
-            items: None,
+            items: Vec::new(),
             stock,
             ..self.clone()
         })

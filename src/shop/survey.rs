@@ -14,7 +14,7 @@ use super::time_column::EARLIEST;
 use crate::db::row::Row;
 use crate::db::schema::Kind;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Result};
+use crate::db::{Connection, Result, driver};
 use crate::order::Order;
 
 /// The facts that decide whether an order is due.
@@ -244,18 +244,19 @@ impl Orders {
         count: u64,
     ) -> Result<Vec<DueOrder>> {
         let query = sql!(
-            "SELECT {key}, {reference} FROM {table} ORDER BY {column} DESC LIMIT {count}",
-            key = self.key.text(),
-            reference = self.reference.text(),
+            "SELECT {columns} FROM {table} ORDER BY {column} DESC LIMIT {count}",
+            columns = self.due_columns(),
             table = self.quoted,
             column = self.key.sql,
             count,
         );
-        let read = |row: &mut Row| DueOrder {
-            order: Order { key: row.text(), number: String::new() },
-            reference: row.optional(),
+        let mut orders = Vec::new();
+        let mut keep = |mut row: Row| {
+            orders.push(self.read_due(&mut row));
+            Ok(())
         };
-        Ok(connection.rows(&query).await?.iter_mut().map(read).collect())
+        connection.run(&query, driver::Rows::ReadableValues(&mut keep)).await?;
+        Ok(orders)
     }
 
     pub async fn date_anomalies(

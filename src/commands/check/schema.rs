@@ -55,6 +55,9 @@ impl Findings {
     pub(super) async fn speed(&mut self, reader: &mut Connection, shop: &Shop) -> Result<()> {
         let mut missing = shop.missing_indexes(reader);
         missing.extend(shop.table_scans(reader).await?);
+        for key in shop.unnarrowed_queries(reader).await? {
+            self.warn("indexes", format!("{key} reads whole tables at every batch; add `order_id IN ({{orders}})` to each of its SELECTs"));
+        }
         if missing.is_empty() {
             self.ok("indexes", "found no statement that another index would help");
         }

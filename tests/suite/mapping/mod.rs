@@ -5,6 +5,7 @@ mod bent_values;
 mod compound_keys;
 mod hidden_rows;
 mod init;
+mod own_lines;
 mod presets;
 mod shapes;
 mod stale_reads;
