@@ -1,8 +1,13 @@
 //! How an order is named, in the shop and in the journal.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::db::row::Row;
+
+/// An order's values for `orders.fields`, by name.
+pub(crate) type Fields = BTreeMap<String, Option<String>>;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Order {

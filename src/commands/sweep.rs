@@ -63,8 +63,13 @@ impl<'a> ManualSweep<'a> {
             let _permit = job.server.deliveries.acquire().await;
             Some(
                 Box::pin(
-                    WebhookSender::new(endpoint, &job.database, &summary.owner)
-                        .deliver(self.pass.stop),
+                    WebhookSender::new(
+                        endpoint,
+                        &job.database,
+                        &summary.owner,
+                        job.config.mapping.has_fields(),
+                    )
+                    .deliver(self.pass.stop),
                 )
                 .await,
             )

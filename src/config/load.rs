@@ -107,7 +107,8 @@ fn introduce(jobs: &mut [JobConfig], has_jobs: bool) {
         jobs.iter().for_each(|job| neighbours.add(&job.name, &job.mapping.orders.table));
         let neighbours = Rc::new(neighbours);
         let brakes = jobs.iter().any(|job| job.brake.is_some());
-        let needs = Needs { jobs: has_jobs, brakes, ..Needs::default() };
+        let fields = jobs.iter().any(|job| job.mapping.has_fields());
+        let needs = Needs { jobs: has_jobs, brakes, fields, ..Needs::default() };
         jobs.into_iter().for_each(|job| (job.neighbours, job.needs) = (neighbours.clone(), needs));
     }
 }

@@ -96,6 +96,16 @@ impl<'a> Section<'a> {
         Ok(self.optional_child(name, known)?.unwrap_or_else(empty))
     }
 
+    /// A section whose keys the user names.
+    pub fn free_child(&self, name: &str) -> Result<Self> {
+        let own = self.table.get(name).and_then(Value::as_table).into_iter().flat_map(Table::keys);
+        self.child(name, &Vec::from_iter(own.map(String::as_str)))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'a String> {
+        self.table.keys()
+    }
+
     pub fn optional_child(&self, name: &str, known: &[&str]) -> Result<Option<Self>> {
         self.require_table(name)?;
         let table = self.table.get(name).and_then(Value::as_table);

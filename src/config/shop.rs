@@ -49,6 +49,7 @@ pub(super) fn read(
         "paid",
         "undo",
         "undo_if",
+        "fields",
     ];
     let orders = reader.orders(&shop.child("orders", &orders)?)?;
     let (shared, mut items, mut stock) =
@@ -112,8 +113,16 @@ impl Reader<'_> {
             undo: section
                 .parsed("undo", |text| self.changes(&section.path_of("undo"), text, &[Now]))?,
             undo_if: section.parsed("undo_if", self.condition(section, "undo_if"))?,
+            fields: self.fields(&section.free_child("fields")?)?,
             guard: None,
         })
+    }
+
+    fn fields(&self, section: &Section<'_>) -> Result<Vec<(String, Fragment)>> {
+        let field = |name: &String| {
+            Ok((name.clone(), section.required(name, self.expression(section, name))?))
+        };
+        section.names().map(field).collect()
     }
 
     /// The `items` of `[shop]`, or of a stock entry.

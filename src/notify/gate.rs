@@ -1,25 +1,38 @@
 //! Asks the shop which orders may close. Without a usable answer, they all stay open.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
+use serde::Serialize;
 use serde_json::{Value, json};
 use tracing::warn;
 
 use super::endpoint::{Endpoint, EndpointError};
-use crate::order::Order;
+use crate::order::{Fields, Order};
 
 pub(crate) struct Gate(pub Endpoint);
+
+#[derive(Serialize)]
+struct AskedOrder<'a> {
+    #[serde(flatten)]
+    order: &'a Order,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fields: Option<&'a Fields>,
+}
 
 impl Gate {
     /// Returns the keys, among those asked about, that may close.
     pub async fn ask(
         &self,
         orders: &[Order],
+        fields: &HashMap<String, Fields>,
         now: DateTime<Utc>,
     ) -> Result<HashSet<String>, EndpointError> {
         let id = format!("msg_{}", uuid::Uuid::new_v4().simple());
-        let response = self.0.post(&id, now, json!({ "orders": orders })).await?;
+        let asked = Vec::from_iter(
+            orders.iter().map(|order| AskedOrder { order, fields: fields.get(&order.key) }),
+        );
+        let response = self.0.post(&id, now, json!({ "orders": asked })).await?;
         let mut named = read_keys(&self.0.read(response).await?)?;
         let allowed = orders.iter().filter_map(|order| named.take(&order.key)).collect();
         if let Some(example) = named.iter().next() {

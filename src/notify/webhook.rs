@@ -50,13 +50,20 @@ pub(crate) struct WebhookSender<'a> {
     endpoint: &'a Endpoint,
     database: &'a Database,
     journal: Journal<'a>,
+    /// Without `orders.fields`, the journal need not have their column.
+    sends_fields: bool,
     /// Keeps replicas from sending the same closures side by side.
     lock: Lock,
     cursors: [Cursor; 2],
 }
 
 impl<'a> WebhookSender<'a> {
-    pub fn new(endpoint: &'a Endpoint, database: &'a Database, owner: &'a str) -> Self {
+    pub fn new(
+        endpoint: &'a Endpoint,
+        database: &'a Database,
+        owner: &'a str,
+        sends_fields: bool,
+    ) -> Self {
         let cursor = |_| Cursor {
             position: START,
             page: LARGEST_PAGE,
@@ -67,6 +74,7 @@ impl<'a> WebhookSender<'a> {
             endpoint,
             database,
             journal: Journal(owner),
+            sends_fields,
             lock: Lock::database(database, format!("lapsed:webhook:{owner}")),
             cursors: std::array::from_fn(cursor),
         }
@@ -112,9 +120,11 @@ impl<'a> WebhookSender<'a> {
         let Some(guard) = self.lock.try_acquire().await? else { return Ok(Delivery::Busy) };
         let sent = async {
             while !stop.is_cancelled() && guard.is_held() {
-                let closures = self.next_page(cursor).await?;
+                let mut closures = self.next_page(cursor).await?;
                 if closures.is_empty() {
                     break;
+                } else if self.sends_fields {
+                    self.journal.add_fields(&mut self.connect(), &mut closures).await?;
                 }
                 self.send(cursor, &closures).await?;
                 // New closures are not kept waiting behind a long line of old ones.
@@ -180,14 +190,18 @@ impl<'a> WebhookSender<'a> {
         Ok(())
     }
 
-    fn describe(&self, Closure { order, closed_at, stock, .. }: &Closure) -> Value {
-        json!({
+    fn describe(&self, Closure { order, closed_at, stock, fields, .. }: &Closure) -> Value {
+        let mut described = json!({
             "id": format!("{}:{}:{}", self.journal.0, order.key, closed_at.timestamp_millis()),
             "key": order.key,
             "number": order.number,
             "closed_at": closed_at,
             "stock": stock,
-        })
+        });
+        if !fields.is_empty() {
+            described["fields"] = json!(fields);
+        }
+        described
     }
 
     fn connect(&self) -> Connection {

@@ -22,6 +22,12 @@ pub(crate) struct Mapping {
     pub limits: Limits,
 }
 
+impl Mapping {
+    pub fn has_fields(&self) -> bool {
+        !self.orders.fields.is_empty()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct OrdersMapping {
     pub table: TableName,
@@ -39,6 +45,8 @@ pub(crate) struct OrdersMapping {
     pub paid: Option<Fragment>,
     pub undo: Option<Fragment>,
     pub undo_if: Option<Fragment>,
+    /// Each name, with its column or expression.
+    pub fields: Vec<(String, Fragment)>,
     /// What an order must match to be written. Only a [reversed](super::reversal) mapping has one.
     pub guard: Option<Fragment>,
 }

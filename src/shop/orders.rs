@@ -1,6 +1,6 @@
 //! The orders table: reading a batch of orders by key, and closing them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 
@@ -16,12 +16,13 @@ use crate::db::row::Row;
 use crate::db::schema::{ServerInfo, Table};
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, ErrorKind, Fragment, Now, Placeholder, Result};
-use crate::order::Order;
+use crate::order::{Fields, Order};
 use crate::zone::Zone;
 
 #[derive(Debug)]
 pub(crate) struct DueOrder {
     pub order: Order,
+    pub fields: Fields,
     /// What its lines point at, for each source of lines.
     pub(super) references: Vec<Option<String>>,
 }
@@ -34,6 +35,8 @@ pub(crate) struct Orders {
     pub(super) number: Field,
     /// One for each source of lines.
     pub(super) references: Vec<Field>,
+    /// `orders.fields`, by name.
+    fields: Vec<(String, Field)>,
     pub(super) placed: TimeColumn,
     pub(super) deadline: Option<TimeColumn>,
     pub(super) mapping: mapping::OrdersMapping,
@@ -63,6 +66,10 @@ impl Orders {
             field::require_exact(&path, &reference)?;
             references.push(reference);
         }
+        let mut fields = Vec::new();
+        for (name, source) in &mapping.fields {
+            fields.push((name.clone(), field::value(connection, &table, source).await?));
+        }
         let placed = "shop.orders.placed_at";
         let placed = (placed, field::column(connection, placed, &table, &mapping.placed_at).await?);
         let placed = TimeColumn::resolve(connection, &quoted, placed, &mapping, server).await?;
@@ -85,6 +92,7 @@ impl Orders {
             key,
             number,
             references,
+            fields,
             placed,
             deadline,
             mapping,
@@ -146,7 +154,42 @@ impl Orders {
 
     pub(super) fn read_due(&self, row: &mut Row) -> DueOrder {
         let order = Order::read(row);
-        DueOrder { order, references: self.references.iter().map(|_| row.optional()).collect() }
+        let references = self.references.iter().map(|_| row.optional()).collect();
+        DueOrder { order, references, fields: Fields::new() }
+    }
+
+    pub fn have_fields(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
+    /// Adds the columns that [`Self::read_fields`] takes.
+    fn with_fields(&self, columns: Sql) -> Sql {
+        Sql::join(
+            [columns].into_iter().chain(self.fields.iter().map(|(_, field)| field.text())),
+            ", ",
+        )
+    }
+
+    fn read_fields(&self, row: &mut Row) -> Fields {
+        self.fields.iter().map(|(name, _)| (name.clone(), row.optional())).collect()
+    }
+
+    /// The fields of these orders, by key.
+    pub async fn fields_among(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<HashMap<String, Fields>> {
+        if !self.have_fields() {
+            return Ok(HashMap::new());
+        }
+        let query = sql!(
+            "SELECT {columns} {among}",
+            columns = self.with_fields(self.key.text()),
+            among = self.among(keys)
+        );
+        let mut rows = connection.rows(&query).await.map_err(blame_conditions)?;
+        Ok(rows.iter_mut().map(|row| (row.text(), self.read_fields(row))).collect())
     }
 
     /// `FROM … WHERE …` for these orders. Any further condition must go inside [`flag`], or the
@@ -188,11 +231,14 @@ impl Orders {
         // In the WHERE, the conditions might be tested on other rows first, and fail on one of those.
         let query = sql!(
             "SELECT {is_due}, {columns} {among}",
-            columns = self.due_columns(),
+            columns = self.with_fields(self.due_columns()),
             among = self.among(keys),
             is_due = flag(condition),
         );
-        let due = |row: &mut Row| row.flag().then(|| self.read_due(row));
+        let due = |row: &mut Row| {
+            let (is_due, due) = (row.flag(), self.read_due(row));
+            is_due.then(|| DueOrder { fields: self.read_fields(row), ..due })
+        };
         let mut rows = connection.rows(&query).await.map_err(blame_conditions)?;
         Ok(rows.iter_mut().filter_map(due).collect())
     }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::db::Result;
 use crate::db::row::{Row, unreadable};
 use crate::db::sql::{Sql, sql};
-use crate::order::Order;
+use crate::order::{Fields, Order};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct ReturnedStock {
@@ -24,6 +24,9 @@ pub(crate) struct Closure {
     pub closed_at: DateTime<Utc>,
     pub replica: String,
     pub stock: Vec<ReturnedStock>,
+    /// They are read only where they are wanted.
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    pub fields: Fields,
     /// The `[[shop.stock]]` entry of each of those, where that was written and has been read.
     #[serde(skip)]
     pub entries: Option<Vec<String>>,
@@ -40,7 +43,14 @@ impl Closure {
         let stock: Vec<_> = from_json(&row.text())?;
         let stock =
             stock.into_iter().map(|(table, key, quantity)| ReturnedStock { table, key, quantity });
-        Ok(Self { order, closed_at, replica, stock: stock.collect(), entries: None })
+        Ok(Self {
+            order,
+            closed_at,
+            replica,
+            stock: stock.collect(),
+            fields: Fields::new(),
+            entries: None,
+        })
     }
 }
 

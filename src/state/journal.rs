@@ -1,17 +1,18 @@
 //! `lapsed_closures`: each order that was closed, and what it returned. A row is written in the
 //! transaction that closes its order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
 
 use super::closure::{Closure, Position, columns, from_json};
+use super::tables;
 use crate::db::error::expect_rows;
 use crate::db::row::Row;
 use crate::db::schema::ColumnType;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Result};
-use crate::order::Order;
+use crate::order::{Order, keys};
 
 /// The limit is in bytes. MySQL may cut a longer key short without an error.
 pub(crate) const LONGEST_KEY: usize = 1020;
@@ -33,6 +34,8 @@ pub(crate) struct NewClosure<'a> {
     pub stock: String,
     /// As a JSON list. It is `None` where the journal has no column for it.
     pub entries: Option<String>,
+    /// As a JSON object. It is `None` too where the mapping has none.
+    pub fields: Option<String>,
 }
 
 /// The journal of one owner.
@@ -58,6 +61,11 @@ impl Journal<'_> {
             columns
                 .push((&text, closures.iter().filter_map(|new| new.entries.as_deref()).collect()));
             names = sql!("{names}, entries", names);
+        }
+        if first.fields.is_some() {
+            columns
+                .push((&text, closures.iter().filter_map(|new| new.fields.as_deref()).collect()));
+            names = sql!("{names}, fields", names);
         }
         let (source, values) = connection.dialect().values(&columns);
         let insert = sql!(
@@ -131,6 +139,32 @@ impl Journal<'_> {
             })
         };
         connection.rows(&query).await?.iter_mut().map(closure).collect()
+    }
+
+    /// Gives these closures the fields that their orders had just before the close.
+    pub async fn add_fields(
+        self,
+        connection: &mut Connection,
+        closures: &mut [Closure],
+    ) -> Result<()> {
+        if closures.is_empty() || !tables::has_entries(connection).await? {
+            return Ok(());
+        }
+        for closures in closures.chunks_mut(PAGE) {
+            let among =
+                self.among(connection, &keys(closures.iter().map(|closure| &closure.order)));
+            let query = sql!(
+                "SELECT closed_at, order_key, fields FROM {among} AND fields IS NOT NULL",
+                among
+            );
+            let read = |row: &mut Row| Ok(((row.instant()?, row.text()), from_json(&row.text())?));
+            let mut found: HashMap<Position, _> =
+                connection.rows(&query).await?.iter_mut().map(read).collect::<Result<_>>()?;
+            for closure in closures {
+                closure.fields = found.remove(&closure.position()).unwrap_or_default();
+            }
+        }
+        Ok(())
     }
 
     /// Finds the closures of an order that the shop has deleted, by reading the whole journal.

@@ -263,7 +263,7 @@ async fn apply_after(connection: &mut Connection, done: Option<usize>) -> Result
     Ok(pending.len())
 }
 
-/// SQLite has no way to add a column only where it is missing, so that line is left out here.
+/// SQLite has no way to add a column only where it is missing, so those lines are left out here.
 async fn run(connection: &mut Connection, script: &str, has_column: bool) -> Result<()> {
     let lines = script.lines().filter(|line| !(has_column && line.starts_with("ALTER TABLE")));
     connection.script(with_prefix(connection.database(), &Vec::from_iter(lines).join("\n"))).await

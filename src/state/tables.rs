@@ -29,6 +29,8 @@ pub(crate) struct Needs {
     pub jobs: bool,
     pub brakes: bool,
     pub corrections: bool,
+    /// The journal's column of that name.
+    pub fields: bool,
 }
 
 impl Needs {
@@ -76,7 +78,7 @@ pub(super) async fn exists(connection: &mut Connection, table: &'static str) -> 
     }
 }
 
-/// Whether the journal has the second format's column, which a restored one may lack.
+/// Whether the journal has the second format's columns, which a restored one may lack.
 pub(super) async fn has_entries(connection: &mut Connection) -> Result<bool> {
     catalog::has_column(connection, &table_name(connection, JOURNAL), "entries").await
 }

@@ -10,6 +10,7 @@ use super::backlog::Backlog;
 use super::batch::Batch;
 use super::context::{Halt, Progress, Sweep};
 use super::correction::LeftOrder;
+use super::isolation::fields_of;
 use super::outcome::FailedOrder;
 use super::policy::attempt::{Attempt, Next, Purpose};
 use super::policy::gate::Unanswered;
@@ -302,7 +303,8 @@ impl<'a> PassDriver<'a> {
         if orders.is_empty() {
             return Ok(Ok(orders));
         }
-        let answer = gate.ask(&orders, moment.now.to_utc()).await;
+        let fields = fields_of(connection, self.sweep.shop, &orders).await?;
+        let answer = gate.ask(&orders, &fields, moment.now.to_utc()).await;
         self.report_progress();
         Ok(match answer {
             Ok(allowed) => Ok(self.state().apply_answer(orders, allowed, Instant::now())),

@@ -7,7 +7,7 @@ use super::records::Records;
 use super::restock::{Restock, StockRow, restocks};
 use super::stock_rows::Unlocked;
 use crate::db::{Connection, Result};
-use crate::order::Order;
+use crate::order::{Fields, Order};
 use crate::shop::{DueOrder, FoundLines, Moment, Shop};
 use crate::state::closure::Closure;
 use crate::state::journal::LONGEST_KEY;
@@ -17,6 +17,7 @@ const SHARED_LINES: &str = "another order has the same shop.items.references val
 
 pub(super) struct Closable {
     pub order: Order,
+    pub fields: Fields,
     pub restock: Restock,
     pub lacks_lines: bool,
     /// The closures that a correction is about.
@@ -60,7 +61,7 @@ pub(super) async fn examine_due(
     let sharing = shop.sharing_lines(connection, &due).await?;
     let FoundLines { lines, without_lines } = shop.lines(connection, &due, moment).await?;
     for (place, (restock, due)) in restocks(due.len(), lines).into_iter().zip(due).enumerate() {
-        let order = due.order;
+        let DueOrder { order, fields, .. } = due;
         let restock = restock.and_then(|restock| {
             let mut returns = restock.returns.iter();
             let problem = returns.find_map(|(row, sum)| shop.stock[row.table].would_round(*sum));
@@ -80,6 +81,7 @@ pub(super) async fn examine_due(
                 let lacks_lines = without_lines.contains(&place);
                 examined.closable.push(Closable {
                     order,
+                    fields,
                     restock,
                     lacks_lines,
                     closures: Vec::new(),

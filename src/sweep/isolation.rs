@@ -1,8 +1,11 @@
 //! Reading many orders when the read fails on a few of them.
 
+use std::collections::HashMap;
+
 use super::policy::splitting::Splitter;
-use crate::db::{Error, Result};
-use crate::order::Order;
+use crate::db::{Connection, Error, Result};
+use crate::order::{Fields, Order, keys};
+use crate::shop::Shop;
 
 /// Runs a plain read on these orders, and returns those on which it fails with their errors.
 pub(super) async fn read_around_failures(
@@ -20,4 +23,19 @@ pub(super) async fn read_around_failures(
         }
     }
     Ok(failed)
+}
+
+/// The orders' fields by key, except for those on which one fails. Their batch reports that.
+pub(super) async fn fields_of(
+    connection: &mut Connection,
+    shop: &Shop,
+    orders: &[Order],
+) -> Result<HashMap<String, Fields>> {
+    let mut fields = HashMap::new();
+    let read = async |part: &[Order]| {
+        fields.extend(shop.orders.fields_among(connection, &keys(part)).await?);
+        Ok(())
+    };
+    read_around_failures(orders.to_vec(), read).await?;
+    Ok(fields)
 }

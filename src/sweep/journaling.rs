@@ -1,6 +1,6 @@
 //! What a batch writes to the `lapsed_*` tables, in the transaction that changes the shop.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::context::Sweep;
 use super::correction::Action;
@@ -27,7 +27,7 @@ impl Sweep<'_> {
         orders: &[&Closable],
         moment: &Moment,
     ) -> Result<()> {
-        let closures = orders.iter().map(|Closable { order, restock, .. }| {
+        let closures = orders.iter().map(|Closable { order, fields, restock, .. }| {
             let returns =
                 || restock.returns.iter().map(|(row, sum)| (&self.shop.stock[row.table], row, sum));
             let stock =
@@ -37,6 +37,8 @@ impl Sweep<'_> {
                 order,
                 stock: stock_json(stock),
                 entries: self.tables.has_entries.then(|| entries().to_string()),
+                fields: (self.tables.has_entries && !fields.is_empty())
+                    .then(|| json!(fields).to_string()),
             }
         });
         Journal(self.owner).write(connection, &self.stamp(moment), &Vec::from_iter(closures)).await

@@ -17,7 +17,7 @@ use super::settings::{Scope, Settings};
 use super::stock_rows::unlocked_rows;
 use crate::brake::Brake;
 use crate::db::{Connection, Result};
-use crate::order::{Order, keys};
+use crate::order::{Fields, Order, keys};
 use crate::shop::{LimitFault, Moment, Shop, Written};
 use crate::state::brakes::Brakes;
 use crate::state::closure::ReturnedStock;
@@ -58,6 +58,8 @@ pub(crate) struct PreviewedOrder {
     #[serde(flatten)]
     pub order: Order,
     pub placed_at: Option<DateTime<Utc>>,
+    #[serde(skip_serializing_if = "Fields::is_empty")]
+    pub fields: Fields,
     pub stock: Vec<ReturnedStock>,
 }
 
@@ -141,7 +143,7 @@ pub(crate) async fn preview(
 
         let mut closable = with_real_rows(connection, shop, examined.closable, &moment).await?;
         let placed = shop.orders.placed_among(connection, &keys(&page), &moment).await?;
-        for Closable { order, restock, .. } in
+        for Closable { order, fields, restock, .. } in
             page.iter().filter_map(|order| closable.remove(&order.key))
         {
             for row in restock.missing {
@@ -161,6 +163,7 @@ pub(crate) async fn preview(
             preview.orders.push(PreviewedOrder {
                 order,
                 placed_at,
+                fields,
                 stock: returned(shop, restock.returns),
             });
         }

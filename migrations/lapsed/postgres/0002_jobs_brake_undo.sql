@@ -30,10 +30,11 @@ CREATE TABLE IF NOT EXISTS lapsed_corrections (
 );
 CREATE INDEX IF NOT EXISTS lapsed_corrections_by_end ON lapsed_corrections (ends_at);
 
--- JSON: the name of the [[shop.stock]] entry of each triple in `stock`. It is NULL in a closure of format 1.
+-- Both are JSON, and NULL in a closure of format 1. `entries` names the [[shop.stock]] entry of each triple in `stock`,
+-- and `fields` holds the order's values for orders.fields.
 -- Batches queue behind an ALTER that waits, so it waits briefly.
 SET lock_timeout = '2s';
-ALTER TABLE lapsed_closures ADD COLUMN IF NOT EXISTS entries TEXT;
+ALTER TABLE lapsed_closures ADD COLUMN IF NOT EXISTS entries TEXT, ADD COLUMN IF NOT EXISTS fields TEXT;
 RESET lock_timeout;
 
 INSERT INTO lapsed_migrations (version) VALUES (2) ON CONFLICT DO NOTHING;

@@ -30,7 +30,9 @@ CREATE TABLE IF NOT EXISTS lapsed_corrections (
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS lapsed_corrections_by_end ON lapsed_corrections (ends_at);
 
--- JSON: the name of the [[shop.stock]] entry of each triple in `stock`. It is NULL in a closure of format 1.
+-- Both are JSON, and NULL in a closure of format 1. `entries` names the [[shop.stock]] entry of each triple in `stock`,
+-- and `fields` holds the order's values for orders.fields.
 ALTER TABLE lapsed_closures ADD COLUMN entries TEXT;
+ALTER TABLE lapsed_closures ADD COLUMN fields TEXT;
 
 INSERT INTO lapsed_migrations (version) VALUES (2) ON CONFLICT DO NOTHING;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
+use super::closures::describe_closures;
 use crate::commands::answer::Report;
 use crate::commands::page::{self, Page, count};
 use crate::db::{Connection, Result};
@@ -42,7 +43,7 @@ struct ChangedOrder {
 
 pub(crate) async fn gather(
     connection: &mut Connection,
-    Attached { shop, owner, .. }: &Attached,
+    attached @ Attached { shop, owner, .. }: &Attached,
     since: DateTime<Utc>,
 ) -> Result<Audit> {
     let moment = shop.moment(connection).await?;
@@ -88,8 +89,13 @@ pub(crate) async fn gather(
             }
         }
     }
-    audit.orders.extend(found.into_values());
-    audit.orders.sort_by_cached_key(|finding| finding.closure.position());
+    let mut found = Vec::from_iter(found.into_values().map(|one| (one.state, one.closure)));
+    found.sort_by_cached_key(|(_, closure)| closure.position());
+    let (states, mut closures): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    describe_closures(connection, attached, &mut closures).await?;
+    audit.orders.extend(
+        states.into_iter().zip(closures).map(|(state, closure)| ChangedOrder { state, closure }),
+    );
     Ok(audit)
 }
 

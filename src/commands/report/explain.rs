@@ -3,13 +3,14 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
+use super::closures::describe_closures;
 use crate::commands::answer::Report;
 use crate::commands::page::{self, Page};
 use crate::db::{Connection, Result};
 use crate::duration;
 use crate::failure::Failure;
 use crate::job::{Attached, Job};
-use crate::order::Order;
+use crate::order::{Fields, Order};
 use crate::shop::{Moment, OrderFacts, Timing, UnpaidTest};
 use crate::state::brakes::Brakes;
 use crate::state::closure::{Closure, ReturnedStock};
@@ -63,6 +64,7 @@ pub(crate) struct ExplainedOrder {
     #[serde(flatten)]
     pub order: Order,
     pub state: State,
+    fields: Fields,
     placed_at: Option<DateTime<Utc>>,
     due_at: Option<DateTime<Utc>>,
     /// The config key that sets an unpaid order's limit.
@@ -156,6 +158,9 @@ pub(crate) async fn gather(
                 .extend(order.map(|order| ExplainedOrder::new(order, State::Deleted, closures)));
         }
     }
+    for explained in &mut explanation.orders {
+        describe_closures(connection, attached, &mut explained.closures).await?;
+    }
     Ok(explanation)
 }
 
@@ -201,6 +206,7 @@ async fn explain_order(
     };
     let mut explained = ExplainedOrder {
         placed_at: facts.timing.placed_at,
+        fields: shop.orders.fields_among(connection, &[key]).await?.remove(key).unwrap_or_default(),
         ..ExplainedOrder::new(facts.order.clone(), state, closures)
     };
     if matches!(state, State::Due | State::NotDue | State::Never) {
@@ -249,6 +255,7 @@ impl ExplainedOrder {
         Self {
             order,
             state,
+            fields: Fields::new(),
             placed_at: None,
             due_at: None,
             rule: None,
@@ -282,11 +289,9 @@ impl ExplainedOrder {
     fn facts(&self, page: &Page) -> Vec<(&'static str, String)> {
         let mut facts = vec![("  Key", self.order.key.clone())];
         facts.extend(self.placed_at.map(|at| ("  Placed", page.when(at))));
+        facts.extend((!self.fields.is_empty()).then(|| ("  Fields", listed(&self.fields))));
         if let Some(UnpaidTest { values, false_parts }) = &self.unpaid {
-            let show = |(column, value): (_, &Option<String>)| {
-                format!("{column} = {}", value.as_deref().unwrap_or("NULL"))
-            };
-            facts.push(("  Has", Vec::from_iter(values.iter().map(show)).join(", ")));
+            facts.push(("  Has", listed(values)));
             facts.extend(false_parts.iter().map(|part| ("  Fails", part.clone())));
         }
         let limit = self.limit.as_ref().zip(self.rule.as_ref());
@@ -352,6 +357,13 @@ impl ExplainedOrder {
         }
         facts
     }
+}
+
+fn listed(values: &Fields) -> String {
+    let show = |(name, value): (_, &Option<String>)| {
+        format!("{name} = {}", value.as_deref().unwrap_or("NULL"))
+    };
+    Vec::from_iter(values.iter().map(show)).join(", ")
 }
 
 impl Report for Explanation {

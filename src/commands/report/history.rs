@@ -3,9 +3,11 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
+use super::closures::describe_closures;
 use crate::commands::answer::Report;
 use crate::commands::page::{self, Page};
 use crate::db::{Connection, Result};
+use crate::job::Attached;
 use crate::state::closure::Closure;
 use crate::state::journal::Journal;
 use crate::state::migrate;
@@ -23,6 +25,7 @@ pub(crate) struct History {
 
 pub(crate) async fn gather(
     connection: &mut Connection,
+    attached: &Attached,
     runs: Runs<'_>,
     span: (DateTime<Utc>, DateTime<Utc>),
     limit: usize,
@@ -36,6 +39,7 @@ pub(crate) async fn gather(
         closures: journal.newest(connection, span, limit).await?,
         ..History::default()
     };
+    describe_closures(connection, attached, &mut history.closures).await?;
     if history.runs.len() == limit {
         history.more_runs = runs.count(connection, span).await?.saturating_sub(limit as u64);
     }

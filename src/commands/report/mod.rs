@@ -2,6 +2,7 @@
 //! the `--json` output, and which can write itself for a person.
 
 mod audit;
+mod closures;
 mod dry_run;
 pub(super) mod explain;
 mod history;

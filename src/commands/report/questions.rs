@@ -31,7 +31,7 @@ pub(crate) async fn history(
 ) -> Vec<Answer<'_, History>> {
     ask(jobs, async |connection, job, attached| {
         let span = When::span(connection, since, until).await?;
-        super::history::gather(connection, job.runs(&attached.owner), span, limit).await
+        super::history::gather(connection, attached, job.runs(&attached.owner), span, limit).await
     })
     .await
 }

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::allotment::{Allotment, Question, Taken};
 use super::request::{Action, Cause, LeftOrder, Request};
 use crate::db::{Connection, Result};
-use crate::order::{Order, keys};
+use crate::order::{Fields, Order, keys};
 use crate::shop::{Availability, Moment, Shop, Standing};
 use crate::state::closure::{Closure, ReturnedStock};
 use crate::state::corrections::{CorrectedClosure, Corrections, Kind};
@@ -126,7 +126,7 @@ impl Examiner<'_> {
         if matches!(action, Action::Retake { .. }) {
             closures.truncate(1);
         }
-        Ok(Closable { order, restock, lacks_lines: false, closures })
+        Ok(Closable { order, fields: Fields::new(), restock, lacks_lines: false, closures })
     }
 
     fn returned_by(&self, closure: &Closure) -> Verdict<Restock> {

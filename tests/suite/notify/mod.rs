@@ -1,5 +1,6 @@
 //! The gate and the webhook, against real HTTP servers.
 
+mod fields;
 mod gate;
 mod webhook;
 
