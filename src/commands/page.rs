@@ -119,10 +119,17 @@ pub(crate) fn count(number: impl Display, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
+/// A stock row's key, with what people call that row.
+pub(crate) fn key(key: &str, label: &Option<String>) -> String {
+    label.as_ref().map_or(key.into(), |label| format!("{key} ({label})"))
+}
+
 pub(crate) fn stock(returned: &[ReturnedStock]) -> String {
     let tables = returned.chunk_by(|a, b| a.table == b.table).map(|rows| {
-        let each: Vec<_> =
-            rows.iter().map(|row| format!("{} of #{}", row.quantity, row.key)).collect();
+        let each: Vec<_> = rows
+            .iter()
+            .map(|row| format!("{} of #{}", row.quantity, key(&row.key, &row.label)))
+            .collect();
         format!("{}: {}", rows[0].table, each.join(", "))
     });
     if returned.is_empty() { "none".into() } else { tables.collect::<Vec<_>>().join("; ") }

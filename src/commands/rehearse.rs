@@ -6,13 +6,13 @@ use serde::Serialize;
 
 use super::answer::{Answer, Report};
 use super::each_job::each_job;
-use super::page::Page;
+use super::page::{self, Page};
 use super::scope::{Selection, Wanted};
 use crate::db::{Connection, ErrorKind};
 use crate::failure::{Exit, Failure};
 use crate::job::{Attached, Job};
 use crate::order::Order;
-use crate::shop::{Access, Change};
+use crate::shop::{Access, Change, Labelled};
 use crate::state::migrate;
 use crate::sweep::rehearsal::{Transcript, rehearse};
 
@@ -64,6 +64,12 @@ async fn rehearse_job(
             Some(fault) => (Transcript::default(), Some(fault)),
             None => rehearse(connection, shop, &order).await?,
         };
+    let rows = transcript.changes.iter_mut();
+    shop.label(
+        connection,
+        rows.map(|Change { table, key, label, .. }| Labelled { table, key, label }),
+    )
+    .await?;
     let error = match error {
         Some(error) if error.kind == ErrorKind::Contended => {
             Some(Failure::new(Exit::TryLater, format!("{error}; try again, or name another order")))
@@ -95,8 +101,8 @@ impl Report for Rehearsed {
         warnings.iter().for_each(|warning| page.line(format!("Warning: {warning}.")));
         if !changes.is_empty() {
             page.heading("What changed in the order and its stock rows");
-            let row = |Change { table, key, column, before, after }: &Change| {
-                [table.clone(), key.clone(), column.clone(), shown(before), shown(after)]
+            let row = |Change { table, key, column, before, after, label }: &Change| {
+                [table.clone(), page::key(key, label), column.clone(), shown(before), shown(after)]
             };
             page.table(["TABLE", "KEY", "COLUMN", "BEFORE", "AFTER"], changes.iter().map(row));
         }

@@ -54,7 +54,7 @@ pub(super) fn read(
     let orders = reader.orders(&shop.child("orders", &orders)?)?;
     let (shared, mut items, mut stock) =
         (reader.items(shop)?, Vec::<ItemsMapping>::new(), Vec::new());
-    let keys = ["table", "key", "item", "restore", "filter", "undo", "available", "items"];
+    let keys = ["table", "key", "item", "restore", "filter", "undo", "available", "items", "label"];
     for entry in shop.children("stock", &keys)? {
         let own = reader.items(&entry)?.or_else(|| shared.clone()).ok_or_else(|| {
             shop.fault(
@@ -192,6 +192,7 @@ impl Reader<'_> {
             filter: section.parsed("filter", self.condition(section, "filter"))?,
             undo: section.parsed("undo", adjustment("undo", '-'))?,
             available: section.parsed("available", available)?,
+            label: section.parsed("label", self.expression(section, "label"))?,
             guard: None,
         })
     }

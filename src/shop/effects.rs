@@ -32,6 +32,8 @@ pub(crate) struct Change {
     pub column: String,
     pub before: Option<String>,
     pub after: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 /// Every value of some rows of one table.
@@ -137,6 +139,7 @@ impl<'a> Snapshot<'a> {
                         column: column.name.clone(),
                         before: before.clone(),
                         after,
+                        label: None,
                     });
                 }
             }

@@ -102,6 +102,8 @@ pub(crate) struct StockMapping {
     pub filter: Option<Fragment>,
     pub undo: Option<Fragment>,
     pub available: Option<Fragment>,
+    /// A column or an expression.
+    pub label: Option<Fragment>,
     /// What a row must match to be written. Only a [reversed](super::reversal) mapping has one.
     pub guard: Option<Fragment>,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use rust_decimal::Decimal;
 
-use super::field;
+use super::field::{self, Field};
 use super::key::Key;
 use super::locking::LockableRows;
 use super::mapping;
@@ -14,7 +14,7 @@ use crate::db::error::expect_rows;
 use crate::db::row::Row;
 use crate::db::schema::{ColumnType, Kind, Table};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Error, ErrorKind, Fragment, Placeholder, Result};
+use crate::db::{Connection, Error, ErrorKind, Fragment, Placeholder, Result, driver};
 
 /// Whether a quantity can be taken from a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,7 @@ pub(crate) struct StockTable {
     pub(super) table: Table,
     pub(super) quoted: Sql,
     pub(super) key: Key,
+    label: Option<Field>,
     pub(super) mapping: mapping::StockMapping,
     /// The column of `restore` that keeps the fewest decimal places, and how many.
     pub(super) coarsest: Option<(u32, String)>,
@@ -45,6 +46,10 @@ impl StockTable {
         let table =
             field::written_table(connection, &format!("{path}.table"), &mapping.table).await?;
         let key = Key::unique(connection, &format!("{path}.key"), &table, &mapping.key).await?;
+        let label = match &mapping.label {
+            Some(label) => Some(field::value(connection, &table, label).await?),
+            None => None,
+        };
         let adjusted = mapping.restore.plainly_adjusted_columns().into_iter();
         Ok(Self {
             coarsest: adjusted.filter_map(|name| Some((table.column(&name)?.scale?, name))).min(),
@@ -52,6 +57,7 @@ impl StockTable {
             quoted: field::quoted(connection, &table),
             table,
             key,
+            label,
             assigns_in_order: connection.database().capabilities().assigns_in_order
                 && mapping.restore.reads_own_writes(),
             mapping: mapping.clone(),
@@ -112,6 +118,37 @@ impl StockTable {
                     .iter_mut()
                     .map(|row| (self.key.read(row), row.flag())),
             );
+        }
+        Ok(found)
+    }
+
+    /// What people call these rows, by key. A report does without the labels that fail.
+    pub async fn labels(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<HashMap<String, String>> {
+        let (Some(label), mut found) = (&self.label, HashMap::new()) else {
+            return Ok(HashMap::new());
+        };
+        for keys in keys.chunks(self.key.most()) {
+            let query = sql!(
+                "SELECT {key}, {label} FROM {table} WHERE {chosen}",
+                key = self.key.text(),
+                label = label.text(),
+                table = self.key.table,
+                chosen = self.key.is_in(keys),
+            );
+            let mut keep = |mut row: Row| {
+                found.extend(Some(self.key.read(&mut row)).zip(row.optional()));
+                Ok(())
+            };
+            match connection.run(&query, driver::Rows::ReadableValues(&mut keep)).await {
+                Err(error) if error.is_transient() || connection.is_in_transaction() => {
+                    return Err(error);
+                }
+                _ => {}
+            }
         }
         Ok(found)
     }

@@ -15,6 +15,9 @@ pub(crate) struct ReturnedStock {
     pub key: String,
     /// The quantity keeps its exact digits.
     pub quantity: serde_json::Number,
+    /// A report adds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -41,8 +44,12 @@ impl Closure {
     pub(super) fn read(row: &mut Row) -> Result<Self> {
         let (order, closed_at, replica) = (Order::read(row), row.instant()?, row.text());
         let stock: Vec<_> = from_json(&row.text())?;
-        let stock =
-            stock.into_iter().map(|(table, key, quantity)| ReturnedStock { table, key, quantity });
+        let stock = stock.into_iter().map(|(table, key, quantity)| ReturnedStock {
+            table,
+            key,
+            quantity,
+            label: None,
+        });
         Ok(Self {
             order,
             closed_at,

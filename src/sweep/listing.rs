@@ -42,6 +42,10 @@ impl<T> Listing<T> {
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
         self.head.iter().chain(&self.tail)
     }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.head.iter_mut().chain(&mut self.tail)
+    }
 }
 
 impl<T> Extend<T> for Listing<T> {

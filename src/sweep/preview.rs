@@ -18,7 +18,7 @@ use super::stock_rows::unlocked_rows;
 use crate::brake::Brake;
 use crate::db::{Connection, Result};
 use crate::order::{Fields, Order, keys};
-use crate::shop::{LimitFault, Moment, Shop, Written};
+use crate::shop::{Labelled, LimitFault, Moment, Shop, Written};
 use crate::state::brakes::Brakes;
 use crate::state::closure::ReturnedStock;
 use crate::state::migrate;
@@ -169,6 +169,8 @@ pub(crate) async fn preview(
         }
     }
     preview.stock.extend(returned(shop, Vec::from_iter(totals)));
+    let of_orders = preview.orders.iter_mut().flat_map(|order| &mut order.stock);
+    shop.label(connection, preview.stock.iter_mut().chain(of_orders).map(labelled)).await?;
     preview.due = preview.orders.len();
     preview.oldest = preview.orders.iter().next().cloned();
     preview.newest = preview.orders.iter().next_back().cloned();
@@ -202,6 +204,13 @@ fn returned(shop: &Shop, sums: Vec<(StockRow, Decimal)>) -> Vec<ReturnedStock> {
         table: shop.stock[row.table].name.clone(),
         key: row.key,
         quantity: json_number(sum),
+        label: None,
     };
     sums.into_iter().map(describe).collect()
+}
+
+pub(crate) fn labelled(
+    ReturnedStock { table, key, label, .. }: &mut ReturnedStock,
+) -> Labelled<'_> {
+    Labelled { table, key, label }
 }

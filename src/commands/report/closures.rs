@@ -4,8 +4,9 @@ use crate::db::{Connection, Result};
 use crate::job::Attached;
 use crate::state::closure::Closure;
 use crate::state::journal::Journal;
+use crate::sweep::preview::labelled;
 
-/// Adds the fields that the journal has of them.
+/// Adds the fields that the journal has of them, and the labels of their stock.
 pub(super) async fn describe_closures(
     connection: &mut Connection,
     Attached { shop, owner, .. }: &Attached,
@@ -14,5 +15,6 @@ pub(super) async fn describe_closures(
     if shop.orders.have_fields() {
         Journal(owner).add_fields(connection, closures).await?;
     }
-    Ok(())
+    shop.label(connection, closures.iter_mut().flat_map(|closure| &mut closure.stock).map(labelled))
+        .await
 }

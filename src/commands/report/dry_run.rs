@@ -56,8 +56,9 @@ impl Report for Preview {
             [due.order.number.clone(), placed, page::stock(&due.stock)]
         });
         section(page, "Orders, oldest first", ["ORDER", "PLACED", "STOCK"], orders);
-        let stock =
-            rows(&self.stock, |row| [row.table.clone(), row.key.clone(), row.quantity.to_string()]);
+        let stock = rows(&self.stock, |row| {
+            [row.table.clone(), page::key(&row.key, &row.label), row.quantity.to_string()]
+        });
         section(page, "Stock that would return", ["TABLE", "KEY", "QUANTITY"], stock);
         let missing = rows(&self.missing_products, |row| {
             [row.order.clone(), row.table.clone(), row.key.clone()]

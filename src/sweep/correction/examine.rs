@@ -131,7 +131,8 @@ impl Examiner<'_> {
 
     fn returned_by(&self, closure: &Closure) -> Verdict<Restock> {
         let mut restock = Restock::default();
-        for (place, ReturnedStock { table, key, quantity }) in closure.stock.iter().enumerate() {
+        for (place, ReturnedStock { table, key, quantity, .. }) in closure.stock.iter().enumerate()
+        {
             let entry = closure.entries.as_ref().and_then(|entries| entries.get(place));
             let fitting = self.shop.stock.iter().enumerate().filter(|(_, stock)| {
                 stock.name == *table
@@ -182,7 +183,12 @@ impl Examiner<'_> {
             allotment.decide();
         }
         for (order, row, availability) in allotment.short {
-            let (key, table) = (row.key, &self.shop.stock[row.table].name);
+            let stock = &self.shop.stock[row.table];
+            let label = stock.labels(connection, &[&row.key]).await?.into_values().next();
+            let (key, table) = (
+                row.key + &label.map(|label| format!(" ({label})")).unwrap_or_default(),
+                &stock.name,
+            );
             let reason = match availability {
                 Availability::NoSuchRow => format!("row {key} of {table} no longer exists"),
                 _ => {

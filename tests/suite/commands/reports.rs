@@ -10,6 +10,7 @@ use crate::support::shop::{EVERY_SECOND, LOCK_KEY, ONE_TICK, Shop};
 
 on! { [mysql]: audit_reads_each_closure_a_few_times }
 on! { [mysql, postgres, sqlite]:
+    a_label_names_a_stock_row_in_every_report,
     status_is_a_monitoring_check,
     a_manual_sweep_is_no_finished_tick,
     history_lists_runs_and_closures_by_time,
@@ -209,4 +210,30 @@ fn a_pause_stops_a_sweep_and_outlives_a_restart(engine: Engine) {
     shop.lapsed("pause --for 1s").exits(0);
     eventually("the pause runs out", || shop.count("unpaid") == 0);
     shop.lapsed("resume").exits(0).says(&["was not paused"]);
+}
+
+fn a_label_names_a_stock_row_in_every_report(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.run("UPDATE sample_products SET name = '红茶\n500 g'");
+    let labelled = |label: &str| {
+        shop.configure(&format!(
+            "shop.stock = [{{ table = 'sample_products', key = 'id', item = 'product_id', restore = 'stock = stock + {{quantity}}', label = '{label}' }}]"
+        ))
+    };
+    labelled("nme");
+    shop.lapsed("check").exits(78).says(&["shop.stock[0].label", "did you mean name"]);
+    labelled("LOWER(name)");
+    let shown = ["1 (红茶\\n500 g)"];
+
+    assert_eq!(shop.lapsed("sweep --dry-run --json").json()["stock"][0]["label"], "红茶\n500 g");
+    for command in ["sweep --dry-run", "explain 1", "rehearse 1"] {
+        shop.lapsed(command).exits(0).says(&shown);
+    }
+    shop.sweep();
+    shop.run("UPDATE sample_products SET stock = 0");
+    for command in ["history", "explain 1", "undo --order 1 --dry-run", "undo --order 1"] {
+        shop.lapsed(command).says(&shown);
+    }
+    shop.run("UPDATE sample_orders SET status = 'paid'");
+    shop.lapsed("audit").exits(1).says(&shown);
 }
