@@ -181,6 +181,6 @@ impl Orders {
         keys: &[&str],
         moment: &Moment,
     ) -> Result<Vec<DueOrder>> {
-        self.matching(connection, keys, &self.is_due(moment)).await
+        self.matching(connection, keys, &self.is_due(moment), moment).await
     }
 }

@@ -86,7 +86,9 @@ impl Key {
     }
 
     pub fn read(&self, row: &mut Row) -> String {
-        join(self.fields.iter().map(|_| row.optional()).collect())
+        read(row, self.fields.len())
+            .map(|key| key.unwrap_or_else(|partial| partial))
+            .unwrap_or_default()
     }
 
     /// Whether the text has the form of this key. The journal may hold one of an earlier mapping.
@@ -100,7 +102,7 @@ impl Key {
 
     pub fn is_in(&self, keys: &[&str]) -> Sql {
         let [first, _, ..] = &self.fields[..] else { return self.fields[0].is_in(keys) };
-        let parts = self.parts(keys.iter().copied().filter(|key| self.fits(key)));
+        let parts = self.parts(keys.iter().copied());
         first.dialect.are_in(&self.columns(), &self.values(&parts))
     }
 
@@ -135,12 +137,15 @@ impl Key {
     }
 }
 
-/// The key's text, from that of each of its columns.
-pub(super) fn join(mut parts: Vec<Option<String>>) -> String {
-    match parts.len() {
-        1 => parts.pop().flatten().unwrap_or_default(),
-        _ => serde_json::to_string(&parts).unwrap_or_default(),
+/// Takes a key of this many columns. One that is NULL in part is an `Err`, since it matches no row,
+/// and one that is all NULL is no key.
+pub(super) fn read(row: &mut Row, columns: usize) -> Option<std::result::Result<String, String>> {
+    if columns == 1 {
+        return row.optional().map(Ok);
     }
+    let parts = Vec::from_iter((0..columns).map(|_| row.optional()));
+    let (given, text) = (parts.iter().flatten().count(), serde_json::to_string(&parts).ok()?);
+    (given > 0).then_some(if given == columns { Ok(text) } else { Err(text) })
 }
 
 fn not_unique(path: &str, table: &Table, fields: &[Field]) -> Error {

@@ -12,7 +12,6 @@ use super::mapping::{ItemSource, ItemsMapping};
 use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
 use super::stock::StockTable;
-use crate::db::row::Row;
 use crate::db::schema::{ColumnType, Kind, Table};
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, Fragment, Placeholder, Result, catalog};
@@ -203,11 +202,11 @@ impl Lines {
             found.without_lines.remove(&order);
             let quantity = row.optional();
             for &(entry, ref item) in &self.items {
-                let value = read_key(&mut row, item.len());
+                let value = key::read(&mut row, item.len());
                 let row = match self.is_plain_match(item, &stock[entry].key.fields) {
                     true => value,
                     false => {
-                        read_key(&mut row, item.len()).or(value.map(|value| value.and_then(Err)))
+                        key::read(&mut row, item.len()).or(value.map(|value| value.and_then(Err)))
                     }
                 };
                 let line = |row| OrderLine { order, stock: entry, row, quantity: quantity.clone() };
@@ -225,7 +224,10 @@ impl Lines {
         orders: &[DueOrder],
     ) -> Result<Vec<String>> {
         let reference = &references[self.place];
-        if table.unique_index(&reference.name).is_some() {
+        // Equal numbers have equal text, so an order that shares such a key is known already.
+        let is_plain_key =
+            reference.name == key.name && self.is_plain_match(slice::from_ref(key), &[]);
+        if is_plain_key || table.unique_index(&reference.name).is_some() {
             return Ok(Vec::new());
         }
         let query = sql!(
@@ -276,14 +278,4 @@ async fn derived_column(
         field.of = of;
     }
     Ok(field)
-}
-
-/// A key that is NULL in part matches no row. One that is all NULL is no key.
-fn read_key(row: &mut Row, columns: usize) -> Option<Result<String, String>> {
-    let parts = Vec::from_iter((0..columns).map(|_| row.optional()));
-    match parts.iter().flatten().count() {
-        0 => None,
-        given if given == columns => Some(Ok(key::join(parts))),
-        _ => Some(Err(key::join(parts))),
-    }
 }

@@ -19,6 +19,7 @@ mod locking;
 pub(crate) mod mapping;
 mod moment;
 mod orders;
+mod partitions;
 mod probe;
 mod reach;
 mod recent;

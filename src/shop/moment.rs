@@ -9,6 +9,8 @@ pub(crate) struct Moment {
     pub now: Now,
     pub limits: CurrentLimits,
     pub(super) written: Sql,
+    /// A condition on `placed_at` that holds for all the orders of a batch.
+    pub(super) dates: Option<Sql>,
 }
 
 impl Moment {

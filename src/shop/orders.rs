@@ -23,6 +23,8 @@ use crate::zone::Zone;
 pub(crate) struct DueOrder {
     pub order: Order,
     pub fields: Fields,
+    /// Another row has the same key, which only leads a unique index.
+    pub shares_key: bool,
     /// What its lines point at, for each source of lines.
     pub(super) references: Vec<Option<String>>,
 }
@@ -124,7 +126,12 @@ impl Orders {
 
     /// It has no limits, so no order is due at it.
     pub(super) fn moment(&self, now: Now) -> Moment {
-        Moment { now, limits: CurrentLimits::default(), written: self.placed.written(now) }
+        Moment {
+            now,
+            limits: CurrentLimits::default(),
+            dates: None,
+            written: self.placed.written(now),
+        }
     }
 
     /// The operator's SQL about the orders with these keys.
@@ -155,7 +162,7 @@ impl Orders {
     pub(super) fn read_due(&self, row: &mut Row) -> DueOrder {
         let order = Order::read(row);
         let references = self.references.iter().map(|_| row.optional()).collect();
-        DueOrder { order, references, fields: Fields::new() }
+        DueOrder { order, references, fields: Fields::new(), shares_key: false }
     }
 
     pub fn have_fields(&self) -> bool {
@@ -179,6 +186,7 @@ impl Orders {
         &self,
         connection: &mut Connection,
         keys: &[&str],
+        moment: &Moment,
     ) -> Result<HashMap<String, Fields>> {
         if !self.have_fields() {
             return Ok(HashMap::new());
@@ -186,19 +194,23 @@ impl Orders {
         let query = sql!(
             "SELECT {columns} {among}",
             columns = self.with_fields(self.key.text()),
-            among = self.among(keys)
+            among = self.among(keys, moment)
         );
         let mut rows = connection.rows(&query).await.map_err(blame_conditions)?;
         Ok(rows.iter_mut().map(|row| (row.text(), self.read_fields(row))).collect())
     }
 
+    fn are_chosen(&self, keys: &[&str], moment: &Moment) -> Sql {
+        Sql::join([self.key.is_in(keys)].into_iter().chain(moment.dates.clone()), " AND ")
+    }
+
     /// `FROM … WHERE …` for these orders. Any further condition must go inside [`flag`], or the
     /// planner may use another index and read the whole backlog.
-    pub(super) fn among(&self, keys: &[&str]) -> Sql {
+    pub(super) fn among(&self, keys: &[&str], moment: &Moment) -> Sql {
         sql!(
             "FROM {table} WHERE {chosen}",
             table = self.by_key.table,
-            chosen = self.key.is_in(keys)
+            chosen = self.are_chosen(keys, moment)
         )
     }
 
@@ -208,8 +220,8 @@ impl Orders {
     }
 
     /// Its rows, for locking.
-    pub fn rows(&self) -> LockableRows<'_> {
-        LockableRows { key: &self.by_key, filter: sql!("1 = 1") }
+    pub fn rows(&self, moment: &Moment) -> LockableRows<'_> {
+        LockableRows { key: &self.by_key, filter: moment.dates.clone().unwrap_or(sql!("1 = 1")) }
     }
 
     /// As [`Self::due_among`], whatever their age.
@@ -219,7 +231,7 @@ impl Orders {
         keys: &[&str],
         moment: &Moment,
     ) -> Result<Vec<DueOrder>> {
-        self.matching(connection, keys, &self.is_unpaid(moment)).await
+        self.matching(connection, keys, &self.is_unpaid(moment), moment).await
     }
 
     pub(super) async fn matching(
@@ -227,20 +239,32 @@ impl Orders {
         connection: &mut Connection,
         keys: &[&str],
         condition: &Sql,
+        moment: &Moment,
     ) -> Result<Vec<DueOrder>> {
         // In the WHERE, the conditions might be tested on other rows first, and fail on one of those.
         let query = sql!(
             "SELECT {is_due}, {columns} {among}",
             columns = self.with_fields(self.due_columns()),
-            among = self.among(keys),
+            among = self.among(keys, moment),
             is_due = flag(condition),
         );
-        let due = |row: &mut Row| {
+        let read = |row: &mut Row| {
             let (is_due, due) = (row.flag(), self.read_due(row));
-            is_due.then(|| DueOrder { fields: self.read_fields(row), ..due })
+            (is_due, DueOrder { fields: self.read_fields(row), ..due })
         };
         let mut rows = connection.rows(&query).await.map_err(blame_conditions)?;
-        Ok(rows.iter_mut().filter_map(due).collect())
+        let mut orders = Vec::from_iter(rows.iter_mut().map(read));
+        if self.table.unique_index(&self.key.name).is_none() {
+            // A due row comes first among those of its key, and stands for them all.
+            orders.sort_by(|(a_is_due, a), (b_is_due, b)| {
+                (&a.order.key, b_is_due).cmp(&(&b.order.key, a_is_due))
+            });
+            orders.dedup_by(|(_, later), (_, first)| {
+                first.shares_key |= later.order.key == first.order.key;
+                later.order.key == first.order.key
+            });
+        }
+        Ok(orders.into_iter().filter_map(|(is_due, due)| is_due.then_some(due)).collect())
     }
 
     pub async fn unpaid_among(
@@ -252,7 +276,7 @@ impl Orders {
         let query = sql!(
             "SELECT {key} {among} AND {is_unpaid} = 1",
             key = self.key.text(),
-            among = self.among(keys),
+            among = self.among(keys, moment),
             is_unpaid = flag(&self.is_unpaid(moment)),
         );
         connection.texts(&query).await
@@ -263,7 +287,7 @@ impl Orders {
             "UPDATE {table} SET {close} WHERE {chosen}",
             table = self.by_key.table,
             close = moment.fill(&self.mapping.close),
-            chosen = self.key.is_in(keys),
+            chosen = self.are_chosen(keys, moment),
         )
     }
 

@@ -29,6 +29,8 @@ pub(crate) struct Standing {
     pub is_paid: bool,
     /// It is closed, and matches the mapping's guard if there is one.
     pub may_be_written: bool,
+    /// Another row has the same key.
+    pub shares_key: bool,
 }
 
 impl Orders {
@@ -54,7 +56,7 @@ impl Orders {
             is_unpaid = flag(&self.is_unpaid(moment)),
             closed = is_closed,
             guard = flag(&moment.condition(self.mapping.guard.as_ref())),
-            among = self.among(keys),
+            among = self.among(keys, moment),
         );
         let standing = |row: &mut Row| {
             let (order, is_paid) = (Order::read(row), row.flag());
@@ -65,9 +67,20 @@ impl Orders {
                 (false, false) => Some(ChangeSinceClose::Revived),
             };
             let may_be_written = row.flag() && change.is_none();
-            (order.key.clone(), Standing { order, change, is_paid, may_be_written })
+            Standing { order, change, is_paid, may_be_written, shares_key: false }
         };
-        Ok(connection.rows(&query).await?.iter_mut().map(standing).collect())
+        let mut by_key = HashMap::<_, Standing>::new();
+        for mut own in connection.rows(&query).await?.iter_mut().map(standing) {
+            if let Some(other) = by_key.remove(&own.order.key) {
+                // The row that is still closed is the one that the journal means.
+                own = Standing {
+                    shares_key: true,
+                    ..if other.change.is_none() { other } else { own }
+                };
+            }
+            by_key.insert(own.order.key.clone(), own);
+        }
+        Ok(by_key)
     }
 
     /// Fails once, and not for each order, if the mapping cannot tell an order's standing.

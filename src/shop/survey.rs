@@ -161,14 +161,14 @@ impl Orders {
         let query = sql!(
             "SELECT {values} {among}",
             values = Sql::join(values.chain([sql!("1")]), ", "),
-            among = self.among(&[key]),
+            among = self.among(&[key], moment),
         );
         let cells = connection.one(&query).await?.rest();
         let values = columns.iter().map(|column| column.name.clone()).zip(cells).collect();
         let mut false_parts = Vec::new();
         for part in unpaid.conjuncts() {
             let holds = flag(&moment.condition(Some(&part)));
-            let query = sql!("SELECT {holds} {among}", holds, among = self.among(&[key]));
+            let query = sql!("SELECT {holds} {among}", holds, among = self.among(&[key], moment));
             match connection.one(&query).await.map(|mut row| row.flag()) {
                 Ok(false) => false_parts.push(part.on_one_line()),
                 // A part may fail on this row, if an earlier part is there to guard it.
@@ -187,7 +187,8 @@ impl Orders {
         moment: &Moment,
     ) -> Result<HashMap<String, DateTime<Utc>>> {
         let (key, placed) = (self.key.text(), self.placed.field.text());
-        let query = sql!("SELECT {key}, {placed} {among}", key, placed, among = self.among(keys));
+        let query =
+            sql!("SELECT {key}, {placed} {among}", key, placed, among = self.among(keys, moment));
         let dated = |row: &mut Row| Some((row.text(), self.placed_at(&row.text(), moment)?));
         Ok(connection.rows(&query).await?.iter_mut().filter_map(dated).collect())
     }

@@ -165,7 +165,8 @@ impl<'a> Batch<'a> {
     ) -> Result<BatchOutcome, BatchError> {
         let shop = self.sweep.shop;
         let keys = keys(orders);
-        let locked = shop.orders.rows().lock(connection, &keys).await.map_err(while_reading)?;
+        let locked =
+            shop.orders.rows(self.moment).lock(connection, &keys).await.map_err(while_reading)?;
         let ours = Vec::from_iter(keys.iter().copied().filter(|key| locked.contains(*key)));
         self.lock_for_refunds(connection, RefundLocks::BeforeReading, &ours).await?;
         // They are tested in a statement of their own, since a subquery in the locking one would see

@@ -30,7 +30,7 @@ impl<'a> BusyRow<'a> {
         moment: &Moment,
     ) -> Result<Option<Self>> {
         let (rows, key) = match blocker {
-            Some(Blocker::Order(key)) => (shop.orders.rows(), key),
+            Some(Blocker::Order(key)) => (shop.orders.rows(moment), key),
             Some(Blocker::Stock(StockRow { table, key })) => (shop.stock[*table].rows(moment), key),
             Some(Blocker::Other(_)) | None => return Ok(None),
         };

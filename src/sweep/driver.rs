@@ -247,6 +247,7 @@ impl<'a> PassDriver<'a> {
                 continue;
             }
             let moment = self.checkpoint(connection).await?;
+            let moment = sweep.shop.orders.narrow(connection, &keys(&orders), moment).await?;
             let can_refuse = connection.writes_can_refuse_to_wait();
             let plan =
                 attempt.plan(&self.state(), sweep.shop.dependencies, can_refuse, Instant::now());
@@ -303,7 +304,7 @@ impl<'a> PassDriver<'a> {
         if orders.is_empty() {
             return Ok(Ok(orders));
         }
-        let fields = fields_of(connection, self.sweep.shop, &orders).await?;
+        let fields = fields_of(connection, self.sweep.shop, &orders, &moment).await?;
         let answer = gate.ask(&orders, &fields, moment.now.to_utc()).await;
         self.report_progress();
         Ok(match answer {

@@ -15,6 +15,9 @@ use crate::state::journal::LONGEST_KEY;
 const SHARED_LINES: &str = "another order has the same shop.items.references value, so their lines \
                             cannot be told apart; give one of them another";
 
+pub(super) const SHARED_KEY: &str = "another order has the same shop.orders.key, so the two cannot be \
+                                     told apart; give one of them another";
+
 pub(super) struct Closable {
     pub order: Order,
     pub fields: Fields,
@@ -61,7 +64,7 @@ pub(super) async fn examine_due(
     let sharing = shop.sharing_lines(connection, &due).await?;
     let FoundLines { lines, without_lines } = shop.lines(connection, &due, moment).await?;
     for (place, (restock, due)) in restocks(due.len(), lines).into_iter().zip(due).enumerate() {
-        let DueOrder { order, fields, .. } = due;
+        let DueOrder { order, fields, shares_key, .. } = due;
         let restock = restock.and_then(|restock| {
             let mut returns = restock.returns.iter();
             let problem = returns.find_map(|(row, sum)| shop.stock[row.table].would_round(*sum));
@@ -75,6 +78,7 @@ pub(super) async fn examine_due(
                 );
                 examined.failed.push((order, problem));
             }
+            _ if shares_key => examined.failed.push((order, SHARED_KEY.into())),
             _ if closed_before.contains(&order.key) => examined.reopened.push(order),
             _ if sharing.contains(&order.key) => examined.failed.push((order, SHARED_LINES.into())),
             Ok(restock) => {

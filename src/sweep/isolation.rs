@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::policy::splitting::Splitter;
 use crate::db::{Connection, Error, Result};
 use crate::order::{Fields, Order, keys};
-use crate::shop::Shop;
+use crate::shop::{Moment, Shop};
 
 /// Runs a plain read on these orders, and returns those on which it fails with their errors.
 pub(super) async fn read_around_failures(
@@ -30,10 +30,11 @@ pub(super) async fn fields_of(
     connection: &mut Connection,
     shop: &Shop,
     orders: &[Order],
+    moment: &Moment,
 ) -> Result<HashMap<String, Fields>> {
     let mut fields = HashMap::new();
     let read = async |part: &[Order]| {
-        fields.extend(shop.orders.fields_among(connection, &keys(part)).await?);
+        fields.extend(shop.orders.fields_among(connection, &keys(part), moment).await?);
         Ok(())
     };
     read_around_failures(orders.to_vec(), read).await?;

@@ -116,7 +116,7 @@ impl Rehearsal<'_> {
 
     async fn claim_order(&mut self, connection: &mut Connection) -> Result<Closable> {
         let (shop, keys, moment) = (self.shop, [self.key], &self.moment);
-        if shop.orders.rows().lock(connection, &keys).await?.is_empty() {
+        if shop.orders.rows(moment).lock(connection, &keys).await?.is_empty() {
             return Err(Error::new(ErrorKind::Contended, "the order's own row is busy"));
         }
         if shop.dependencies.refund_locks == RefundLocks::BeforeReading {

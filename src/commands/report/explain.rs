@@ -206,7 +206,12 @@ async fn explain_order(
     };
     let mut explained = ExplainedOrder {
         placed_at: facts.timing.placed_at,
-        fields: shop.orders.fields_among(connection, &[key]).await?.remove(key).unwrap_or_default(),
+        fields: shop
+            .orders
+            .fields_among(connection, &[key], moment)
+            .await?
+            .remove(key)
+            .unwrap_or_default(),
         ..ExplainedOrder::new(facts.order.clone(), state, closures)
     };
     if matches!(state, State::Due | State::NotDue | State::Never) {

@@ -12,7 +12,7 @@ use crate::state::closure::{Closure, ReturnedStock};
 use crate::state::corrections::{CorrectedClosure, Corrections, Kind};
 use crate::state::journal::Journal;
 use crate::state::tables::Tables;
-use crate::sweep::examine::Closable;
+use crate::sweep::examine::{Closable, SHARED_KEY};
 use crate::sweep::outcome::{BatchOutcome, Blocker};
 use crate::sweep::restock::{Restock, StockRow, parse_decimal};
 
@@ -84,7 +84,10 @@ impl Examiner<'_> {
         mut closures: Vec<Closure>,
         corrections: &[CorrectedClosure],
     ) -> Verdict<Closable> {
-        let Standing { order, change, is_paid, may_be_written } = standing;
+        let Standing { order, change, is_paid, may_be_written, shares_key } = standing;
+        if shares_key {
+            return Err((Cause::Short, SHARED_KEY.into()));
+        }
         let was_any_closed = !closures.is_empty();
         closures.retain(|closure| self.shop.orders.may_be_same(&order, &closure.order));
         let Some(latest) = closures.first() else {

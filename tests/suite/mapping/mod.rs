@@ -6,6 +6,7 @@ mod compound_keys;
 mod hidden_rows;
 mod init;
 mod own_lines;
+mod partitions;
 mod presets;
 mod shapes;
 mod stale_reads;
