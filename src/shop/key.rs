@@ -106,6 +106,34 @@ impl Key {
         first.dialect.are_in(&self.columns(), &self.values(&parts))
     }
 
+    /// What follows the word SELECT, in a query for those of these keys whose row matches `filter`.
+    pub fn select(&self, keys: &[&str], filter: &Sql, ending: &Sql) -> Sql {
+        let (key, table, dialect) = (self.text(), &self.table, self.fields[0].dialect);
+        if self.fields.len() == 1 {
+            let chosen = self.is_in(keys);
+            return sql!(
+                "{key} FROM {table} WHERE {chosen} AND {filter} {ending}",
+                key,
+                table,
+                chosen,
+                filter,
+                ending
+            );
+        }
+        let (source, values) = dialect.values(&self.values(&self.parts(keys.iter().copied())));
+        let condition = sql!("{is_wanted} AND {filter}", is_wanted = self.equals(&values), filter);
+        dialect.look_up_each(&source, &key, table, &condition, ending)
+    }
+
+    /// The clause under which [`Self::select`] sends each row as it reads it, in an order that is the
+    /// same for any part of the keys.
+    pub fn ordering(&self) -> Sql {
+        match &self.fields[..] {
+            [field] => sql!("ORDER BY {column}", column = field.sql),
+            _ => Sql::default(),
+        }
+    }
+
     /// The keys' parts, in one list for each column.
     pub fn parts<'a>(&self, keys: impl Iterator<Item = &'a str>) -> Vec<Vec<String>> {
         let mut columns = vec![Vec::new(); self.fields.len()];

@@ -49,7 +49,7 @@ impl LockableRows<'_> {
                 continue;
             }
             let lock = connection.dialect().for_update(IfBusy::Skip);
-            let query = sql!("SELECT {rows} {lock}", rows = self.select(keys), lock);
+            let query = sql!("SELECT {rows}", rows = self.select(keys, &lock));
             locked.extend(self.keys(connection, &query).await?);
         }
         Ok(locked)
@@ -64,8 +64,7 @@ impl LockableRows<'_> {
     ) -> Result<Queued> {
         let dialect = connection.dialect();
         let lock = dialect.for_update(IfBusy::Wait);
-        let rest = sql!("{rows} {lock}", rows = self.select(&[key]), lock);
-        let (setting, query) = dialect.select_within(limit, &rest);
+        let (setting, query) = dialect.select_within(limit, &self.select(&[key], &lock));
         connection.script(setting).await?;
         match connection.execute(&query).await {
             Ok(_) => Ok(Queued::Locked),
@@ -85,7 +84,7 @@ impl LockableRows<'_> {
         key: &str,
     ) -> Result<bool> {
         let Some(lock) = connection.dialect().for_share_at_once() else { return Ok(false) };
-        let query = sql!("SELECT {rows} {lock}", rows = self.select(&[key]), lock);
+        let query = sql!("SELECT {rows}", rows = self.select(&[key], &lock));
         match connection.execute(&query).await {
             Err(error) if error.kind == ErrorKind::Contended => Ok(false),
             shared => shared.map(|_| true),
@@ -103,7 +102,7 @@ impl LockableRows<'_> {
         }
         // In the server's order, the row after the last that was sent is the likely busy one. But
         // a plan may sort or read ahead, so a row counts as busy only once it has failed alone.
-        let rows = self.keys(connection, &self.select_in_order(keys)).await?;
+        let rows = self.keys(connection, &self.select_in_order(keys, &Sql::default())).await?;
         let mut parts = vec![Vec::from_iter(rows.iter().map(String::as_str))];
         let mut locked = Vec::new();
         for _ in 0..MOST_TRIES {
@@ -123,7 +122,7 @@ impl LockableRows<'_> {
 
     async fn try_lock(&self, connection: &mut Connection, keys: &[&str]) -> Result<LockResult> {
         let lock = connection.dialect().for_update(IfBusy::Fail);
-        let query = sql!("{rows} {lock}", rows = self.select_in_order(keys), lock);
+        let query = self.select_in_order(keys, &lock);
         let mut locked = Vec::new();
         let mut keep = |mut row: Row| {
             locked.push(self.key.read(&mut row));
@@ -141,17 +140,12 @@ impl LockableRows<'_> {
     }
 
     /// What follows the word SELECT.
-    fn select(&self, keys: &[&str]) -> Sql {
-        sql!(
-            "{key} FROM {table} WHERE {chosen} AND {filter}",
-            key = self.key.text(),
-            table = self.key.table,
-            chosen = self.key.is_in(keys),
-            filter = self.filter,
-        )
+    fn select(&self, keys: &[&str], ending: &Sql) -> Sql {
+        self.key.select(keys, &self.filter, ending)
     }
 
-    fn select_in_order(&self, keys: &[&str]) -> Sql {
-        sql!("SELECT {rows} ORDER BY {key}", rows = self.select(keys), key = self.key.columns())
+    fn select_in_order(&self, keys: &[&str], lock: &Sql) -> Sql {
+        let ending = sql!("{ordering} {lock}", ordering = self.key.ordering(), lock);
+        sql!("SELECT {rows}", rows = self.select(keys, &ending))
     }
 }

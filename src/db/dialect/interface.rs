@@ -178,6 +178,25 @@ pub(crate) trait Expressions {
             source
         )
     }
+    /// What follows the word SELECT, in a query that looks each row of `source` up in `table`. It
+    /// gives the rows in the order of `source`.
+    fn look_up_each(
+        &self,
+        source: &Sql,
+        columns: &Sql,
+        table: &Sql,
+        condition: &Sql,
+        lock: &Sql,
+    ) -> Sql {
+        sql!(
+            "{columns} FROM {source} CROSS JOIN {table} WHERE {condition} {lock}",
+            columns,
+            source,
+            table,
+            condition,
+            lock
+        )
+    }
     /// Many rows as one table in one statement: its FROM item, and an expression for each column.
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>);
     /// A table that is to be read through this index.

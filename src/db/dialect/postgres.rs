@@ -204,6 +204,26 @@ impl Expressions for Postgres {
         sql!("{column} = ANY({keys})", column, keys = Self::array(of, keys))
     }
 
+    /// Given a plain join, the planner would rather read a table of some thousand rows whole.
+    fn look_up_each(
+        &self,
+        source: &Sql,
+        columns: &Sql,
+        table: &Sql,
+        condition: &Sql,
+        lock: &Sql,
+    ) -> Sql {
+        sql!(
+            "lapsed_found.* FROM {source}, \
+             LATERAL (SELECT {columns} FROM {table} WHERE {condition} OFFSET 0 {lock}) lapsed_found",
+            columns,
+            source,
+            table,
+            condition,
+            lock
+        )
+    }
+
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
         let names: Vec<_> = (0..columns.len()).map(value_column).collect();
         let source = sql!(

@@ -130,6 +130,24 @@ impl Expressions for MySql {
         list.map_or(sql!("1 = 0"), |list| sql!("({columns}) IN ({list})", columns, list))
     }
 
+    fn look_up_each(
+        &self,
+        source: &Sql,
+        columns: &Sql,
+        table: &Sql,
+        condition: &Sql,
+        lock: &Sql,
+    ) -> Sql {
+        sql!(
+            "{columns} FROM {source} STRAIGHT_JOIN {table} WHERE {condition} {lock}",
+            columns,
+            source,
+            table,
+            condition,
+            lock
+        )
+    }
+
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
         let (mut definitions, mut expressions) = (Vec::new(), Vec::new());
         for (index, (of, _)) in columns.iter().enumerate() {
