@@ -109,20 +109,23 @@ impl Key {
     /// What follows the word SELECT, in a query for those of these keys whose row matches `filter`.
     pub fn select(&self, keys: &[&str], filter: &Sql, ending: &Sql) -> Sql {
         let (key, table, dialect) = (self.text(), &self.table, self.fields[0].dialect);
-        if self.fields.len() == 1 {
-            let chosen = self.is_in(keys);
-            return sql!(
-                "{key} FROM {table} WHERE {chosen} AND {filter} {ending}",
-                key,
-                table,
-                chosen,
-                filter,
-                ending
-            );
+        if self.fields.len() > 1 {
+            let (source, values) = dialect.values(&self.values(&self.parts(keys.iter().copied())));
+            let condition =
+                sql!("{is_wanted} AND {filter}", is_wanted = self.equals(&values), filter);
+            if let Some(lookups) = dialect.look_up_each(&source, &key, table, &condition, ending) {
+                return lookups;
+            }
         }
-        let (source, values) = dialect.values(&self.values(&self.parts(keys.iter().copied())));
-        let condition = sql!("{is_wanted} AND {filter}", is_wanted = self.equals(&values), filter);
-        dialect.look_up_each(&source, &key, table, &condition, ending)
+        let chosen = self.is_in(keys);
+        sql!(
+            "{key} FROM {table} WHERE {chosen} AND {filter} {ending}",
+            key,
+            table,
+            chosen,
+            filter,
+            ending
+        )
     }
 
     /// The clause under which [`Self::select`] sends each row as it reads it, in an order that is the

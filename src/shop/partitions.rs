@@ -31,8 +31,14 @@ impl Orders {
         let [first, last] = [sql!("MIN"), sql!("MAX")].map(|end| {
             placed.dialect.text(&sql!("{end}({column})", end, column = placed.sql), &placed.of)
         });
-        let query =
-            sql!("SELECT {first}, {last} {among}", first, last, among = self.among(keys, &moment));
+        // The count keeps the server from walking an index by date to find the two ends.
+        let query = sql!(
+            "SELECT {first}, {last}, COUNT(*) FROM {table} WHERE {chosen}",
+            first,
+            last,
+            table = self.by_key.table,
+            chosen = placed.dialect.is_in_any_partition(&self.key.sql, &self.key.of, keys),
+        );
         let mut row = connection.one(&query).await?;
         let [first, last] = [(); 2].map(|()| self.placed_at(&row.text(), &moment));
         let dates =

@@ -168,6 +168,10 @@ pub(crate) trait Expressions {
     fn is_in(&self, column: &Sql, of: &ColumnType, keys: &[&str]) -> Sql {
         sql!("{column} IN ({list})", column, list = self.list(of, keys))
     }
+    /// As [`Self::is_in`], for keys that are looked for in every partition of a table.
+    fn is_in_any_partition(&self, column: &Sql, of: &ColumnType, keys: &[&str]) -> Sql {
+        self.is_in(column, of, keys)
+    }
     /// As [`Self::is_in`], for several columns together.
     fn are_in(&self, columns: &Sql, rows: &[Values<'_>]) -> Sql {
         let (source, values) = self.values(rows);
@@ -178,24 +182,17 @@ pub(crate) trait Expressions {
             source
         )
     }
-    /// What follows the word SELECT, in a query that looks each row of `source` up in `table`. It
-    /// gives the rows in the order of `source`.
+    /// What follows the word SELECT, in a query that looks each row of `source` up in `table`, and
+    /// locks what it finds. It is given where that beats [`Self::are_in`].
     fn look_up_each(
         &self,
-        source: &Sql,
-        columns: &Sql,
-        table: &Sql,
-        condition: &Sql,
-        lock: &Sql,
-    ) -> Sql {
-        sql!(
-            "{columns} FROM {source} CROSS JOIN {table} WHERE {condition} {lock}",
-            columns,
-            source,
-            table,
-            condition,
-            lock
-        )
+        _source: &Sql,
+        _columns: &Sql,
+        _table: &Sql,
+        _condition: &Sql,
+        _lock: &Sql,
+    ) -> Option<Sql> {
+        None
     }
     /// Many rows as one table in one statement: its FROM item, and an expression for each column.
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>);

@@ -204,6 +204,11 @@ impl Expressions for Postgres {
         sql!("{column} = ANY({keys})", column, keys = Self::array(of, keys))
     }
 
+    /// A planner that sees the keys expects all of them in each partition, and scans those whole.
+    fn is_in_any_partition(&self, column: &Sql, of: &ColumnType, keys: &[&str]) -> Sql {
+        sql!("{column} = ANY(ARRAY({keys}))", column, keys = self.list(of, keys))
+    }
+
     /// Given a plain join, the planner would rather read a table of some thousand rows whole.
     fn look_up_each(
         &self,
@@ -212,16 +217,16 @@ impl Expressions for Postgres {
         table: &Sql,
         condition: &Sql,
         lock: &Sql,
-    ) -> Sql {
-        sql!(
+    ) -> Option<Sql> {
+        Some(sql!(
             "lapsed_found.* FROM {source}, \
-             LATERAL (SELECT {columns} FROM {table} WHERE {condition} OFFSET 0 {lock}) lapsed_found",
+             LATERAL (SELECT {columns} FROM {table} WHERE {condition} {lock}) lapsed_found",
             columns,
             source,
             table,
             condition,
             lock
-        )
+        ))
     }
 
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {

@@ -130,6 +130,7 @@ impl Expressions for MySql {
         list.map_or(sql!("1 = 0"), |list| sql!("({columns}) IN ({list})", columns, list))
     }
 
+    /// MySQL refuses to lock rows in a query with a `JSON_TABLE`.
     fn look_up_each(
         &self,
         source: &Sql,
@@ -137,15 +138,17 @@ impl Expressions for MySql {
         table: &Sql,
         condition: &Sql,
         lock: &Sql,
-    ) -> Sql {
-        sql!(
-            "{columns} FROM {source} STRAIGHT_JOIN {table} WHERE {condition} {lock}",
-            columns,
-            source,
-            table,
-            condition,
-            lock
-        )
+    ) -> Option<Sql> {
+        self.is_mariadb.then(|| {
+            sql!(
+                "{columns} FROM {source} STRAIGHT_JOIN {table} WHERE {condition} {lock}",
+                columns,
+                source,
+                table,
+                condition,
+                lock
+            )
+        })
     }
 
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
