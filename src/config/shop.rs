@@ -300,6 +300,9 @@ impl Reader<'_> {
 
     fn refund(&self, key: &str, text: &str) -> Parsed<Fragment> {
         let statement = self.about_orders(key, text)?;
+        if !statement.uses(Orders) && !statement.uses(Order) {
+            return Err("names no order; add `order_id IN ({orders})` or `order_id = {order}`, outside any quotes".into());
+        }
         // Anything else may end the transaction.
         let verbs = ["UPDATE", "INSERT", "DELETE", "REPLACE", "MERGE", "WITH", "SELECT", "CALL"];
         match verbs.iter().any(|verb| statement.starts_with(verb)) {
@@ -317,10 +320,9 @@ impl Reader<'_> {
 
     fn about_orders(&self, key: &str, text: &str) -> Parsed<Fragment> {
         let statement = self.sql(key, text, &[Orders, Order, Now])?;
-        match (statement.uses(Orders), statement.uses(Order)) {
-            (true, true) => Err("uses both {orders} and {order}; keep one".into()),
-            (false, false) => Err("names no order; add `order_id IN ({orders})` or `order_id = {order}`, outside any quotes".into()),
-            _ => Ok(statement),
+        match statement.uses(Orders) && statement.uses(Order) {
+            true => Err("uses both {orders} and {order}; keep one".into()),
+            false => Ok(statement),
         }
     }
 }

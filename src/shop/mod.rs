@@ -45,6 +45,7 @@ pub(crate) use self::orders::{DueOrder, Orders};
 pub(crate) use self::probe::Access;
 pub(crate) use self::reach::{ObjectsMemo, SharedObjects};
 pub(crate) use self::recent::DatedOrder;
+pub(crate) use self::refunds::RefundRows;
 pub(crate) use self::resolved::Shop;
 pub(crate) use self::reversal::MissingKey;
 pub(crate) use self::standing::{ChangeSinceClose, Standing};

@@ -6,6 +6,26 @@ use crate::db::dialect::IfBusy;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Fragment, Placeholder, Result};
 
+/// Which rows a query of `on_close_locks` selects.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum RefundRows {
+    OfOrders,
+    /// They are the same for every order, as a counter is.
+    Common,
+}
+
+impl RefundRows {
+    /// The common rows come last, since every checkout may be waiting for them.
+    pub const IN_ORDER: [Self; 2] = [Self::OfOrders, Self::Common];
+
+    fn of(query: &Fragment) -> Self {
+        match query.uses(Placeholder::Orders) || query.uses(Placeholder::Order) {
+            true => Self::OfOrders,
+            false => Self::Common,
+        }
+    }
+}
+
 impl Shop {
     pub fn has_refunds(&self) -> bool {
         !self.on_close.is_empty()
@@ -19,11 +39,12 @@ impl Shop {
     pub async fn lock_for_refunds(
         &self,
         connection: &mut Connection,
+        rows: RefundRows,
         keys: &[&str],
         moment: &Moment,
     ) -> Result<()> {
         let lock = connection.dialect().for_update(IfBusy::Fail);
-        for query in &self.on_close_locks {
+        for query in self.on_close_locks.iter().filter(|query| RefundRows::of(query) == rows) {
             self.run(connection, query, &lock, keys, moment).await?;
         }
         Ok(())

@@ -21,7 +21,7 @@ use super::stock_rows::{Unlocked, lock_stock};
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
 use crate::order::{Order, keys};
-use crate::shop::{Moment, Queued, RefundLocks};
+use crate::shop::{Moment, Queued, RefundLocks, RefundRows};
 use crate::state::journal::Journal;
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
@@ -241,7 +241,16 @@ impl<'a> Batch<'a> {
             return Ok(());
         }
         self.wait_for_other_batches().await;
-        shop.lock_for_refunds(connection, keys, self.moment).await.map_err(while_writing)
+        for rows in RefundRows::IN_ORDER {
+            let locked = shop.lock_for_refunds(connection, rows, keys, self.moment).await;
+            locked.map_err(|error| match (rows, error.kind) {
+                (RefundRows::Common, ErrorKind::Contended) => {
+                    BatchError::Busy(Busy::CommonRow(error))
+                }
+                _ => while_writing(error),
+            })?;
+        }
+        Ok(())
     }
 
     /// Locks the stock rows, and takes the orders that need a busy one out of the batch.

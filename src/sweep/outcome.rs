@@ -93,6 +93,8 @@ pub(super) enum Busy {
     WaitedRow,
     /// It had closed its orders, and then found that these need a busy stock row.
     Stock(Vec<(Order, Blocker)>),
+    /// A row that every order needs was busy, so a smaller batch would do no better.
+    CommonRow(Error),
     /// Some order among these met a lock.
     Unknown(Error),
 }

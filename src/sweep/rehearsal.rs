@@ -16,7 +16,7 @@ use super::stock_rows::{Unlocked, lock_stock};
 use crate::backoff::Backoff;
 use crate::db::{Connection, Error, ErrorKind, Fragment, Result, Rollback};
 use crate::order::Order;
-use crate::shop::{Change, Moment, RefundLocks, Shop, Snapshot};
+use crate::shop::{Change, Moment, RefundLocks, RefundRows, Shop, Snapshot};
 
 const PAUSE: Backoff =
     Backoff { first: Duration::from_millis(5), longest: Duration::from_millis(100) };
@@ -93,9 +93,7 @@ impl Rehearsal<'_> {
         self.note("shop.orders.close", 1);
         self.transcript.changes =
             order_before.changes(&shop.orders.snapshot(connection, self.key).await?);
-        if steps.refund_locks == RefundLocks::BeforeRefunds {
-            shop.lock_for_refunds(connection, &keys, &self.moment).await?;
-        }
+        self.lock_for_refunds(connection, RefundLocks::BeforeRefunds).await?;
         self.refund(connection, early_refunds).await?;
         if !steps.close_needs_stock {
             connection.allow_skipping().await?;
@@ -119,9 +117,7 @@ impl Rehearsal<'_> {
         if shop.orders.rows(moment).lock(connection, &keys).await?.is_empty() {
             return Err(Error::new(ErrorKind::Contended, "the order's own row is busy"));
         }
-        if shop.dependencies.refund_locks == RefundLocks::BeforeReading {
-            shop.lock_for_refunds(connection, &keys, moment).await?;
-        }
+        self.lock_for_refunds(connection, RefundLocks::BeforeReading).await?;
         let unpaid = shop.orders.closable_among(connection, &keys, moment).await?;
         let mut examined =
             examine_due(connection, shop, &Records::default(), unpaid, moment).await?;
@@ -135,6 +131,16 @@ impl Rehearsal<'_> {
             self.transcript.warnings.push("the order has no lines, so no stock returns".into());
         }
         Ok(closable)
+    }
+
+    /// Does nothing unless `step` is where the mapping needs those locks.
+    async fn lock_for_refunds(&self, connection: &mut Connection, step: RefundLocks) -> Result<()> {
+        for rows in
+            RefundRows::IN_ORDER.into_iter().filter(|_| self.shop.dependencies.refund_locks == step)
+        {
+            self.shop.lock_for_refunds(connection, rows, &[self.key], &self.moment).await?;
+        }
+        Ok(())
     }
 
     async fn claim_stock(

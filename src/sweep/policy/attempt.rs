@@ -179,6 +179,9 @@ impl<'a> Attempt<'a> {
                     .put_back(orders, size.max(SMALLEST_BESIDE_BUSY_STOCK).min(state.pace.size()));
                 state.results.waiting.extend(blocked);
             }
+            Busy::CommonRow(error) => {
+                state.results.wait(orders, &Blocker::Other(error.to_string()))
+            }
             Busy::Unknown(_) if orders.len() > 1 && self.locks_met < MOST_LOCKS_MET => {
                 self.locks_met += 1;
                 let size = orders.len().div_ceil(8);

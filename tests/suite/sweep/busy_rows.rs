@@ -19,6 +19,7 @@ on! { [mysql, postgres]:
     a_busy_member_with_many_orders_starves_no_other,
     a_product_in_every_order_drains_beside_its_buyers,
     a_lost_answer_to_a_commit_still_counts_its_orders,
+    a_counter_that_every_checkout_writes_kills_none_of_them,
 }
 on! { [mysql]: orders_behind_a_busy_member_do_not_find_a_busy_product_one_by_one }
 on! { [mysql, postgres, sqlite]: two_winners_and_a_buyer_who_cancels_return_the_stock_once }
@@ -213,4 +214,30 @@ fn two_winners_and_a_buyer_who_cancels_return_the_stock_once(engine: Engine) {
         crate::support::lapsed::events(&sweeps, "order_closed").len() as u32,
         shop.count("closed")
     );
+}
+
+fn a_counter_that_every_checkout_writes_kills_none_of_them(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(2000);
+    shop.run("CREATE TABLE counters (name VARCHAR(9) PRIMARY KEY, n INT); INSERT INTO counters VALUES ('open', 2000), ('other', 0)");
+    shop.configure(
+        r#"[shop]
+           on_close = ["UPDATE counters SET n = n - (SELECT COUNT(*) FROM sample_orders WHERE id IN ({orders})) WHERE name = 'open'"]
+           on_close_locks = ["SELECT name FROM counters WHERE name = 'open'"]"#,
+    );
+    let holder = shop.begin("UPDATE counters SET n = n WHERE name = 'open'");
+    assert_eq!(shop.sweep().says(&["shop.on_close_locks[0]"]).counts(), [0, 0, 2000]);
+    drop(holder);
+    let checkout = |_, n: u32| {
+        std::thread::sleep(std::time::Duration::from_millis(3));
+        vec![
+            format!("UPDATE sample_products SET name = 'sold' WHERE id = {}", n % 10 + 1),
+            "UPDATE counters SET n = n + 1 WHERE name = 'open'".into(),
+        ]
+    };
+
+    let checkouts = buying_during(&shop.url, 1, checkout, || shop.sweep_until_closed(2000));
+    assert_eq!(checkouts.killed, [""; 0]);
+    shop.assert_drained(2000);
+    assert_eq!(shop.run("SELECT n FROM counters WHERE name = 'open'"), checkouts.done.to_string());
 }
