@@ -9,6 +9,7 @@ mod drain;
 mod mistakes;
 mod recovery;
 mod rest;
+mod shapes;
 mod shards;
 #[path = "../../tests/support/mod.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -26,11 +27,13 @@ type ServerlessSection = (&'static str, fn(NewShop));
 /// These also run on SQLite.
 const SERVERLESS_SECTIONS: [ServerlessSection; 2] =
     [("undo", mistakes::undo), ("brake", mistakes::brake)];
-const SECTIONS: [Section; 11] = [
+const SECTIONS: [Section; 13] = [
     ("checkout", checkouts::beside_a_checkout),
     ("hot", checkouts::in_a_flash_sale),
     ("scale", drain::ten_times_the_backlog),
     ("rate", drain::at_a_set_rate),
+    ("shapes", shapes::warehouses_and_partitions),
+    ("union", shapes::lines_from_a_union),
     ("empty", rest::empty_ticks),
     ("undo-checkout", mistakes::undo_beside_a_checkout),
     ("idle", rest::idle_replica),

@@ -18,11 +18,14 @@ const STOCK: u32 = 100_000_000;
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub due: u32,
+    /// The orders were placed over this many days, the last of them a day ago.
+    pub days: u64,
     pub has_text_keys: bool,
     pub has_scan_index: bool,
 }
 
-pub const USUAL: Workload = Workload { due: 50_000, has_text_keys: false, has_scan_index: true };
+pub const USUAL: Workload =
+    Workload { due: 50_000, days: 0, has_text_keys: false, has_scan_index: true };
 
 pub struct Loaded {
     pub shop: Shop,
@@ -49,7 +52,7 @@ impl Workload {
         self.load_into(Shop::on(server), |_| {})
     }
 
-    /// `more` may add lines and products.
+    /// `more` may add lines and products, or reshape the tables.
     pub fn load_into(self, shop: Shop, more: impl Fn(&Shop)) -> Loaded {
         let (mut dice, orders) = (Rng::with_seed(1), self.due * 3);
         if self.has_text_keys {
@@ -58,7 +61,8 @@ impl Workload {
         if !self.has_scan_index {
             shop.drop_scan_index();
         }
-        let first = ago("1d");
+        let first = ago(&format!("{}d", self.days + 1));
+        let step = (Duration::from_hours(24 * self.days) / orders).max(Duration::from_millis(1));
         shop.insert(
             "sample_products",
             (0..PRODUCTS).map(|id| format!("'{id}', 'product', {STOCK}")),
@@ -66,7 +70,7 @@ impl Workload {
         shop.insert(
             "sample_orders",
             (1..=orders).map(|id| {
-                let placed = (first + Duration::from_millis(id.into())).format("%F %T%.3f");
+                let placed = (first + step * id).format("%F %T%.3f");
                 format!(
                     "'{id}', {}, '{}', '{placed}', NULL",
                     dice.u32(..MEMBERS),
@@ -79,7 +83,7 @@ impl Workload {
         });
         shop.insert("sample_order_items", lines);
         more(&shop);
-        shop.run(&format!("CREATE TABLE books AS {BOOKS}"));
+        shop.run(&format!("CREATE TABLE books AS {}", books(&shop)));
         shop.lapsed("migrate").exits(0);
         settle(&shop);
         Loaded { shop }
@@ -87,9 +91,16 @@ impl Workload {
 }
 
 /// Each product's stock, plus its units in orders that are not closed. No sweep may change it.
-const BOOKS: &str = "SELECT p.id, stock + COALESCE(units, 0) AS total FROM sample_products p LEFT JOIN (
-    SELECT product_id, SUM(quantity) AS units FROM sample_order_items JOIN sample_orders ON id = order_id
-    WHERE status <> 'closed' GROUP BY product_id) sold ON product_id = p.id";
+fn books(shop: &Shop) -> String {
+    let has_warehouses = shop.contents("sample_products", &[]).contains("warehouse");
+    let warehouse = if has_warehouses { "warehouse" } else { "0" };
+    format!(
+        "SELECT id, place, stock + COALESCE(units, 0) AS total
+         FROM (SELECT id, {warehouse} AS place, stock FROM sample_products) products LEFT JOIN (
+           SELECT product_id AS id, {warehouse} AS place, SUM(quantity) AS units FROM sample_order_items
+           JOIN sample_orders ON id = order_id WHERE status <> 'closed' GROUP BY 1, 2) sold USING (id, place)"
+    )
+}
 
 fn use_text_keys(shop: &Shop) {
     shop.run(shop.engine.pick("SELECT 1", "ALTER TABLE sample_orders ALTER id DROP IDENTITY", ""));
@@ -163,8 +174,8 @@ impl Loaded {
     pub fn verify(self, closed: u64) {
         assert_eq!(u64::from(self.shop.count("closed")), closed);
         assert!(
-            self.shop.run(&format!("{BOOKS} ORDER BY 1"))
-                == self.shop.run("SELECT * FROM books ORDER BY 1"),
+            self.shop.run(&format!("{} ORDER BY 1, 2", books(&self.shop)))
+                == self.shop.run("SELECT * FROM books ORDER BY 1, 2"),
             "the stock is wrong"
         );
         for table in ["sample_order_items", "sample_orders", "sample_products", "lapsed_closures"] {
