@@ -17,6 +17,7 @@ mod commands;
 mod corrections;
 mod daemon;
 mod faults;
+mod init;
 mod jobs;
 mod layout;
 mod lock;

@@ -4,7 +4,6 @@ mod atomicity;
 mod bent_values;
 mod compound_keys;
 mod hidden_rows;
-mod init;
 mod own_lines;
 mod partitions;
 mod presets;

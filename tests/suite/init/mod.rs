@@ -1,0 +1,3 @@
+//! `lapsed init`, on shops that it drafts a mapping for, and on shops that it watches.
+
+mod drafts;
