@@ -40,16 +40,23 @@ pub(crate) struct Failure {
     #[serde(skip)]
     pub exit: Exit,
     pub message: String,
+    /// What else is wrong with the config, which a person can mend in the same edit.
+    #[serde(skip)]
+    pub others: Vec<String>,
 }
 
 impl Failure {
     pub fn new(exit: Exit, message: impl Display) -> Self {
         let message = message.to_string();
-        Self { exit, message }
+        Self { exit, message, others: Vec::new() }
     }
 
     pub fn failed(message: impl Display) -> Self {
         Self::new(Exit::Failed, message)
+    }
+
+    pub fn messages(&self) -> Vec<&str> {
+        [&self.message].into_iter().chain(&self.others).map(String::as_str).collect()
     }
 
     /// A fault in the config, named by its key.

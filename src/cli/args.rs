@@ -48,14 +48,7 @@ pub(super) enum Command {
         redis: Option<String>,
     },
     /// Look at a shop's database, and print a first config
-    Init {
-        /// mysql://, mariadb://, postgres://, sqlite: or a JDBC URL
-        #[arg(long, value_name = "URL")]
-        database: String,
-        /// Read the password from this file, to keep it off the command line
-        #[arg(long, value_name = "FILE")]
-        password_file: Option<PathBuf>,
-    },
+    Init(InitArgs),
     /// Check the config, the lock and the schema, without writing
     Check {
         /// Only print the config in effect, with its preset spelled out and secrets hidden
@@ -145,6 +138,34 @@ impl Command {
             _ => None,
         }
     }
+}
+
+#[derive(Args)]
+pub(super) struct InitArgs {
+    /// mysql://, mariadb://, postgres://, sqlite: or a JDBC URL
+    #[arg(long, value_name = "URL")]
+    pub database: String,
+    /// Log in as this user, where the URL names none
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+    /// Read the password from this file, to keep it off the command line
+    #[arg(long, value_name = "FILE")]
+    pub password_file: Option<PathBuf>,
+    /// The table of orders [default: the likeliest]
+    #[arg(long, value_name = "TABLE")]
+    pub orders: Option<String>,
+    /// Draft a mapping even for a shop that has a preset
+    #[arg(long)]
+    pub no_preset: bool,
+    /// Wait while you cancel this unpaid order in a staging copy of the shop, and map what that changed
+    #[arg(long, value_name = "NUMBER")]
+    pub learn: Option<String>,
+    /// With --learn, read only these tables: "order*,product" or "*,warehouse.*"
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "learn")]
+    pub tables: Vec<String>,
+    /// With --learn, how long the shop may take to finish a cancel, as through a queue
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse, requires = "learn")]
+    pub settle: Duration,
 }
 
 #[derive(Args)]

@@ -10,7 +10,7 @@ use clap::Parser;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 
-use super::args::{AuditArgs, Cli, Command, SweepArgs, UndoArgs};
+use super::args::{AuditArgs, Cli, Command, InitArgs, SweepArgs, UndoArgs};
 use super::output::Output;
 use super::signals::{stop_signal, stop_token};
 use crate::commands::answer::{Answer, Report};
@@ -24,7 +24,7 @@ use crate::daemon::{self, Signals};
 use crate::escape::plain;
 use crate::failure::{Exit, Failure};
 use crate::job::{Job, Servers};
-use crate::logging;
+use crate::logging::{self, LogSettings};
 use crate::state::migrate::LostJournal;
 
 type Ended = Result<Exit, Failure>;
@@ -60,12 +60,18 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
-fn report_failure(Failure { exit, message }: &Failure) {
+fn report_failure(failure: &Failure) {
     if logging::is_json() {
-        tracing::error!(event = "fatal", error = message, exit_code = *exit as u64);
+        tracing::error!(
+            event = "fatal",
+            error = failure.messages().join("\n"),
+            exit_code = failure.exit as u64
+        );
     } else {
         logging::flush(Duration::from_millis(400));
-        let _ = writeln!(std::io::stderr(), "lapsed: {}", plain(message));
+        for message in failure.messages() {
+            let _ = writeln!(std::io::stderr(), "lapsed: {}", plain(message));
+        }
     }
 }
 
@@ -81,10 +87,7 @@ async fn dispatch(cli: &Cli, output: &Output) -> Ended {
         Command::Demo { database, redis } => {
             return demo(database.as_deref(), redis.as_deref(), output).await;
         }
-        Command::Init { database, password_file } => {
-            let draft = init::run(database, password_file.as_deref()).await?;
-            return output.result(&draft, &draft.config).map(|()| Exit::Done);
-        }
+        Command::Init(args) => return init(args, output).await,
         Command::Run { replica } => {
             let signals = Signals { stop: stop_signal()?, reload: signal(SignalKind::hangup())? };
             let replica = replica.clone().unwrap_or_else(host_name);
@@ -144,8 +147,29 @@ async fn on_jobs(command: &Command, jobs: &[Rc<Job>], output: &Output) -> Ended 
         Command::Rehearse { number } => {
             rehearse::run(jobs, number.as_ref(), |all| output.answers(all)).await
         }
-        Command::Demo { .. } | Command::Init { .. } | Command::Run { .. } => Ok(Exit::Usage),
+        Command::Demo { .. } | Command::Init(_) | Command::Run { .. } => Ok(Exit::Usage),
     }
+}
+
+async fn init(args: &InitArgs, output: &Output) -> Ended {
+    if args.learn.is_some() {
+        logging::start(LogSettings::default(), &manual_replica());
+    }
+    let request = init::Request {
+        url: &args.database,
+        user: args.user.as_deref(),
+        password_file: args.password_file.as_deref(),
+        orders: args.orders.as_deref(),
+        uses_presets: !args.no_preset,
+        lesson: args.learn.as_deref().map(|number| init::Lesson {
+            number,
+            tables: &args.tables,
+            settle: args.settle,
+        }),
+    };
+    let draft = init::run(&request).await?;
+    logging::flush(Duration::from_secs(1));
+    output.result(&draft, &draft.config).map(|()| Exit::Done)
 }
 
 async fn sweep(args: &SweepArgs, jobs: &[Rc<Job>], output: &Output) -> Ended {

@@ -81,7 +81,7 @@ impl Output {
     /// A script gets its one object even from a command that failed.
     pub fn failure(&self, failure: &Failure) {
         if self.is_json && !self.has_result.get() {
-            let _ = self.result(&serde_json::json!({ "error": failure.message }), "");
+            let _ = self.result(&serde_json::json!({ "error": failure.messages().join("\n") }), "");
         }
     }
 

@@ -14,6 +14,7 @@ pub(crate) mod rehearse;
 pub(crate) mod rename_job;
 pub(crate) mod report;
 mod scope;
+mod shop_settings;
 pub(crate) mod show_config;
 pub(crate) mod sweep;
 mod sweep_summary;

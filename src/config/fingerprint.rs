@@ -3,15 +3,21 @@
 use sha2::{Digest, Sha256};
 use toml::{Table, Value};
 
+use super::presets::Installation;
+use crate::db::Fragment;
+use crate::db::Placeholder::{Order, Orders};
 use crate::duration;
+use crate::shop::mapping::{ItemSource, ItemsMapping, Mapping};
 
 /// The order is part of what `lapsed_replicas` stores, so a new section goes at the end.
 const SECTIONS: [&str; 9] =
     ["database", "lock", "schedule", "close", "shop", "journal", "gate", "webhook", "brake"];
 
 /// The keys that the first release does not know. Its replicas would close orders without them.
-const NEW_KEYS: [&str; 14] = [
+const NEW_KEYS: [&str; 21] = [
     "brake.orders",
+    "close.after_query",
+    "close.rules.after_query",
     "database.connections",
     "database.trust_row_security",
     "lock.cert_file",
@@ -19,13 +25,20 @@ const NEW_KEYS: [&str; 14] = [
     "lock.key_format",
     "shop.on_undo",
     "shop.on_undo_locks",
+    "shop.orders.due_at",
+    "shop.orders.fields",
     "shop.orders.paid",
     "shop.orders.placed_at_is_wall_time",
     "shop.orders.undo",
     "shop.orders.undo_if",
+    "shop.prefix",
     "shop.stock.available",
+    "shop.stock.items",
+    "shop.stock.label",
     "shop.stock.undo",
 ];
+const FIRST_PRESETS: [&str; 6] =
+    ["mmall", "foodie", "sell", "macrozheng-mall", "litemall", "sample"];
 
 /// The sections' digests, with a dot between them.
 pub(crate) struct Fingerprint(pub String);
@@ -73,9 +86,22 @@ fn canonical(value: &Value) -> String {
     }
 }
 
-/// The first key among these that the first release does not know.
-pub(super) fn new_key(written: &Table) -> Option<&'static str> {
-    NEW_KEYS.into_iter().find(|key| has(written, key))
+/// The first of the job's keys, or uses of a key, that the first release does not know.
+pub(super) fn new_key(
+    written: &Table,
+    preset: Option<&Installation>,
+    mapping: &Mapping,
+) -> Option<&'static str> {
+    let has_keys = |items: &ItemsMapping| matches!(&items.source, ItemSource::Query(query) if query.uses(Orders));
+    let is_common = |query: &Fragment| !query.uses(Orders) && !query.uses(Order);
+    let uses = [
+        ("this shop.preset", preset.is_some_and(|own| !FIRST_PRESETS.contains(&own.preset.name))),
+        ("a list in shop.stock.key", mapping.stock.iter().any(|stock| stock.key.len() > 1)),
+        ("{orders} in shop.items.query", mapping.items.iter().any(has_keys)),
+        ("shop.on_close_locks without {orders}", mapping.on_close_locks.iter().any(is_common)),
+    ];
+    let keys = NEW_KEYS.map(|key| (key, has(written, key)));
+    keys.into_iter().chain(uses).find(|(_, is_used)| *is_used).map(|(key, _)| key)
 }
 
 /// A list of sections has a key if one of them has it.

@@ -8,6 +8,7 @@ use super::fingerprint::Fingerprint;
 use super::layers::Layers;
 use super::lock::{self, LockConfig};
 use super::neighbours::Neighbours;
+use super::presets::Installation;
 use super::secrets::{self, Files};
 use super::section::{Origin, Result, Section, count, one_of};
 use super::{endpoint, shop};
@@ -31,6 +32,7 @@ pub(crate) struct JobConfig {
     pub lock: LockConfig,
     pub schedule: Schedule,
     pub mapping: Mapping,
+    pub preset: Option<Installation>,
     pub sweep: Settings,
     pub keep: Duration,
     /// `brake.orders`, if it has that section.
@@ -106,6 +108,7 @@ impl JobConfig {
             gate: gate.map(|section| endpoint::read(&section, files)).transpose()?,
             webhook: webhook.map(|section| endpoint::read(&section, files)).transpose()?,
             shown: toml::to_string_pretty(&shown).map_err(Failure::failed)?,
+            preset: layers.preset.clone(),
             dropped_refunds: layers.dropped_refunds.clone(),
             fingerprint: Fingerprint::of(&shown),
             new_key: origin.job.as_ref().map(|_| "[jobs]"),

@@ -8,7 +8,8 @@ use config::{Environment, File, FileFormat};
 use toml::de::DeTable;
 use toml::{Table, Value};
 
-use super::section::{Origin, Result};
+use super::presets::Installation;
+use super::section::{Origin, Result, text};
 use super::{limits, overrides, presets};
 use crate::failure::Failure;
 
@@ -17,13 +18,14 @@ const LARGEST_FILE: u64 = 1 << 20;
 
 /// What the file and the environment say.
 pub(super) struct Written {
-    text: String,
+    pub text: String,
     pub keys: Table,
 }
 
 /// One job's keys, with those of the defaults and of its preset.
 pub(super) struct Layers {
     pub merged: Table,
+    pub preset: Option<Installation>,
     pub is_sample: bool,
     pub dropped_refunds: Vec<String>,
 }
@@ -100,14 +102,20 @@ fn with_preset(
         .map(presets::find)
         .transpose()
         .map_err(|problem| Failure::config(origin.key("shop.preset"), problem))?;
-    let mut merged = merge(preset.unwrap_or_default())?;
+    let prefix = at(own, &["shop", "prefix"]).map(|value| presets::prefix(preset, &text(value)?));
+    let prefix = prefix
+        .transpose()
+        .map_err(|problem| Failure::config(origin.key("shop.prefix"), problem))?;
+    let installation = preset.map(|preset| Installation { preset, prefix });
+    let preset = installation.as_ref().map(Installation::toml).unwrap_or_default();
+    let mut merged = merge(&preset)?;
 
-    let preset = preset.and_then(|text| text.parse().ok()).unwrap_or_default();
+    let preset = parse(&preset)?;
     overrides::apply(&preset, own, &mut merged);
     let dropped_refunds = dropped(&preset, &merged);
     let is_sample =
         name == Some(presets::SAMPLE) && at(own, &["shop", "orders", "table"]).is_none();
-    Ok(Layers { merged, is_sample, dropped_refunds })
+    Ok(Layers { merged, preset: installation, is_sample, dropped_refunds })
 }
 
 /// Reads a config, a secret or a certificate.

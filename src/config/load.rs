@@ -13,7 +13,7 @@ use super::neighbours::Neighbours;
 use super::secrets::Files;
 use super::section::{Origin, Parsed, Result, Section, one_of};
 use super::shards::Shard;
-use super::{fingerprint, jobs};
+use super::{decisions, fingerprint, jobs};
 use crate::failure::Failure;
 use crate::logging::{Format, LogSettings};
 use crate::spelling;
@@ -93,8 +93,15 @@ fn default_job(written: &Written, files: &Files) -> Result<Option<JobConfig>> {
     if has("jobs") {
         Shard::default().fill(&mut layers.merged, &origin)?;
     }
-    let job = JobConfig::read(DEFAULT_JOB.into(), &layers, &origin, files)?;
-    Ok(Some(JobConfig { new_key: fingerprint::new_key(&written.keys), ..job }))
+    let job = JobConfig::read(DEFAULT_JOB.into(), &layers, &origin, files).map_err(|first| {
+        let open = decisions::open(&layers.merged, &written.text).into_iter();
+        let others = open.filter(|(key, _)| !first.message.starts_with(&format!("{key}: ")));
+        let others =
+            others.map(|(key, problem)| format!("{key}: {problem}; settle it too")).collect();
+        Failure { others, ..first }
+    })?;
+    let new_key = fingerprint::new_key(&written.keys, job.preset.as_ref(), &job.mapping);
+    Ok(Some(JobConfig { new_key, ..job }))
 }
 
 /// Tells each job what it must know of the others.

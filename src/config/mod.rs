@@ -2,6 +2,7 @@
 //! from which [`crate::job`] builds what connects.
 
 mod database;
+mod decisions;
 mod endpoint;
 mod fingerprint;
 mod job;
@@ -19,6 +20,7 @@ mod shards;
 mod shop;
 
 pub(crate) use self::database::DatabaseConfig;
+pub(crate) use self::decisions::ZONE_QUESTION;
 pub(crate) use self::job::JobConfig;
 pub(crate) use self::load::Config;
 pub(crate) use self::lock::{LockConfig, LockServers};

@@ -13,8 +13,9 @@ use crate::shop::mapping::{
 };
 use crate::zone::WrittenTime;
 
-pub(super) const KEYS: [&str; 9] = [
+pub(super) const KEYS: [&str; 10] = [
     "preset",
+    "prefix",
     "timezone",
     "orders",
     "items",

@@ -27,8 +27,12 @@ pub(crate) async fn write_obstacles(connection: &mut Connection) -> Result<Vec<(
     Ok(connection.rows(&query).await?.iter_mut().map(|row| (row.text(), row.text())).collect())
 }
 
-pub(crate) async fn table_names(connection: &mut Connection) -> Result<Vec<String>> {
-    connection.texts(&connection.dialect().tables()).await
+/// Without a schema, those of the default one.
+pub(crate) async fn table_names(
+    connection: &mut Connection,
+    schema: Option<&str>,
+) -> Result<Vec<String>> {
+    connection.texts(&connection.dialect().tables(schema.map(Into::into))).await
 }
 
 /// Reads the tables, views, routines and triggers of the default schema and of `schemas`.
@@ -94,7 +98,7 @@ pub(crate) async fn table(connection: &mut Connection, name: &TableName) -> Resu
     for mut row in connection.rows(&dialect.columns(&name)).await? {
         let (name, mut of) = (row.text(), dialect.column_type(&row.text()));
         of.collation = row.optional().zip(row.optional());
-        columns.push(Column { name, of, scale: row.parse().ok() });
+        columns.push(Column { name, of, scale: row.parse().ok(), comment: row.optional() });
     }
 
     let mut indexes: Vec<Index> = Vec::new();
@@ -119,12 +123,6 @@ pub(crate) async fn foreign_keys(
         references: row.optional(),
     });
     Ok(keys.collect())
-}
-
-/// A name as a person would write it in SQL: quoted only where it is not plain.
-pub(crate) fn spelled(connection: &Connection, name: &str) -> String {
-    let is_plain = name.chars().all(|c| c.is_ascii_lowercase() || c == '_');
-    if is_plain { name.into() } else { connection.dialect().quote(name) }
 }
 
 /// A column's commonest values with their counts, for a person to choose from.

@@ -125,7 +125,7 @@ impl Database {
         [file].into_iter().chain(directory).find(|path| access(*path, Access::WRITE_OK).is_err())
     }
 
-    pub(super) fn syntax(&self) -> Syntax {
+    pub(crate) fn syntax(&self) -> Syntax {
         match self.hosts.first() {
             Some(Options::MySql(_)) => Syntax::MySql,
             Some(Options::Postgres(_)) => Syntax::Postgres,

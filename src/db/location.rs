@@ -65,6 +65,20 @@ impl Location {
         }
     }
 
+    pub fn set_user(&mut self, user: &str) -> Result<(), String> {
+        let (Self::MySql(urls) | Self::Postgres(urls)) = self else {
+            return Err("SQLite has no user; leave it out".into());
+        };
+        urls.iter_mut().try_for_each(|url| {
+            url.set_username(&encode_credential(user)).map_err(|()| NO_HOST.into())
+        })
+    }
+
+    /// It is empty for SQLite.
+    pub fn database_name(&self) -> &str {
+        self.urls().first().map_or("", |url| url.path().trim_matches('/'))
+    }
+
     pub fn has_password(&self) -> bool {
         self.urls().iter().any(|url| url.password().is_some())
     }

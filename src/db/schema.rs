@@ -103,6 +103,7 @@ pub(crate) struct Column {
     pub of: ColumnType,
     /// The decimal places to which the server rounds what it stores here, if it does.
     pub scale: Option<u32>,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Debug)]

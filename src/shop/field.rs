@@ -54,7 +54,7 @@ pub(super) async fn table(
     if let Some(table) = catalog::table(connection, name).await? {
         return Ok(table);
     }
-    let known = catalog::table_names(connection).await?;
+    let known = catalog::table_names(connection, name.schema.as_deref()).await?;
     let hint = spelling::hint(&name.table, known.iter().filter(|name| !name.contains("lapsed_")));
     let database = connection.database();
     let problem = format!("{database} has no table {name} that this user may see; {hint}");

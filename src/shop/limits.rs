@@ -6,7 +6,7 @@ use super::mapping::{Limit, LimitSource, Limits};
 use super::moment::Moment;
 use crate::db::schema::{ColumnType, Kind};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Fragment, Result};
+use crate::db::{Connection, Result};
 use crate::duration::LONGEST;
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl CurrentLimits {
                 LimitSource::Query(query) => {
                     let fault =
                         |cause| current.faults.push(LimitFault { key: query.key.clone(), cause });
-                    read_limit(connection, query, moment).await?.map_err(fault).ok()
+                    read_limit(connection, &moment.fill(query)).await?.map_err(fault).ok()
                 }
             };
             current.values.push(limit);
@@ -67,10 +67,9 @@ impl LimitFault {
 /// The inner error says why the query gives no limit.
 pub(crate) async fn read_limit(
     connection: &mut Connection,
-    query: &Fragment,
-    moment: &Moment,
+    query: &Sql,
 ) -> Result<std::result::Result<Duration, String>> {
-    let mut row = match connection.one(&statement(connection, query, moment)).await {
+    let mut row = match connection.one(&statement(connection, query)).await {
         Err(error) if error.is_transient() => return Err(error),
         Err(error) => return Ok(Err(format!("fails ({error})"))),
         Ok(row) => row,
@@ -85,8 +84,8 @@ pub(crate) async fn read_limit(
 }
 
 /// The rows are counted, since SQLite would take the first of several.
-pub(super) fn statement(connection: &Connection, query: &Fragment, moment: &Moment) -> Sql {
-    let query = sql!("({query})", query = moment.fill(query));
+pub(super) fn statement(connection: &Connection, query: &Sql) -> Sql {
+    let query = sql!("({query})", query);
     let value = connection.dialect().text(&query, &ColumnType::new(Kind::Other, ""));
     sql!("SELECT (SELECT COUNT(*) FROM {query} lapsed_limit), {value}", query, value)
 }

@@ -37,7 +37,7 @@ pub(crate) use self::dependencies::{Dependencies, RefundLocks};
 pub(crate) use self::due::{Candidate, Dates, Timing};
 pub(crate) use self::effects::{Change, Snapshot, Written};
 pub(crate) use self::labels::Labelled;
-pub(crate) use self::limits::LimitFault;
+pub(crate) use self::limits::{LimitFault, read_limit};
 pub(crate) use self::lines::{FoundLines, OrderLine};
 pub(crate) use self::locking::{LockableRows, Queued};
 pub(crate) use self::moment::Moment;

@@ -95,7 +95,7 @@ impl Shop {
         };
         let mut reads: Vec<_> = self.conditions(moment).into_iter().map(read).collect();
         for query in self.orders.limits.sources().filter_map(LimitSource::query) {
-            reads.push((query.key.clone(), limits::statement(connection, query, moment)));
+            reads.push((query.key.clone(), limits::statement(connection, &moment.fill(query))));
         }
         for stock in &self.stock {
             let query = || stock.availability_query(connection, &[], moment);

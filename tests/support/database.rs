@@ -115,9 +115,10 @@ impl Server {
         self.create_named_database(&format!("shop{}", COUNT.fetch_add(1, Ordering::Relaxed)))
     }
 
+    /// The name may be followed by options, such as PostgreSQL's `TEMPLATE`.
     pub fn create_named_database(&self, name: &str) -> String {
         Session::open(&self.admin_url()).run(&format!("CREATE DATABASE {name}"));
-        self.url(name)
+        self.url(name.split(' ').next().unwrap())
     }
 
     pub fn is_mariadb(&self) -> bool {

@@ -4,6 +4,8 @@ pub mod buyers;
 pub mod database;
 pub mod endpoint;
 pub mod examples;
+pub mod init;
+pub mod known_shops;
 pub mod lapsed;
 pub mod process;
 pub mod proxy;

@@ -49,7 +49,12 @@ impl Shop {
         Self::new(server.engine, Some(server.create_database())).with_sample_tables()
     }
 
-    /// The same in a database of this name, for a shop that has a copy on another server.
+    /// With no table, in a database of this name on the shared server.
+    pub fn empty_named(engine: Engine, database: &str) -> Self {
+        Self::new(engine, Some(Server::shared(engine).create_named_database(database)))
+    }
+
+    /// The sample shop in a database of this name, for a shop that has a copy on another server.
     pub fn named(server: &Server, database: &str) -> Self {
         Self::new(server.engine, Some(server.create_named_database(database))).with_sample_tables()
     }
@@ -91,6 +96,12 @@ impl Shop {
         // By a rename, as a replica may be reading it.
         std::fs::write(self.path("next.toml"), self.config.borrow().to_string()).unwrap();
         std::fs::rename(self.path("next.toml"), self.path("lapsed.toml")).unwrap();
+    }
+
+    /// The file keeps the text's comments, until the config is next changed.
+    pub fn replace_config(&self, toml: &str) {
+        self.config.replace(toml.parse().unwrap_or_else(|error| panic!("{error}\n{toml}")));
+        std::fs::write(self.path("lapsed.toml"), toml).unwrap();
     }
 
     pub fn connect_through(&self, url: &str) {
@@ -249,6 +260,16 @@ impl Shop {
             let page: Vec<_> = rows.by_ref().take(10_000).collect();
             self.run(&format!("INSERT INTO {table} VALUES ({})", page.join("), (")));
         }
+    }
+
+    /// The names of its tables, without those of `lapsed`.
+    pub fn tables(&self) -> Vec<String> {
+        let names = self.run(self.engine.pick(
+            "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1",
+            "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1",
+            "SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY 1",
+        ));
+        names.split(", ").filter(|name| !name.starts_with("lapsed_")).map(Into::into).collect()
     }
 
     /// Every row of these tables, without the columns whose name has one of the `ignored` words.

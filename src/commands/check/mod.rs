@@ -4,6 +4,7 @@
 mod brake;
 mod findings;
 mod orders;
+mod preset;
 mod records;
 mod rights;
 mod run;

@@ -63,6 +63,7 @@ impl Findings {
             self.undo(job).await;
             self.records(reader, job, &attached).await?;
             self.speed(reader, shop).await?;
+            self.preset(reader, job).await?;
             self.orders(reader, &attached, job).await?;
             self.brake(reader, job, &attached.owner).await?;
         }

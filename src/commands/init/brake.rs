@@ -2,20 +2,20 @@
 
 use std::collections::HashMap;
 
+use super::epoch;
+use super::text::Text;
 use crate::db::schema::{Column, Table};
 use crate::db::{Connection, Result, catalog};
 
 const LATEST_ORDERS: u64 = 100_000;
 /// A quiet shop may still have this many orders fall due after a night's outage.
 const FEWEST: u64 = 100;
-/// An epoch above this counts milliseconds, since in seconds it would be thousands of years away.
-const LARGEST_SECONDS: u64 = 100_000_000_000;
 
 /// `orders` is the table with its `placed_at`, where those are known.
 pub(super) async fn section(
     connection: &mut Connection,
     orders: Option<(&Table, &Column)>,
-) -> Result<String> {
+) -> Result<Text> {
     let mut hours = HashMap::<_, u64>::new();
     if let Some((table, placed_at)) = orders {
         for time in catalog::highest_values(connection, table, placed_at, LATEST_ORDERS).await? {
@@ -23,20 +23,19 @@ pub(super) async fn section(
         }
     }
     let busiest = hours.into_values().max().unwrap_or(0);
-    Ok(format!(
-        "[brake]\n\
-         # The first sweep waits for `lapsed resume`. So does one in which more orders than this fall due\n\
-         # at once. The shop's busiest hour lately had {busiest}.\n\
-         orders = {}\n",
-        round_up(busiest)
-    ))
+    let mut text = Text::default();
+    text.section("[brake]");
+    text.note(&format!(
+        "The first sweep waits for `lapsed resume`. So does one in which more orders than this fall due at once. \
+         The shop's busiest hour lately had {busiest}."
+    ));
+    text.toml += &format!("orders = {}\n", round_up(busiest));
+    Ok(text)
 }
 
 fn hour(time: &str) -> String {
-    match time.split('.').next().unwrap_or(time).parse::<u64>() {
-        Ok(epoch) => (epoch / if epoch > LARGEST_SECONDS { 3_600_000 } else { 3600 }).to_string(),
-        Err(_) => time.chars().take("2026-01-31 12".len()).collect(),
-    }
+    let text = epoch::read(time).map_or(time.into(), |(instant, _)| instant.to_string());
+    text.chars().take("2026-01-31 12".len()).collect()
 }
 
 /// To the next of 100, 200, 500, 1,000 and so on.

@@ -1,189 +1,199 @@
-//! Which tables hold the orders, their lines and the stock, going by names and keys. No I/O.
+//! Which tables may hold the orders, their lines and the stock. Each list has the likeliest first.
 
-use crate::db::schema::{Column, ForeignKey, Kind, Table};
+use std::cmp::Reverse;
 
-const ORDER_WORDS: [&str; 5] = ["order", "purchase", "trade", "booking", "sale"];
-const QUANTITY_WORDS: [&str; 8] =
-    ["quantity", "qty", "count", "num", "number", "unit", "amount", "cnt"];
-const STOCK_WORDS: [&str; 9] =
-    ["stock", "inventory", "quantity", "qty", "available", "hand", "storage", "num", "number"];
-const PLACED_WORDS: [&str; 9] =
-    ["placed", "created", "create", "ordered", "add", "added", "createtime", "ctime", "date"];
-const STATUS_WORDS: [&str; 8] =
-    ["status", "state", "paid", "cancelled", "canceled", "closed", "deleted", "del"];
+use super::joins::JoinTest;
+use super::names;
+use super::schema::{ColumnId, Schema};
+use crate::db::schema::{Column, Table};
+use crate::db::{Connection, Result};
 
-pub(super) struct Described {
-    pub table: Table,
-    pub foreign_keys: Vec<ForeignKey>,
+/// Only this many tables are tested on their data as the orders.
+const MOST_CANDIDATES: usize = 8;
+
+pub(super) struct OrdersGuess {
+    pub table: usize,
+    pub lines: Vec<LinesGuess>,
 }
 
-pub(super) struct Guess<'a> {
-    pub orders: &'a Table,
-    pub items: Option<Items<'a>>,
+pub(super) struct LinesGuess {
+    pub link: Link,
+    pub stock: Vec<StockGuess>,
 }
 
-pub(super) struct Items<'a> {
-    pub table: &'a Table,
-    pub order: &'a str,
-    pub references: &'a str,
-    pub quantity: &'a str,
-    pub stock: Vec<StockGuess<'a>>,
+pub(super) struct StockGuess {
+    /// One for each column of a unique key of the stock's table.
+    pub links: Vec<Link>,
 }
 
-pub(super) struct StockGuess<'a> {
-    pub table: &'a Table,
-    pub key: &'a str,
-    pub item: &'a str,
-    pub column: &'a str,
+#[derive(Clone, Copy)]
+pub(super) struct Link {
+    pub from: ColumnId,
+    pub to: ColumnId,
+    pub test: JoinTest,
 }
 
-pub(super) fn guess(schema: &[Described]) -> Option<Guess<'_>> {
-    let candidates = schema.iter().map(|described| Guess {
-        orders: &described.table,
-        items: items(schema, &described.table),
+/// `named` is the table that the person has named.
+pub(super) async fn orders(
+    connection: &mut Connection,
+    schema: &Schema,
+    named: Option<usize>,
+) -> Result<Vec<OrdersGuess>> {
+    let likeness = |table: usize| {
+        let own = &schema.tables[table];
+        let has_status = own.columns.iter().any(|column| names::is_about_ending(&column.name));
+        (
+            has_status && !names::placing_times(own).is_empty(),
+            names::likeness_to_orders(own),
+            schema.dependents(table),
+        )
+    };
+    let mut tables = Vec::from_iter(
+        (0..schema.tables.len()).filter(|table| named.is_none_or(|named| named == *table)),
+    );
+    tables.sort_by_cached_key(|table| Reverse((likeness(*table).1 > 0, likeness(*table))));
+    let mut guesses = Vec::new();
+    for table in tables.into_iter().take(MOST_CANDIDATES) {
+        let (lines, (has_state, name, _)) =
+            (lines(connection, schema, table).await?, likeness(table));
+        if named.is_some() || name > 0 || (has_state && !lines.is_empty()) {
+            guesses.push(OrdersGuess { table, lines });
+        }
+    }
+    guesses.sort_by_cached_key(|guess| {
+        let (has_state, name, dependents) = likeness(guess.table);
+        let lines = guess.lines.first().filter(|lines| !lines.link.test.is_refuted());
+        Reverse((name > 0, has_state, lines.map(LinesGuess::has_stock), name, dependents))
     });
-    let is_named = |guess: &Guess<'_>| rank(&guess.orders.name.table, &ORDER_WORDS).is_some();
-    let has_status = |guess: &Guess<'_>| statuses(guess.orders).next().is_some();
-    candidates
-        .filter(|guess| is_named(guess) || (guess.items.is_some() && has_status(guess)))
-        .max_by_key(|guess| {
-            let brevity = std::cmp::Reverse(guess.orders.name.table.len());
-            (
-                is_named(guess),
-                guess.items.is_some(),
-                has_status(guess),
-                placed_at(guess.orders).is_some(),
-                brevity,
-            )
-        })
+    Ok(guesses)
 }
 
-pub(super) fn key(table: &Table) -> Option<&str> {
-    let index = table
-        .indexes
-        .iter()
-        .find(|index| index.is_unique && !index.is_partial && index.columns.len() == 1)?;
-    index.columns.first().map(String::as_str)
-}
-
-pub(super) fn number(orders: &Table) -> Option<&str> {
-    let is_number = |column: &&Column| match words(&column.name).as_slice() {
-        [last] => ["number", "no", "sn", "reference", "code"].contains(&last.as_str()),
-        [first, last] => {
-            ORDER_WORDS.contains(&first.as_str())
-                && ["number", "no", "sn", "code", "ref"].contains(&last.as_str())
-        }
-        _ => false,
+async fn lines(
+    connection: &mut Connection,
+    schema: &Schema,
+    orders: usize,
+) -> Result<Vec<LinesGuess>> {
+    let is_reference = |(place, column): &(usize, &Column)| {
+        schema.order_key(orders) == Some(*place)
+            || schema.tables[orders].unique_index(&column.name).is_some()
+            || names::is_order_number(&column.name)
     };
-    orders.columns.iter().find(is_number).map(|column| column.name.as_str())
-}
-
-pub(super) fn placed_at(orders: &Table) -> Option<&Column> {
-    let is_time = |column: &&Column| {
-        matches!(column.of.kind, Kind::WallTime { .. } | Kind::Instant { .. })
-            || column.name.ends_with("time")
-            || rank(&column.name, &["at", "time", "date", "on", "ts", "created", "placed"])
-                .is_some()
-                && rank(&column.name, &["by", "id"]).is_none()
-    };
-    best(orders.columns.iter().filter(is_time), &PLACED_WORDS)
-}
-
-/// The columns that may tell whether an order is unpaid.
-pub(super) fn statuses(orders: &Table) -> impl Iterator<Item = &Column> {
-    let is_time = |column: &Column| rank(&column.name, &["at", "time", "date"]).is_some();
-    orders
-        .columns
-        .iter()
-        .filter(move |column| rank(&column.name, &STATUS_WORDS).is_some() && !is_time(column))
-}
-
-fn items<'a>(schema: &'a [Described], orders: &'a Table) -> Option<Items<'a>> {
-    let candidates =
-        schema.iter().filter(|lines| lines.table.name != orders.name).filter_map(|lines| {
-            let (order, references) = link(lines, orders)?;
-            let quantity = &best(numbers(&lines.table), &QUANTITY_WORDS)?.name;
-            let stock = schema
-                .iter()
-                .map(|other| &other.table)
-                .filter(|table| table.name != orders.name && table.name != lines.table.name);
-            let stock = stock.filter_map(|table| {
-                let (item, key) = link(lines, table)?;
-                Some(StockGuess {
-                    table,
-                    key,
-                    item,
-                    column: &best(numbers(table), &STOCK_WORDS)?.name,
-                })
-            });
-            Some(Items { table: &lines.table, order, references, quantity, stock: stock.collect() })
-        });
-    candidates.max_by_key(|items| {
-        let name = &items.table.name.table;
-        let is_named = rank(name, &["item", "line", "detail", "good", "product"]).is_some();
-        (!items.stock.is_empty(), is_named, std::cmp::Reverse(name.len()))
-    })
-}
-
-/// The column of `from` that points at `to`, and the column that it points at.
-fn link<'a>(from: &'a Described, to: &'a Table) -> Option<(&'a str, &'a str)> {
-    if let Some(foreign) = from.foreign_keys.iter().find(|foreign| foreign.table == to.name.table) {
-        return Some((&foreign.column, foreign.references.as_deref().or(key(to))?));
-    }
-    let target = words(&to.name.table);
-    from.table.columns.iter().filter(|column| key(&from.table) != Some(&column.name)).find_map(
-        |column| {
-            let name = words(&column.name);
-            let [.., noun, last] = name.as_slice() else { return None };
-            let same = to.column(&column.name).map(|column| column.name.as_str());
-            let is_its_noun = target.last() == Some(noun)
-                || (target.contains(noun)
-                    && (same == key(to) || target.len() > 1 && is_filler(&target)));
-            let references = match last.as_str() {
-                "id" => same.filter(|same| to.unique_index(same).is_some()).or(key(to)),
-                "no" | "sn" | "number" | "code" => same,
-                _ => None,
-            };
-            Some((column.name.as_str(), references.filter(|_| is_its_noun)?))
-        },
-    )
-}
-
-/// Whether a table's last word says nothing, as in `order_master` and `sku_stock`.
-fn is_filler(name: &[String]) -> bool {
-    name.last()
-        .is_some_and(|last| ["master", "info", "main", "header", "stock"].contains(&last.as_str()))
-}
-
-fn numbers(table: &Table) -> impl Iterator<Item = &Column> {
-    table
-        .columns
-        .iter()
-        .filter(|column| column.of.kind.is_number())
-        .filter(|column| rank(&column.name, &["id", "order", "price"]).is_none())
-}
-
-/// The column whose name has the earliest of these words, and the fewest others.
-fn best<'a>(columns: impl Iterator<Item = &'a Column>, wanted: &[&str]) -> Option<&'a Column> {
-    let ranked = columns
-        .filter_map(|column| Some(((rank(&column.name, wanted)?, column.name.len()), column)));
-    ranked.min_by_key(|(rank, _)| *rank).map(|(_, column)| column)
-}
-
-fn rank(name: &str, wanted: &[&str]) -> Option<usize> {
-    let words = words(name);
-    wanted.iter().position(|wanted| words.iter().any(|word| word == wanted.trim_end_matches('s')))
-}
-
-/// `order_items` and `OrderItem` both give `order` and `item`.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for (c, before) in name.chars().zip(" ".chars().chain(name.chars())) {
-        if c.is_uppercase() && before.is_lowercase() {
-            spaced.push(' ');
+    let references = Vec::from_iter(
+        schema.columns(orders).filter(is_reference).map(|(place, _)| (orders, place)),
+    );
+    let mut guesses = Vec::new();
+    for table in 0..schema.tables.len() {
+        if table == orders || names::quantities(&schema.tables[table]).is_empty() {
+            continue;
         }
-        spaced.extend(c.to_lowercase());
+        if let Some(link) = best_link(connection, schema, table, &references).await? {
+            guesses
+                .push(LinesGuess { link, stock: stock(connection, schema, table, orders).await? });
+        }
     }
-    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.map(|word| word.trim_end_matches('s').into()).collect()
+    let words = names::words(&schema.tables[orders].name.table);
+    guesses.sort_by_cached_key(|guess| {
+        let table = &schema.tables[guess.link.from.0];
+        let shared =
+            names::words(&table.name.table).iter().filter(|word| words.contains(word)).count();
+        let is_usable = !guess.link.test.is_refuted();
+        Reverse((
+            is_usable,
+            names::is_like_lines(table),
+            guess.has_stock(),
+            shared,
+            Reverse(table.name.table.len()),
+        ))
+    });
+    Ok(guesses)
+}
+
+async fn stock(
+    connection: &mut Connection,
+    schema: &Schema,
+    lines: usize,
+    orders: usize,
+) -> Result<Vec<StockGuess>> {
+    let mut guesses = Vec::new();
+    for table in stock_tables(schema).filter(|table| ![lines, orders].contains(table)) {
+        for key in schema.unique_keys(table) {
+            let mut links = Vec::new();
+            for column in &key {
+                links.extend(best_link(connection, schema, lines, &[(table, *column)]).await?);
+            }
+            if links.len() == key.len() {
+                guesses.push(StockGuess { links });
+                break;
+            }
+        }
+    }
+    guesses.sort_by_cached_key(|guess| {
+        let table = &schema.tables[guess.table()];
+        let is_named =
+            names::has(&table.name.table, &["stock", "inventory", "sku", "variant", "stockrecord"]);
+        Reverse((guess.is_usable(), is_named))
+    });
+    Ok(guesses)
+}
+
+/// The tables that have a column like stock, and that are not about orders.
+pub(super) fn stock_tables(schema: &Schema) -> impl Iterator<Item = usize> {
+    let is_stock = |table: &Table| {
+        let is_a_record = names::has(
+            &table.name.table,
+            &["log", "history", "movement", "cart", "basket", "subscription", "return"],
+        );
+        names::likeness_to_orders(table) == 0
+            && !is_a_record
+            && !names::stock_columns(table).is_empty()
+    };
+    (0..schema.tables.len()).filter(move |table| is_stock(&schema.tables[*table]))
+}
+
+/// Of the table's columns that are named after one of `targets`, the one that the data bears out best.
+async fn best_link(
+    connection: &mut Connection,
+    schema: &Schema,
+    table: usize,
+    targets: &[ColumnId],
+) -> Result<Option<Link>> {
+    let mut links = Vec::new();
+    for &to in targets {
+        for from in schema
+            .columns(table)
+            .map(|(place, _)| (table, place))
+            .filter(|from| schema.is_linked(*from, to))
+        {
+            links.push(Link { from, to, test: JoinTest::run(connection, schema, from, to).await? });
+        }
+    }
+    Ok(links.into_iter().rev().max_by_key(|link| (link.test, schema.support(link.from, link.to))))
+}
+
+/// The other tables whose name differs only in its digits, and whose columns are the same.
+pub(super) fn shards(schema: &Schema, table: usize) -> Vec<&str> {
+    let shape = |table: &Table| {
+        let columns = Vec::from_iter(table.columns.iter().map(|column| column.name.clone()));
+        (table.name.table.replace(|c: char| c.is_ascii_digit() || c == '_', ""), columns)
+    };
+    let own = &schema.tables[table];
+    let others =
+        schema.tables.iter().filter(|other| other.name != own.name && shape(other) == shape(own));
+    others.map(|other| other.name.table.as_str()).collect()
+}
+
+impl LinesGuess {
+    fn has_stock(&self) -> bool {
+        self.stock.first().is_some_and(StockGuess::is_usable)
+    }
+}
+
+impl StockGuess {
+    pub fn table(&self) -> usize {
+        self.links.first().map_or(0, |link| link.to.0)
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.links.iter().all(|link| !link.test.is_refuted())
+    }
 }

@@ -1,45 +1,97 @@
-//! Lines that every draft has, whether or not a preset fits.
+//! The text of a draft. A fact is written as a key, and a guess as a comment.
 
-use crate::db::Database;
-use crate::db::schema::{Kind, ServerInfo};
+use crate::db::dialect::Dialect;
+use crate::db::schema::Column;
+use crate::escape::plain;
 
-pub(super) fn timezone(
-    placed_at: Option<Kind>,
-    database: &Database,
-    server: &ServerInfo,
-) -> String {
-    let is_needed = match placed_at {
-        Some(Kind::Instant { .. }) => false,
-        Some(kind) => {
-            !kind.is_integer()
-                && (kind != Kind::Decimal || database.capabilities().has_strict_types)
+const WIDTH: usize = 110;
+const LONGEST_COMMENT: usize = 80;
+
+#[derive(Default)]
+pub(super) struct Text {
+    pub toml: String,
+    /// What a person must still settle.
+    pub decisions: Vec<String>,
+}
+
+impl Text {
+    pub fn section(&mut self, header: &str) {
+        self.toml += &format!("\n{header}\n");
+    }
+
+    /// No text from the database can break out of the comment.
+    pub fn note(&mut self, note: &str) {
+        let mut line = String::from("#");
+        for word in plain(note).split(' ') {
+            if line.len() > 1 && line.chars().count() + word.chars().count() >= WIDTH {
+                self.toml += &format!("{}\n", std::mem::replace(&mut line, "#".into()));
+            }
+            line = format!("{line} {word}");
         }
-        None => true,
-    };
-    let opening = match is_needed {
-        true => {
-            "DECIDE: the zone in which the shop writes its times, such as \"Asia/Shanghai\".\n# A wrong one closes orders hours early."
-        }
-        false => "Optional: the zone for the times that a close writes, and that reports show.\n#",
-    };
-    let (source, zone) = match database.jdbc_zone {
-        Some(zone) => ("The JDBC URL's", zone.to_string()),
-        None => ("The database server's own", server.zone.clone()),
-    };
-    let is_converted = matches!(placed_at, Some(Kind::Instant { .. }));
-    let wall_time = match is_converted && database.capabilities().assumes_zone_of_instants {
-        true => format!(
-            "# The server takes a TIMESTAMP to be in its own zone, {}. If the shop writes in another,\n\
-             # as Connector/J's serverTimezone makes it, set timezone to that one, and set\n\
-             # placed_at_is_wall_time = true under [shop.orders].\n",
-            server.zone
-        ),
-        false => String::new(),
-    };
-    format!("# {opening} {source} is:\n# timezone = {}\n{wall_time}", quoted(&zone))
+        self.toml += &format!("{line}\n");
+    }
+
+    /// A line of a list under a note.
+    pub fn item(&mut self, item: &str) {
+        self.toml += &format!("#   {}\n", plain(item));
+    }
+
+    pub fn decide(&mut self, question: &str) {
+        self.note(&format!("DECIDE: {question}"));
+        self.decisions.push(question.into());
+    }
+
+    pub fn fact(&mut self, key: &str, value: &str) {
+        self.key(true, key, &[value]);
+    }
+
+    pub fn guess(&mut self, key: &str, value: &str) {
+        self.key(false, key, &[value]);
+    }
+
+    /// Several values make a list.
+    pub fn key(&mut self, is_fact: bool, key: &str, values: &[impl AsRef<str>]) {
+        let list = Vec::from_iter(values.iter().map(|value| quoted(value.as_ref()))).join(", ");
+        let (open, close) = if values.len() == 1 { ("", "") } else { ("[", "]") };
+        self.toml += &format!("{}{key} = {open}{list}{close}\n", if is_fact { "" } else { "# " });
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.toml += &other.toml;
+        self.decisions.extend(other.decisions);
+    }
 }
 
 /// The TOML string has no line break, so it is safe in a comment too.
 pub(super) fn quoted(text: &str) -> String {
-    crate::escape::json(text).unwrap_or_default()
+    match text.contains('"') && !text.contains('\'') && plain(text) == text {
+        true => format!("'{text}'"),
+        false => crate::escape::json(text).unwrap_or_default(),
+    }
+}
+
+/// A column's name, with what the shop's schema says of it.
+pub(super) fn described(column: &Column) -> String {
+    match column.comment.as_deref().map(str::trim).filter(|comment| !comment.is_empty()) {
+        Some(comment) => format!("{} ({comment:.LONGEST_COMMENT$})", column.name),
+        None => column.name.clone(),
+    }
+}
+
+/// Writes `a`, `a and b`, or `a, b and c`.
+pub(super) fn listed(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let items = Vec::from_iter(items.into_iter().map(|item| item.as_ref().to_owned()));
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// The condition that a column has this value.
+pub(super) fn equals(dialect: &dyn Dialect, column: &Column, value: Option<&str>) -> String {
+    let name = dialect.spell(&column.name);
+    match value {
+        Some(_) => format!("{name} = {}", dialect.literal(value, &column.of)),
+        None => format!("{name} IS NULL"),
+    }
 }

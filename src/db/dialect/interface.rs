@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, FixedOffset};
 
 use crate::db::row::Row;
-use crate::db::schema::{ColumnType, TableName};
+use crate::db::schema::{ColumnType, Kind, TableName};
 use crate::db::sql::{Param, Sql, sql};
 use crate::zone::Zone;
 
@@ -38,6 +38,12 @@ impl Default for SessionSettings {
 /// Seconds of silence after which the server ends a transaction, so that a replica that froze or
 /// was cut off does not keep the shop's rows.
 pub(super) const SILENCE_LIMIT: u32 = 4;
+
+/// The words that some database reserves, and that shops use as names all the same.
+const RESERVED_WORDS: &str = "add all as by case cast change check column condition constraint current_date default delete \
+    desc describe end from grant group groups in index interval is key keys left like limit lines lock match of offset on \
+    option order out primary range rank read references release return right row rows select set show system table \
+    to transaction trigger unique update usage use user values when where window write";
 
 /// How a transaction behaves towards others' locks. All are READ COMMITTED.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,6 +141,34 @@ pub(crate) trait Expressions {
     fn quote_table(&self, name: &TableName) -> String {
         let parts = name.schema.iter().chain([&name.table]);
         Vec::from_iter(parts.map(|part| self.quote(part))).join(".")
+    }
+    /// A name as a person would write it in SQL: quoted only where it is not plain.
+    fn spell(&self, name: &str) -> String {
+        let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
+            && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_');
+        if is_plain && !RESERVED_WORDS.split(' ').any(|word| word == name) {
+            name.into()
+        } else {
+            self.quote(name)
+        }
+    }
+    /// A value from the database as a person would write it, for a config that a person will read.
+    fn literal(&self, value: Option<&str>, of: &ColumnType) -> String {
+        let is_number = |text: &str| text.parse::<rust_decimal::Decimal>().is_ok();
+        match value {
+            None => "NULL".into(),
+            Some(text)
+                if (of.kind.is_number() || matches!(of.kind, Kind::Bit | Kind::Dynamic))
+                    && is_number(text) =>
+            {
+                text.into()
+            }
+            Some(text @ ("true" | "false")) if of.name == "boolean" => text.into(),
+            Some(text) => self.string(text),
+        }
+    }
+    fn string(&self, text: &str) -> String {
+        format!("'{}'", text.replace('\'', "''"))
     }
     /// Writes the place of the nth parameter.
     fn mark(&self, text: &mut String, _n: usize, _param: &Param) {
@@ -237,15 +271,15 @@ pub(crate) trait Catalog {
     /// `table`, `view`, `routine` or `trigger`; its name, or that of a trigger's table; its SQL; and
     /// for a trigger, its events.
     fn objects(&self, schemas: &[&str]) -> Vec<Sql>;
-    /// The names of the tables in the default schema.
-    fn tables(&self) -> Sql;
+    /// The names of the tables in this schema, or in the default one.
+    fn tables(&self, schema: Option<String>) -> Sql;
     /// Schema (NULL for the default one), name, and why it cannot be written in a transaction.
     fn table(&self, name: &TableName) -> Sql;
     /// 1 if the table exists and this user may read it. Otherwise it may also fail.
     fn is_readable(&self, quoted: &str) -> Sql {
         sql!("SELECT COUNT(*) + 1 FROM {table} WHERE 1 = 0", table = Sql::raw(quoted.to_owned()))
     }
-    /// Name, type, character set, collation, and the decimal places to which it rounds.
+    /// Name, type, character set, collation, the decimal places to which it rounds, and comment.
     fn columns(&self, name: &TableName) -> Sql;
     /// Index, whether unique, whether partial, column; an index's columns in order.
     fn indexes(&self, name: &TableName) -> Sql;

@@ -286,10 +286,13 @@ impl Catalog for Postgres {
         )]
     }
 
-    fn tables(&self) -> Sql {
+    fn tables(&self, schema: Option<String>) -> Sql {
         sql!(
             "SELECT relname::text FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition \
-             AND relnamespace <> 'pg_catalog'::regnamespace AND pg_table_is_visible(oid) ORDER BY 1"
+             AND relnamespace <> 'pg_catalog'::regnamespace \
+             AND COALESCE(relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = {schema}), \
+             {schema} IS NULL AND pg_table_is_visible(oid)) ORDER BY 1",
+            schema
         )
     }
 
@@ -313,7 +316,8 @@ impl Catalog for Postgres {
         sql!(
             "SELECT attname::text, format_type(COALESCE(NULLIF(typbasetype, 0), t.oid), -1), \
              NULL::text, NULL::text, information_schema._pg_numeric_scale(\
-             COALESCE(NULLIF(typbasetype, 0), t.oid), GREATEST(typtypmod, atttypmod)) \
+             COALESCE(NULLIF(typbasetype, 0), t.oid), GREATEST(typtypmod, atttypmod)), \
+             col_description(attrelid, attnum) \
              FROM pg_attribute JOIN pg_type t ON t.oid = atttypid \
              WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
             oid = self.oid(name),

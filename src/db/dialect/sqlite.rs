@@ -105,9 +105,11 @@ impl Catalog for Sqlite {
         )]
     }
 
-    fn tables(&self) -> Sql {
+    fn tables(&self, schema: Option<String>) -> Sql {
         sql!(
-            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*' ORDER BY 1"
+            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*' \
+             AND COALESCE({schema}, 'main') = 'main' ORDER BY 1",
+            schema
         )
     }
 

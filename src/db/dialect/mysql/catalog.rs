@@ -91,10 +91,11 @@ impl Catalog for MySql {
         queries
     }
 
-    fn tables(&self) -> Sql {
+    fn tables(&self, schema: Option<String>) -> Sql {
         sql!(
             "SELECT table_name FROM information_schema.tables \
-             WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1"
+             WHERE table_schema = COALESCE({schema}, DATABASE()) AND table_type <> 'VIEW' ORDER BY 1",
+            schema
         )
     }
 
@@ -109,7 +110,7 @@ impl Catalog for MySql {
 
     fn columns(&self, name: &TableName) -> Sql {
         sql!(
-            "SELECT column_name, column_type, character_set_name, collation_name, numeric_scale \
+            "SELECT column_name, column_type, character_set_name, collation_name, numeric_scale, column_comment \
              FROM information_schema.columns WHERE {is_table} ORDER BY ordinal_position",
             is_table = is_table(name),
         )

@@ -37,6 +37,10 @@ impl MySql {
 }
 
 impl Expressions for MySql {
+    fn string(&self, text: &str) -> String {
+        format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
+    }
+
     fn epoch_millis(&self) -> Sql {
         sql!("(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)")
     }
