@@ -66,7 +66,8 @@ pub(crate) static ALL: [Preset; 13] = [
     preset!(
         "vendure",
         question: "the preset closes orders whose authorised payment has the method 'bank-transfer'. If the \
-                   shop's pay-later method has another code, set orders.unpaid. Never name a card there.",
+                   shop's pay-later method has another code, set orders.unpaid. Never name a card there. \
+                   Set timezone to the TZ of Vendure's Node process, which may not be the database's.",
     ),
     preset!("sample"),
 ];
