@@ -91,6 +91,19 @@ pub fn accepting_refunds(draft: &str) -> String {
     format!("{before}on_close = [\n{list}]\n{after}")
 }
 
+/// The values of these keys in one section, each after a `?` if it is only a guess.
+pub fn values(draft: &str, section: &str, keys: &str) -> String {
+    let own = draft
+        .split_once(&format!("\n{section}\n"))
+        .map_or("", |(_, rest)| rest.split("\n[").next().unwrap());
+    let accepted: toml::Table = accepting(own, keys).parse().unwrap();
+    let value = |key: &str| {
+        let mark = if format!("\n{own}").contains(&format!("\n{key} = ")) { "" } else { "?" };
+        Some(format!("{mark}{}", accepted.get(key)?.as_str()?.replace(['"', '`'], "")))
+    };
+    Vec::from_iter(keys.split(' ').filter_map(value)).join(" | ")
+}
+
 /// Each stock entry as `table: restore`, after a `?` if it is only a guess.
 pub fn stock_entries(draft: &str) -> Vec<String> {
     let entry = |section: &str| {

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::known::{self, KnownShop};
 use super::learn::{self, Lesson};
-use super::schema::{ColumnId, Schema};
+use super::schema::Schema;
 use super::text::Text;
-use super::{brake, draft, guess, names};
+use super::{brake, draft, guess};
 use crate::config::{CONFIG_DIRECTORY, read_secret};
 use crate::db::schema::TableName;
 use crate::db::{Connection, Database, Location, catalog};
@@ -77,7 +77,7 @@ async fn draft(
         }
         (None, _) => {
             let guesses = guess::orders(connection, &schema, orders).await?;
-            let placed_at = guesses.first().and_then(|best| placing_time(&schema, best.table));
+            let placed_at = guesses.first().and_then(|best| schema.placing_time(best.table));
             (
                 draft::mapping(connection, &schema, &server, &guesses, orders.is_some()).await?,
                 placed_at,
@@ -119,13 +119,6 @@ fn named_table(schema: &Schema, name: &str) -> Result<usize, Failure> {
             format!("{name:?} is not among the tables that init reads; {hint}"),
         )
     })
-}
-
-fn placing_time(schema: &Schema, orders: usize) -> Option<ColumnId> {
-    Some((
-        orders,
-        schema.place(orders, &names::placing_times(&schema.tables[orders]).first()?.name)?,
-    ))
 }
 
 fn database(text: &mut Text, location: &Location, password_file: Option<&Path>) {

@@ -125,6 +125,11 @@ impl Schema {
             .or_else(|| self.unique_keys(table).into_iter().find(is_dated)?.first().copied())
     }
 
+    /// The column that is likeliest to say when a row was made.
+    pub fn placing_time(&self, table: usize) -> Option<ColumnId> {
+        Some((table, self.place(table, &names::placing_times(&self.tables[table]).first()?.name)?))
+    }
+
     /// The tables at which a column points, by its foreign key or by its name.
     pub fn targets(&self, (table, column): ColumnId) -> &[usize] {
         &self.targets[table][column].tables

@@ -1,7 +1,5 @@
 //! Why one cancel does not prove a fit.
 
-use std::collections::HashSet;
-
 use rust_decimal::Decimal;
 
 use super::evidence::{Evidence, number};
@@ -45,7 +43,6 @@ fn chance(evidence: &Evidence<'_>, fit: &Fit<'_>) -> Option<String> {
     let is_one = |line: &usize| {
         number(quantity, source.value(evidence, fit.quantity, *line)) == Some(Decimal::ONE)
     };
-    let is_proven = HashSet::<_>::from_iter(fit.moves.values()).len() > 1;
     let is_named = names::is_stock(column)
         && fit.quantity_name(evidence) == QuantityName::Clear
         && fit.support() >= Support::Named;
@@ -62,7 +59,7 @@ fn chance(evidence: &Evidence<'_>, fit: &Fit<'_>) -> Option<String> {
         () if fit.quantity_name(evidence) == QuantityName::SomethingElse => {
             format!("it moved by {}, which is not called a quantity", quantity.name)
         }
-        () if !is_proven && !is_named => {
+        () if !fit.has_several_amounts() && !is_named => {
             format!("only one number was seen, which may equal {} by chance", quantity.name)
         }
         () => return None,
@@ -75,8 +72,7 @@ fn uniqueness(evidence: &Evidence<'_>, fit: &Fit<'_>) -> Option<String> {
     let columns = listed(
         path.links.iter().map(|(column, _)| &evidence.schema.column((path.table, *column)).name),
     );
-    let finds_several = path.rows.iter().flatten().any(|rows| rows.len() > 1);
-    (!path.is_unique).then(|| match finds_several {
+    (!path.is_unique).then(|| match path.finds_several() {
         true => format!("a line finds several rows by {columns}, and the shop moved only some. Add what tells them apart to the join."),
         false => format!("a line found one row by {columns}, but no unique index says that it always does. If it can find several, add what tells them apart to the join."),
     })

@@ -7,7 +7,7 @@ use super::evidence::{Evidence, RowId, is_binary};
 use super::fits::{Fit, Moves};
 use super::sources::Cell;
 use crate::commands::init::names;
-use crate::commands::init::schema::ColumnId;
+use crate::commands::init::schema::{ColumnId, Support};
 use crate::commands::init::text::{equals, listed};
 
 pub(super) struct Entry<'a> {
@@ -40,6 +40,12 @@ impl<'a> Stock<'a> {
             while let Some(&best) =
                 own.iter().find(|fit| fit.moves.keys().all(|row| left.contains_key(row)))
             {
+                // Among small numbers, some column equals a single one by chance.
+                let least =
+                    if best.moves.len() == before { Support::Unnamed } else { Support::Named };
+                if best.support() < least && !best.has_several_amounts() {
+                    break;
+                }
                 let is_rival = |fit: &&Fit<'_>| {
                     fit.moves == best.moves && fit.rank(evidence) == best.rank(evidence)
                 };

@@ -84,6 +84,7 @@ pub(super) fn all<'a>(
         let is_quantity = |cell: &Cell| {
             let (table, column) = source.id(*cell);
             (cell.step == 0 || owned_tables.contains(&table))
+                && *cell != source.order.0
                 && evidence.schema.key(table) != Some(column)
                 && !names::is_identifier(&evidence.schema.column((table, column)).name)
         };
@@ -225,9 +226,20 @@ fn fit<'a>(
     })
 }
 
+impl Path {
+    pub fn finds_several(&self) -> bool {
+        self.rows.iter().flatten().any(|rows| rows.len() > 1)
+    }
+}
+
 impl Fit<'_> {
     pub fn is_raised(&self) -> bool {
         self.moves.values().all(|delta| *delta > Decimal::ZERO)
+    }
+
+    /// Its rows did not all move by the same amount.
+    pub fn has_several_amounts(&self) -> bool {
+        HashSet::<_>::from_iter(self.moves.values()).len() > 1
     }
 
     pub fn support(&self) -> Support {
@@ -259,6 +271,7 @@ impl Fit<'_> {
                 name > QuantityName::SomethingElse,
                 self.support() > Support::Contradicted,
                 self.moves.len(),
+                !self.path.finds_several(),
             ),
             (self.support().min(Support::Named), self.path.is_unique, name),
             (self.unmoved_lines.is_empty(), is_cleared),

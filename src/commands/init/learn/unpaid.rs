@@ -77,14 +77,16 @@ impl Unpaid {
         for (place, column) in unchanged() {
             let values =
                 BTreeSet::from_iter(rows.iter().map(|row| evidence.value((table, *row), place)));
+            if !(2..=MOST_VALUES).contains(&values.len()) {
+                continue;
+            }
             let is_two_kinds = !has_known_names
                 && values.iter().all(|value| is_binary(*value))
                 && !names::is_identifier(&column.name);
             let is_about_payment = names::is_about_payment(&column.name)
                 && !names::is_money(&column.name)
                 && !names::is_time(column);
-            if !(2..=MOST_VALUES).contains(&values.len()) {
-            } else if is_two_kinds {
+            if is_two_kinds {
                 unpaid.doubts.push(format!(
                     "orders in this state differ in {}. If that says that one is paid, add it.",
                     column.name

@@ -11,6 +11,7 @@ use super::refunds::Refunds;
 use super::snapshot::{self, Changes, Snapshot};
 use super::sources::{self, Source};
 use super::states::{self, Placed};
+use super::ties::Ties;
 use super::{fits, stock_text};
 use crate::commands::init::schema::{ColumnId, Schema};
 use crate::commands::init::text::{Text, listed};
@@ -206,7 +207,8 @@ impl Conclusion<'_> {
             Clock::Time => evidence.schema.column(placed.column).of.kind,
         });
         zone::write(&mut text, kind, database, server, self.zone());
-        Refunds { evidence, order, sources, stock: &stock, clock }.write(&mut text);
+        Refunds { evidence, ties: Ties::new(evidence, order, sources), stock: &stock, clock }
+            .write(&mut text);
         states::write(&mut text, evidence, order, placed.as_ref(), self.doubt());
         stock_text::write(&mut text, evidence, order, &stock, clock);
         text.decisions.iter().for_each(|question| warn!(event = "undecided", question));
@@ -214,14 +216,22 @@ impl Conclusion<'_> {
     }
 
     /// The column in which the cancel wrote a time without a zone, and that time's offset. The
-    /// server may have written an update's time, so such a column comes last.
+    /// server may have dated an update or a new row, so those come last.
     fn zone(&self) -> Option<(String, String)> {
-        let mut changes = self.evidence.changed(self.best.order.row);
-        changes.retain(|change| !matches!(change.column.of.kind, Kind::Instant { .. }));
+        let (evidence, schema) = (self.evidence, self.evidence.schema);
+        let mut changes = evidence.changed(self.best.order.row);
         changes.sort_by_key(|change| names::is_update_time(&change.column.name));
-        changes.iter().find_map(|change| {
-            Some((change.column.name.clone(), self.evidence.offset(change.new)?.to_string()))
-        })
+        let date_of_new_row = |table: usize| {
+            let column = schema.placing_time(table)?;
+            Some((column, evidence.changes[table].inserted.first()?[column.1].as_deref()))
+        };
+        let times = changes.iter().map(|change| (change.id, change.new));
+        times
+            .chain(self.best.sources.iter().map(Source::table).filter_map(date_of_new_row))
+            .filter(|(id, _)| !matches!(schema.column(*id).of.kind, Kind::Instant { .. }))
+            .find_map(|(id, time)| {
+                Some((evidence.full_name(id), evidence.offset(time)?.to_string()))
+            })
     }
 
     fn doubt(&self) -> Option<String> {
