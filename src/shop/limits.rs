@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use super::mapping::{Limit, LimitSource, Limits};
-use super::moment::Moment;
 use crate::db::schema::{ColumnType, Kind};
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, Result};
+use crate::db::{Connection, Fragment, Result};
 use crate::duration::LONGEST;
 
 #[derive(Default)]
@@ -28,7 +27,7 @@ impl CurrentLimits {
     pub(super) async fn read(
         connection: &mut Connection,
         limits: &Limits,
-        moment: &Moment,
+        fill: impl Fn(&Fragment) -> Sql,
     ) -> Result<Self> {
         let mut current = Self::default();
         for source in limits.sources() {
@@ -37,7 +36,7 @@ impl CurrentLimits {
                 LimitSource::Query(query) => {
                     let fault =
                         |cause| current.faults.push(LimitFault { key: query.key.clone(), cause });
-                    read_limit(connection, &moment.fill(query)).await?.map_err(fault).ok()
+                    read_limit(connection, &fill(query)).await?.map_err(fault).ok()
                 }
             };
             current.values.push(limit);

@@ -154,7 +154,9 @@ impl Shop {
     /// It must be called outside a transaction.
     pub async fn moment(&self, connection: &mut Connection) -> Result<Moment> {
         let moment = self.orders.moment(connection.now().await?);
-        let limits = CurrentLimits::read(connection, &self.orders.limits, &moment).await?;
+        let limits =
+            CurrentLimits::read(connection, &self.orders.limits, |query| moment.fill(query))
+                .await?;
         Ok(Moment { limits, ..moment })
     }
 }
