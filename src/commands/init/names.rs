@@ -6,6 +6,9 @@ const ORDER: &[&str] = &["order", "purchase", "trade", "booking", "sale"];
 const LINE: &[&str] = &["item", "line", "detail", "good", "product", "position", "info"];
 /// A table's last word says nothing if it is one of these, as in `order_master` and `sku_stock`.
 const FILLER: &[&str] = &["master", "info", "main", "header", "head", "stock", "entity"];
+/// These, too, are written in one word with `id`.
+const GLUED: &[&str] =
+    &["sku", "spu", "variant", "user", "member", "customer", "coupon", "warehouse"];
 const IDENTIFIER: &[&str] = &["id", "no", "sn", "key", "code", "ref", "fk", "uuid", "guid"];
 const NUMBER: &[&str] = &["number", "no", "sn", "reference", "code", "ref", "nr"];
 const QUANTITY: &[&str] = &["quantity", "qty", "count", "num", "number", "cnt", "unit"];
@@ -61,6 +64,8 @@ const SETTING: &[&str] = &[
     "track",
     "manage",
     "show",
+    "is",
+    "expire",
 ];
 const VERSION: &[&str] = &["version", "revision"];
 const PLACED: &[&str] = &[
@@ -94,7 +99,23 @@ pub(super) fn words(name: &str) -> Vec<String> {
         spaced.extend(c.to_lowercase());
     }
     let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.map(|word| word.trim_end_matches('s').into()).collect()
+    words.flat_map(unglued).map(|word| word.trim_end_matches('s').into()).collect()
+}
+
+/// `orderid` and `oid` both give `order` and `id`.
+fn unglued(word: &str) -> Vec<&str> {
+    match word.strip_suffix("id") {
+        Some("o") => vec!["order", "id"],
+        Some("u") => vec!["user", "id"],
+        Some(noun)
+            if [ORDER, LINE, GLUED]
+                .iter()
+                .any(|nouns| nouns.contains(&noun.trim_end_matches('s'))) =>
+        {
+            vec![noun, "id"]
+        }
+        _ => vec![word],
+    }
 }
 
 /// The place among `wanted` of the first that the name has.

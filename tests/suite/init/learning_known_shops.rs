@@ -101,7 +101,13 @@ fn crmeb_java() {
             "eb_store_product_attr_value: stock = stock + n, sales = sales - n, version = version + 1",
         ],
     };
-    assert_learnt("crmeb-java", "order1", "id = 1 AND is_del = 0", &learnt);
+    let draft = assert_learnt("crmeb-java", "order1", "id = 1 AND is_del = 0", &learnt);
+    assert_has(
+        &draft,
+        &[
+            "INSERT INTO eb_store_order_status (oid, change_type, change_message, create_time) SELECT o.id",
+        ],
+    );
 }
 
 #[test]
