@@ -42,8 +42,11 @@ impl Shop {
         log.read_line(&mut stderr).unwrap();
         assert!(stderr.contains(r#""event":"learning""#), "{stderr}");
         // It is stopped meanwhile, so that it cannot take half of the cancel for the whole.
-        super::process::signal(child.id(), rustix::process::Signal::STOP);
+        // On SQLite it must not hold the file at that moment.
         let mut child = KillOnDrop(child);
+        self.run(self.engine.pick("BEGIN", "BEGIN", "BEGIN EXCLUSIVE"));
+        super::process::signal(child.0.id(), rustix::process::Signal::STOP);
+        self.run("COMMIT");
         cancel();
         super::process::signal(child.0.id(), rustix::process::Signal::CONT);
         let mut output = child.0.stdout.take().unwrap();
