@@ -51,9 +51,15 @@ complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -l job -d 'Only this
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand demo" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l database -d 'mysql://, mariadb://, postgres://, sqlite: or a JDBC URL' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l user -d 'Log in as this user, where the URL names none' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l password-file -d 'Read the password from this file, to keep it off the command line' -r -F
+complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l orders -d 'The table of orders [default: the likeliest]' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l learn -d 'Wait while you cancel this unpaid order in a staging copy of the shop, and map what that changed' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l tables -d 'With --learn, read only these tables: "order*,product" or "*,warehouse.*"' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l settle -d 'With --learn, how long the shop may take to finish a cancel, as through a queue' -r
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -s c -l config -d 'The config file (not for demo and init)' -r -F
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l job -d 'Only this job, or those under NAME/ [default: all]' -r
+complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l no-preset -d 'Draft a mapping even for a shop that has a preset'
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -l json -d 'Print the result as one JSON object'
 complete -c lapsed -n "__fish_lapsed_using_subcommand init" -s h -l help -d 'Print help'
 complete -c lapsed -n "__fish_lapsed_using_subcommand check" -s c -l config -d 'The config file (not for demo and init)' -r -F

@@ -47,10 +47,16 @@ _arguments "${_arguments_options[@]}" : \
 (init)
 _arguments "${_arguments_options[@]}" : \
 '--database=[mysql\://, mariadb\://, postgres\://, sqlite\: or a JDBC URL]:URL:_default' \
+'--user=[Log in as this user, where the URL names none]:NAME:_default' \
 '--password-file=[Read the password from this file, to keep it off the command line]:FILE:_files' \
+'--orders=[The table of orders \[default\: the likeliest\]]:TABLE:_default' \
+'--learn=[Wait while you cancel this unpaid order in a staging copy of the shop, and map what that changed]:NUMBER:_default' \
+'*--tables=[With --learn, read only these tables\: "order*,product" or "*,warehouse.*"]:NAMES:_default' \
+'--settle=[With --learn, how long the shop may take to finish a cancel, as through a queue]:DURATION:_default' \
 '-c+[The config file (not for demo and init)]:FILE:_files' \
 '--config=[The config file (not for demo and init)]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
+'--no-preset[Draft a mapping even for a shop that has a preset]' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
