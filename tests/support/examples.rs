@@ -33,6 +33,16 @@ pub fn all(root: &Path) -> Vec<String> {
     examples.iter().filter(|example| !example.contains("[dependencies]")).map(with_url).collect()
 }
 
+/// The config under this heading of a page, in the tests' zone.
+pub fn recipe(page: &str, heading: &str) -> String {
+    let block = page.split_once(&format!("# {heading}")).unwrap().1.split("```").nth(1).unwrap();
+    block
+        .strip_prefix("toml")
+        .unwrap()
+        .replace("Asia/Shanghai", "UTC")
+        .replace("Europe/Berlin", "UTC")
+}
+
 /// The secrets and the certificate that the examples name.
 pub fn write_named_files(directory: &Path) {
     for secret in ["db-password", "redis-password", "gate-secret", "webhook-secret"] {

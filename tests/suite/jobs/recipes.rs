@@ -2,6 +2,7 @@
 
 use super::by_job;
 use crate::support::database::Engine;
+use crate::support::examples::recipe;
 use crate::support::redis::Node;
 use crate::support::shop::Shop;
 
@@ -9,17 +10,15 @@ const LITEMALL: &str = include_str!("../mapping/fixtures/litemall.sql");
 
 /// A shop whose config is the recipe under this heading, in the tests' zone.
 fn following(heading: &str, schema: &str) -> Shop {
-    let page = include_str!("../../../docs/jobs.md");
-    let recipe = page.split_once(heading).unwrap().1.split("```").nth(1).unwrap();
     let shop = Shop::empty(Engine::MySql);
     shop.run(schema);
-    shop.configure(&recipe.strip_prefix("toml").unwrap().replace("Asia/Shanghai", "UTC"));
+    shop.configure(&recipe(include_str!("../../../docs/jobs.md"), heading));
     shop
 }
 
 #[test]
 fn orders_in_many_tables() {
-    let (shop, redis) = (following("### Orders in many tables", LITEMALL), Node::new());
+    let (shop, redis) = (following("Orders in many tables", LITEMALL), Node::new());
     shop.run("RENAME TABLE litemall_order TO litemall_order_7, litemall_order_goods TO litemall_order_goods_7");
     let (_, url) = shop.connect_with_rights("ALL");
     shop.configure(&format!(
@@ -36,7 +35,7 @@ fn orders_in_many_tables() {
 
 #[test]
 fn tenants_of_one_table() {
-    let shop = following("### Tenants", include_str!("../mapping/fixtures/mmall.sql"));
+    let shop = following("Tenants", include_str!("../mapping/fixtures/mmall.sql"));
     shop.run("ALTER TABLE mmall_order ADD tenant VARCHAR(20) DEFAULT 'globex'");
     std::fs::write(shop.path("webhook-secret"), "whsec_aHVudGVyMg==").unwrap();
     let closed_port = crate::support::process::free_port();
@@ -50,7 +49,7 @@ fn tenants_of_one_table() {
 
 #[test]
 fn confirming_receipt() {
-    let shop = following("### Confirming receipt", LITEMALL);
+    let shop = following("Confirming receipt", LITEMALL);
     shop.run(
         "ALTER TABLE litemall_order ADD ship_time DATETIME, ADD confirm_time DATETIME;
          UPDATE litemall_order SET order_status = 301, ship_time = {6d ago} WHERE id = 2;

@@ -7,6 +7,7 @@ mod hidden_rows;
 mod own_lines;
 mod partitions;
 mod presets;
+mod recipes;
 mod shapes;
 mod stale_reads;
 mod values;
