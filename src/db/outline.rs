@@ -92,6 +92,15 @@ impl Outline {
         references(&self.0)
     }
 
+    /// Whether each FROM and each JOIN is followed by this table.
+    pub fn reads_only(&self, table: &TableName) -> bool {
+        let mut starts = (0..self.0.len()).filter(|place| self.0[*place].is(&["FROM", "JOIN"]));
+        starts.all(|place| {
+            first_table(&self.0[place + 1..])
+                .is_some_and(|read| read.table.eq_ignore_ascii_case(&table.table))
+        })
+    }
+
     /// Whether it runs SQL that it puts together, whose tables no one can read from its text.
     pub fn is_dynamic(&self) -> bool {
         self.0.iter().any(|token| token.is(&["EXECUTE"]))

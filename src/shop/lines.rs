@@ -54,6 +54,8 @@ pub(super) struct Lines {
     pub filter: Option<Fragment>,
     /// SQLite lets any column hold anything.
     pub trusts_types: bool,
+    /// Its rows show that an order has lines. Beside other lines, rows of the orders table do not.
+    pub proves_lines: bool,
 }
 
 impl Lines {
@@ -103,8 +105,20 @@ impl Lines {
             items.push((entry, item));
         }
         let (path, filter) = (path.clone(), mapping.filter.clone());
-        Self { place, path, table, source, order, quantity, items, filter, trusts_types }
-            .checked(reference)
+        let proves_lines = orders.references.len() == 1 || !source.reads_only(&orders.table.name);
+        Self {
+            place,
+            path,
+            table,
+            source,
+            order,
+            quantity,
+            items,
+            filter,
+            trusts_types,
+            proves_lines,
+        }
+        .checked(reference)
     }
 
     fn checked(self, reference: &Field) -> Result<Self> {
@@ -199,7 +213,9 @@ impl Lines {
         let query = self.query(table, stock, orders, moment);
         for mut row in connection.rows(&query).await.map_err(|error| error.within(&self.path))? {
             let Some(&order) = places.get(row.text().as_str()) else { continue };
-            found.without_lines.remove(&order);
+            if self.proves_lines {
+                found.without_lines.remove(&order);
+            }
             let quantity = row.optional();
             for &(entry, ref item) in &self.items {
                 let value = key::read(&mut row, item.len());

@@ -86,6 +86,15 @@ pub(crate) enum ItemSource {
     Query(Fragment),
 }
 
+impl ItemSource {
+    pub fn reads_only(&self, table: &TableName) -> bool {
+        match self {
+            Self::Table(own) => own == table,
+            Self::Query(query) => query.outline().reads_only(table),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct StockMapping {
     /// Its place in the config, as `shop.stock[0]`.

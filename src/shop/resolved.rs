@@ -101,7 +101,8 @@ impl Shop {
         orders: &[DueOrder],
         moment: &Moment,
     ) -> Result<FoundLines> {
-        let without_lines = (0..orders.len()).filter(|_| !sources.is_empty()).collect();
+        let has_lines = sources.iter().any(|lines| lines.proves_lines);
+        let without_lines = (0..orders.len()).filter(|_| has_lines).collect();
         let mut found = FoundLines { lines: Vec::new(), without_lines };
         for lines in sources {
             lines.read(connection, (&self.orders, &self.stock), orders, moment, &mut found).await?;

@@ -193,6 +193,25 @@ fn a_restore_under_way(engine: Engine) {
     }
 }
 
+#[test]
+fn a_counter_beside_the_stock_does_not_hide_a_restore() {
+    let shop = Shop::usual(Engine::Sqlite);
+    shop.run(
+        "CREATE TABLE buyers (id INT PRIMARY KEY, open INT); INSERT INTO buyers VALUES (1, 9)",
+    );
+    shop.configure(
+        "shop.stock = [
+           { table = 'sample_products', key = 'id', item = 'product_id', restore = 'stock = stock + {quantity}' },
+           { table = 'buyers', key = 'id', item = 'buyer_id', restore = 'open = open - {quantity}', items = { query = 'SELECT id, buyer_id, 1 AS n FROM sample_orders', order = 'id', quantity = 'n' } },
+         ]",
+    );
+    let shop = approve(shop);
+
+    place(&shop, 2..14, "3h");
+    shop.run("DELETE FROM sample_order_items");
+    trips(&shop, "no_lines").says(&["12 of the 12 due orders"]);
+}
+
 fn a_restore_of_the_stock_while_one_order_falls_due(engine: Engine) {
     let shop = approved(engine);
     shop.order(2, "1m", &[]);
