@@ -54,17 +54,19 @@ pub(super) fn read(
     ];
     let orders = reader.orders(&shop.child("orders", &orders)?)?;
     let (shared, mut items, mut stock) =
-        (reader.items(shop)?, Vec::<ItemsMapping>::new(), Vec::new());
+        (reader.items(shop, &orders)?, Vec::<ItemsMapping>::new(), Vec::new());
     let keys = ["table", "key", "item", "restore", "filter", "undo", "available", "items", "label"];
     for entry in shop.children("stock", &keys)? {
-        let own = reader.items(&entry)?.or_else(|| shared.clone()).ok_or_else(|| {
+        let own = reader.items(&entry, &orders)?.or_else(|| shared.clone()).ok_or_else(|| {
             shop.fault(
                 "items",
                 "is missing, and stock returns by the order's lines; add [shop.items]",
             )
         })?;
         // Entries with the same lines share one read of them.
-        let lines = items.iter().position(|known| known.definition() == own.definition());
+        let lines = items
+            .iter()
+            .position(|known| known.definition(&orders.key) == own.definition(&orders.key));
         stock.push(reader.stock(&entry, lines.unwrap_or(items.len()))?);
         items.extend(lines.is_none().then_some(own));
     }
@@ -127,7 +129,11 @@ impl Reader<'_> {
     }
 
     /// The `items` of `[shop]`, or of a stock entry.
-    fn items(&self, parent: &Section<'_>) -> Result<Option<ItemsMapping>> {
+    fn items(
+        &self,
+        parent: &Section<'_>,
+        orders: &mapping::OrdersMapping,
+    ) -> Result<Option<ItemsMapping>> {
         let keys = ["table", "query", "order", "references", "quantity", "filter"];
         let Some(section) = &parent.optional_child("items", &keys)? else { return Ok(None) };
         let query = section
@@ -143,14 +149,28 @@ impl Reader<'_> {
                     .fault("table", "is missing; name the table of order lines, or give a query"));
             }
         };
-        Ok(Some(ItemsMapping {
+        let items = ItemsMapping {
             path: section.path.clone(),
             source,
             order: section.required("order", column)?,
             references: section.parsed("references", column)?,
             quantity: section.required("quantity", column)?,
             filter: section.parsed("filter", self.condition(section, "filter"))?,
-        }))
+        };
+        match &items.source {
+            ItemSource::Query(query)
+                if items.other_reference(orders).is_some()
+                    && query.looks_among_orders(&items.order) =>
+            {
+                let problem = format!(
+                    "compares {} with {{orders}}, which are the orders' keys; write `{}`",
+                    items.order,
+                    items.batch_condition(orders)
+                );
+                Err(section.fault("query", problem))
+            }
+            _ => Ok(Some(items)),
+        }
     }
 
     fn stock(&self, section: &Section<'_>, lines: usize) -> Result<mapping::StockMapping> {
@@ -314,6 +334,11 @@ impl Reader<'_> {
 
     fn refund_lock(&self, key: &str, text: &str) -> Parsed<Fragment> {
         match self.about_orders(key, text)? {
+            query
+                if !query.uses(Orders) && !query.uses(Order) && query.text().contains("{order") =>
+            {
+                Err("names no order, since braces in quotes are text; remove the quotes".into())
+            }
             query if query.starts_with("SELECT") && !query.has_keyword("FOR") => Ok(query),
             _ => Err("must be a plain SELECT; lapsed adds FOR UPDATE".into()),
         }

@@ -221,6 +221,14 @@ impl Fragment {
         })
     }
 
+    /// Whether it has `column IN ({orders})`.
+    pub fn looks_among_orders(&self, column: &str) -> bool {
+        self.normalized().windows(4).any(|words| {
+            words[0].trim_matches(['`', '"']).eq_ignore_ascii_case(column)
+                && words[3] == Placeholder::Orders.spelling()
+        })
+    }
+
     /// Whether a name stands anywhere outside string literals.
     pub(crate) fn mentions(&self, name: &str) -> bool {
         self.names().any(|own| own.eq_ignore_ascii_case(name))

@@ -94,9 +94,9 @@ impl Shop {
         Ok(missing)
     }
 
-    /// The keys of the queries for lines that have no `{orders}`, and into which the server does not
+    /// The places of the queries for lines that have no `{orders}`, and into which the server does not
     /// carry the batch's keys by itself.
-    pub async fn unnarrowed_queries(&self, connection: &mut Connection) -> Result<Vec<&str>> {
+    pub async fn unnarrowed_queries(&self, connection: &mut Connection) -> Result<Vec<usize>> {
         let (moment, mut found) = (self.moment(connection).await?, Vec::new());
         let orders = self.orders.latest(connection, 2).await?;
         for lines in &self.lines {
@@ -106,7 +106,7 @@ impl Shop {
                 && ["UNION", "GROUP"].iter().any(|word| query.has_keyword(word))
                 && !scanned_tables(connection, &statement).await?.is_empty()
             {
-                found.push(query.key.as_str());
+                found.push(lines.place);
             }
         }
         Ok(found)

@@ -69,14 +69,36 @@ pub(crate) struct ItemsMapping {
 }
 
 impl ItemsMapping {
+    /// The order's column that its lines point at, unless that is the key.
+    pub fn other_reference(&self, orders: &OrdersMapping) -> Option<&str> {
+        self.references.as_deref().filter(|column| !column.eq_ignore_ascii_case(&orders.key))
+    }
+
+    /// What a person should write to keep a query to the lines of a batch.
+    pub fn batch_condition(&self, orders: &OrdersMapping) -> String {
+        let (order, OrdersMapping { table, key, .. }) = (&self.order, orders);
+        match self.other_reference(orders) {
+            Some(column) => {
+                format!("{order} IN (SELECT {column} FROM {table} WHERE {key} IN ({{orders}}))")
+            }
+            None => format!("{order} IN ({{orders}})"),
+        }
+    }
+
     /// Two that give the same lines have the same definition, wherever they stand in the config.
-    pub fn definition(&self) -> impl PartialEq + '_ {
+    pub fn definition<'a>(&'a self, order_key: &'a str) -> impl PartialEq + 'a {
         let source = match &self.source {
             ItemSource::Table(table) => Ok(table),
             ItemSource::Query(query) => Err(query.normalized()),
         };
         let filter = self.filter.as_ref().map(Fragment::normalized);
-        (source, &self.order, &self.references, &self.quantity, filter)
+        (
+            source,
+            &self.order,
+            self.references.as_deref().unwrap_or(order_key),
+            &self.quantity,
+            filter,
+        )
     }
 }
 

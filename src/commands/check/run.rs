@@ -62,7 +62,7 @@ impl Findings {
             self.rights(&mut job.connect(), shop, job.config.needs).await?;
             self.undo(job).await;
             self.records(reader, job, &attached).await?;
-            self.speed(reader, shop).await?;
+            self.speed(reader, shop, &job.config.mapping).await?;
             self.preset(reader, job).await?;
             self.orders(reader, &attached, job).await?;
             self.brake(reader, job, &attached.owner).await?;

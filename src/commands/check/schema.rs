@@ -2,6 +2,7 @@
 
 use super::findings::Findings;
 use crate::db::{Connection, Result};
+use crate::shop::mapping::Mapping;
 use crate::shop::{AfterClose, Shop};
 
 impl Findings {
@@ -52,11 +53,22 @@ impl Findings {
         Ok(())
     }
 
-    pub(super) async fn speed(&mut self, reader: &mut Connection, shop: &Shop) -> Result<()> {
+    pub(super) async fn speed(
+        &mut self,
+        reader: &mut Connection,
+        shop: &Shop,
+        mapping: &Mapping,
+    ) -> Result<()> {
         let mut missing = shop.missing_indexes(reader);
         missing.extend(shop.table_scans(reader).await?);
-        for key in shop.unnarrowed_queries(reader).await? {
-            self.warn("indexes", format!("{key} reads whole tables at every batch; add `order_id IN ({{orders}})` to each of its SELECTs"));
+        for items in shop
+            .unnarrowed_queries(reader)
+            .await?
+            .into_iter()
+            .filter_map(|place| mapping.items.get(place))
+        {
+            let (path, condition) = (&items.path, items.batch_condition(&mapping.orders));
+            self.warn("indexes", format!("{path}.query reads whole tables at every batch; add `{condition}` to each of its SELECTs"));
         }
         if missing.is_empty() {
             self.ok("indexes", "found no statement that another index would help");

@@ -63,7 +63,12 @@ fn a_fault_in_an_entrys_lines_is_named_by_its_key(engine: Engine) {
             "query = 'SELECT * FROM gifts WHERE order_id = {orders}', order = 'a', quantity = 'b'",
             "IN ({orders})",
         ),
+        (
+            "query = 'SELECT * FROM seats WHERE buyer IN ({orders})', order = 'buyer', references = 'buyer_id', quantity = 'n'",
+            "buyer IN (SELECT buyer_id FROM sample_orders WHERE id IN ({orders}))",
+        ),
         (lines, "so stock would return twice"),
+        (&format!("{lines}, references = 'id'"), "so stock would return twice"),
     ] {
         let shop = with_gifts_and_seats(engine);
         shop.configure(&format!(
