@@ -31,9 +31,10 @@ impl Orders {
         let [first, last] = [sql!("MIN"), sql!("MAX")].map(|end| {
             placed.dialect.text(&sql!("{end}({column})", end, column = placed.sql), &placed.of)
         });
-        // The count keeps the server from walking an index by date to find the two ends.
+        // The counts also keep the server from walking an index by date to find the two ends.
         let query = sql!(
-            "SELECT {first}, {last}, COUNT(*) FROM {table} WHERE {chosen}",
+            "SELECT {first}, {last}, COUNT(*) - COUNT({column}) FROM {table} WHERE {chosen}",
+            column = placed.sql,
             first,
             last,
             table = self.by_key.table,
@@ -41,6 +42,10 @@ impl Orders {
         );
         let mut row = connection.one(&query).await?;
         let [first, last] = [(); 2].map(|()| self.placed_at(&row.text(), &moment));
+        // Dates would hide an undated row that has an order's key.
+        if row.parse::<u64>()? > 0 {
+            return Ok(moment);
+        }
         let dates =
             first.zip(last.and_then(|last| last.checked_add_signed(MARGIN))).map(|(first, end)| {
                 sql!(

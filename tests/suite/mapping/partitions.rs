@@ -7,6 +7,7 @@ use crate::support::shop::Shop;
 on! { [mysql, postgres, sqlite]:
     orders_of_every_partition_close_and_are_undone,
     a_key_that_two_orders_have_fails_them_alone,
+    a_row_without_a_date_shares_its_key_too,
     a_column_that_does_not_come_first_is_refused,
 }
 on! { [mysql, postgres]: payments_beside_a_sweep_keep_their_orders }
@@ -71,6 +72,17 @@ fn a_key_that_two_orders_have_fails_them_alone(engine: Engine) {
         shop.lapsed("undo --since 1h").exits(1).says(&["another order has the same"]);
         assert_eq!((shop.count("closed"), shop.count("paid"), shop.stock(1)), (1, 2, 1));
     }
+}
+
+fn a_row_without_a_date_shares_its_key_too(engine: Engine) {
+    let (shop, time) = (Shop::sample(engine), engine.pick("DATETIME", "TIMESTAMPTZ", "TEXT"));
+    shop.run(&format!(
+        "DROP TABLE sample_orders;
+         CREATE TABLE sample_orders (id BIGINT, status VARCHAR(9), placed_at {time}, ended_at {time}, UNIQUE (id, placed_at));
+         INSERT INTO sample_orders VALUES (1, 'unpaid', {{3h ago}}, NULL), (1, 'paid', NULL, NULL)"
+    ));
+
+    assert_eq!(shop.lapsed("sweep --json").exits(1).counts(), [0, 1, 0]);
 }
 
 fn a_column_that_does_not_come_first_is_refused(engine: Engine) {
