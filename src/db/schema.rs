@@ -60,7 +60,7 @@ impl ColumnType {
         match self.kind {
             Kind::Integer | Kind::Unsigned | Kind::Text | Kind::Uuid | Kind::Binary => true,
             Kind::Decimal => self.name.starts_with("dec") || self.name.starts_with("num"),
-            _ => false,
+            _ => self.name == "date",
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Finds what would make a sweep inexact, though the mapping is valid.
 
-use super::orders::flag;
+use super::orders::{Orders, flag};
 use super::resolved::Shop;
 use super::stock::StockTable;
 use crate::db::error::Warning;
@@ -99,6 +99,37 @@ impl Shop {
             }
         }
         Ok(unmatched)
+    }
+
+    /// A key that several orders have, which only the first column of a longer index allows.
+    pub async fn repeated_key(&self, connection: &mut Connection) -> Result<Option<String>> {
+        let Orders { table, quoted, key, .. } = &self.orders;
+        if table.unique_index(&key.name).is_some() {
+            return Ok(None);
+        }
+        let query = sql!(
+            "SELECT {text} FROM {quoted} WHERE {key} IS NOT NULL GROUP BY {key} HAVING COUNT(*) > 1 LIMIT 1",
+            text = key.text(),
+            quoted,
+            key = key.sql,
+        );
+        Ok(connection.optional(&query).await?.map(|mut row| row.text()))
+    }
+
+    /// The stock entries with a row whose key of several columns has a NULL.
+    pub async fn stock_with_partial_keys(&self, connection: &mut Connection) -> Result<Vec<&str>> {
+        let mut found = Vec::new();
+        for stock in self.stock.iter().filter(|stock| stock.key.fields.len() > 1) {
+            let tests =
+                stock.key.fields.iter().map(|field| sql!("{column} IS NULL", column = field.sql));
+            let query = sql!(
+                "SELECT 1 FROM {table} WHERE {tests} LIMIT 1",
+                table = stock.quoted,
+                tests = Sql::join(tests, " OR ")
+            );
+            found.extend(connection.optional(&query).await?.map(|_| stock.mapping.path.as_str()));
+        }
+        Ok(found)
     }
 
     /// The `restore` keys that add a quantity that may have a fraction to a whole-number column,

@@ -131,6 +131,6 @@ pub(super) async fn value(
 }
 
 pub(super) fn require_exact(key: &str, Field { name, of, .. }: &Field) -> Result<()> {
-    let problem = || format!("{name} is a {}; name an integer, text or uuid column", of.name);
+    let problem = || format!("{name} is a {}; name an integer, text, uuid or date column", of.name);
     if of.can_be_key() { Ok(()) } else { Err(Error::mismatch(key, problem())) }
 }

@@ -36,7 +36,7 @@ impl Key {
         }
         let has = |column: &String| fields.iter().any(|field| field.name == *column);
         let index = table.unique_indexes().find(|index| index.columns.iter().all(has));
-        let index = index.ok_or_else(|| not_unique(path, table, &fields))?;
+        let index = index.ok_or_else(|| not_unique(path, table, &fields, "the columns"))?;
         Self::new(connection, path, table, fields, index)
     }
 
@@ -50,7 +50,7 @@ impl Key {
         let fields = vec![field::column(connection, path, table, name).await?];
         let leads = |index: &&Index| index.columns.first() == Some(&fields[0].name);
         let index = table.unique_indexes().filter(leads).min_by_key(|index| index.columns.len());
-        let index = index.ok_or_else(|| not_unique(path, table, &fields))?;
+        let index = index.ok_or_else(|| not_unique(path, table, &fields, "the one column"))?;
         Self::new(connection, path, table, fields, index)
     }
 
@@ -179,7 +179,7 @@ pub(super) fn read(row: &mut Row, columns: usize) -> Option<std::result::Result<
     (given > 0).then_some(if given == columns { Ok(text) } else { Err(text) })
 }
 
-fn not_unique(path: &str, table: &Table, fields: &[Field]) -> Error {
+fn not_unique(path: &str, table: &Table, fields: &[Field], wanted: &str) -> Error {
     let names = Vec::from_iter(fields.iter().map(|field| field.name.as_str())).join(", ");
     let known = Vec::from_iter(
         table.unique_indexes().map(|index| format!("({})", index.columns.join(", "))),
@@ -187,7 +187,7 @@ fn not_unique(path: &str, table: &Table, fields: &[Field]) -> Error {
     let known = if known.is_empty() { "none".into() } else { known.join(" and ") };
     let problem = format!(
         "({names}) is not unique in {}, so a write could reach other rows; name the primary key, or \
-         the columns of a unique B-tree index that is not invisible, of which it has {known}",
+         {wanted} of a unique B-tree index that is not invisible, of which it has {known}",
         table.name
     );
     Error::mismatch(path, problem)

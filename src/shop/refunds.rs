@@ -6,6 +6,8 @@ use crate::db::dialect::IfBusy;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Fragment, Placeholder, Result};
 
+const FEW_ROWS: u64 = 10;
+
 /// Which rows a query of `on_close_locks` selects.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RefundRows {
@@ -48,6 +50,25 @@ impl Shop {
             self.run(connection, query, &lock, keys, moment).await?;
         }
         Ok(())
+    }
+
+    /// The keys of the `on_close_locks` that name no order, and select more than a few rows.
+    pub async fn wide_common_locks(&self, connection: &mut Connection) -> Result<Vec<&str>> {
+        let (moment, mut wide) = (self.moment(connection).await?, Vec::new());
+        for query in
+            self.on_close_locks.iter().filter(|query| RefundRows::of(query) == RefundRows::Common)
+        {
+            let beyond = sql!(
+                "SELECT 1 FROM ({query}) lapsed_rows LIMIT 1 OFFSET {few}",
+                query = moment.fill(query),
+                few = FEW_ROWS
+            );
+            match connection.optional(&beyond).await {
+                Err(error) if error.is_transient() => return Err(error),
+                row => wide.extend(row.ok().flatten().map(|_| query.key.as_str())),
+            }
+        }
+        Ok(wide)
     }
 
     /// The statements of `on_close` that run before the stock returns, and those that run after.

@@ -36,6 +36,15 @@ impl Findings {
         for (key, column) in shop.refunds_that_count_once() {
             self.warn("mapping", format!("{key} changes {column} once for a row that several orders of a batch lead to; sum or count them first in a subquery, or use {{order}}"));
         }
+        for key in shop.wide_common_locks(reader).await? {
+            self.warn("mapping", format!("{key} names no order, so every batch locks all its many rows; add `order_id IN ({{orders}})`, or select only the counter"));
+        }
+        if let Some(key) = shop.repeated_key(reader).await? {
+            self.warn("mapping", format!("several orders have {key:?} in shop.orders.key, and such orders fail; name the column that tells orders apart, and that their lines point at"));
+        }
+        for entry in shop.stock_with_partial_keys(reader).await? {
+            self.warn("mapping", format!("{entry} has rows with NULL in a part of their key, which no line finds; join the table in the lines' query, and use its primary key"));
+        }
         if shop.orders.has_orders_but_none_unpaid(reader).await? {
             self.warn("mapping", "shop.orders.unpaid matches no order at all; unless the shop has no unpaid one just now, look its value up in the shop's code");
         }

@@ -10,6 +10,7 @@ use crate::support::shop::Shop;
 on! { [mysql, postgres, sqlite]:
     every_command_names_a_row_by_all_its_columns,
     text_in_a_key_stays_text,
+    a_key_may_have_a_date_and_check_finds_one_with_a_null,
     a_restore_that_reads_its_own_writes,
     a_key_must_have_a_unique_index,
 }
@@ -84,6 +85,31 @@ fn text_in_a_key_stays_text(engine: Engine) {
     assert_eq!(units(&shop), "10, 13, 10, 10, 14");
     shop.lapsed("undo --order 1").exits(0);
     assert_eq!(units(&shop), "10, 10, 10, 10, 10");
+}
+
+fn a_key_may_have_a_date_and_check_finds_one_with_a_null(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.run(
+        "CREATE TABLE nights (room INT, night DATE, free INT, UNIQUE (room, night));
+         INSERT INTO nights VALUES (1, '2030-01-02', 0), (1, '2030-01-03', 1), (2, NULL, 9);
+         CREATE TABLE stays (order_id INT, room INT, night DATE, quantity INT);
+         INSERT INTO stays VALUES (1, 1, '2030-01-03', 2)",
+    );
+    shop.configure(
+        "[shop]
+         preset = 'sample'
+         items.table = 'stays'
+         stock = [{ table = 'nights', key = ['room', 'night'], item = ['room', 'night'], restore = 'free = free + {quantity}' }]",
+    );
+    let free = || shop.run("SELECT free FROM nights ORDER BY free");
+
+    shop.lapsed("check")
+        .exits(0)
+        .says(&["shop.stock[0] has rows with NULL in a part of their key"]);
+    shop.sweep();
+    assert_eq!(free(), "0, 3, 9");
+    shop.lapsed("undo --order 1").exits(0);
+    assert_eq!(free(), "0, 1, 9");
 }
 
 fn a_restore_that_reads_its_own_writes(engine: Engine) {

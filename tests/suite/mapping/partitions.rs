@@ -59,6 +59,7 @@ fn a_key_that_two_orders_have_fails_them_alone(engine: Engine) {
         twin(1, "paid");
         twin(2, "unpaid");
         assert_eq!(shop.lapsed("sweep --dry-run --json").json()["due"], 2);
+        shop.lapsed("check").says(&["several orders have"]);
 
         let ran = shop
             .lapsed("sweep --json")

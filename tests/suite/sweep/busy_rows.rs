@@ -20,6 +20,7 @@ on! { [mysql, postgres]:
     a_product_in_every_order_drains_beside_its_buyers,
     a_lost_answer_to_a_commit_still_counts_its_orders,
     a_counter_that_every_checkout_writes_kills_none_of_them,
+    a_lock_that_names_no_order_by_mistake_is_reported,
 }
 on! { [mysql]: orders_behind_a_busy_member_do_not_find_a_busy_product_one_by_one }
 on! { [mysql, postgres, sqlite]: two_winners_and_a_buyer_who_cancels_return_the_stock_once }
@@ -214,6 +215,17 @@ fn two_winners_and_a_buyer_who_cancels_return_the_stock_once(engine: Engine) {
         crate::support::lapsed::events(&sweeps, "order_closed").len() as u32,
         shop.count("closed")
     );
+}
+
+fn a_lock_that_names_no_order_by_mistake_is_reported(engine: Engine) {
+    let shop = Shop::sample(engine);
+    shop.backlog(20);
+    shop.configure("shop.on_close_locks = ['SELECT id FROM sample_orders']");
+    shop.lapsed("check").exits(0).says(&["shop.on_close_locks[0] names no order"]);
+    shop.configure(
+        r#"shop.on_close_locks = ["SELECT id FROM sample_orders WHERE id IN ('{orders}')"]"#,
+    );
+    shop.lapsed("sweep").exits(78).says(&["remove the quotes"]);
 }
 
 fn a_counter_that_every_checkout_writes_kills_none_of_them(engine: Engine) {
