@@ -143,9 +143,15 @@ impl StockTable {
                 found.extend(Some(self.key.read(&mut row)).zip(row.optional()));
                 Ok(())
             };
+            // On PostgreSQL, a query that fails would end the transaction.
+            let is_in_transaction = connection.is_in_transaction();
+            if is_in_transaction {
+                connection.script("SAVEPOINT lapsed_label").await?;
+            }
             match connection.run(&query, driver::Rows::ReadableValues(&mut keep)).await {
-                Err(error) if error.is_transient() || connection.is_in_transaction() => {
-                    return Err(error);
+                Err(error) if error.is_transient() => return Err(error),
+                Err(_) if is_in_transaction => {
+                    connection.script("ROLLBACK TO SAVEPOINT lapsed_label").await?
                 }
                 _ => {}
             }

@@ -234,6 +234,9 @@ fn a_label_names_a_stock_row_in_every_report(engine: Engine) {
     for command in ["history", "explain 1", "undo --order 1 --dry-run", "undo --order 1"] {
         shop.lapsed(command).says(&shown);
     }
+    labelled("(SELECT name UNION ALL SELECT name)");
+    shop.lapsed("undo --order 1").exits(1).says(&["has too little"]);
+    labelled("LOWER(name)");
     shop.run("UPDATE sample_orders SET status = 'paid'");
     shop.lapsed("audit").exits(1).says(&shown);
 }
