@@ -192,7 +192,11 @@ pub(crate) async fn derived_type(
     let of = connection.dialect().column_type(types.first().map_or("", String::as_str));
     match (connection.database().syntax(), of.kind) {
         // An expression has no declared type, whatever the driver infers.
-        (Syntax::Sqlite, _) => stored_type(connection, source, column).await,
+        (Syntax::Sqlite, _) => match stored_type(connection, source, column).await {
+            // The row on which it fails may be one that never matters.
+            Err(error) if !error.is_transient() => Ok(None),
+            stored => stored,
+        },
         // The driver takes text in a `_bin` collation, which JSON functions give, for bytes.
         (Syntax::MySql, Kind::Binary) => {
             let charset =

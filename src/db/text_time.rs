@@ -18,7 +18,11 @@ pub(crate) async fn sample(
         column,
         table,
     );
-    Ok(connection.optional(&query).await?.map(|mut row| row.text()).unwrap_or_default())
+    match connection.optional(&query).await {
+        // An expression may fail on a row that never matters.
+        Err(error) if error.may_depend_on_rows => Ok(String::new()),
+        row => Ok(row?.map(|mut row| row.text()).unwrap_or_default()),
+    }
 }
 
 /// The `strftime` format that writes a time as `sample` is written.

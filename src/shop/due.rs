@@ -5,7 +5,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::mapping::Limit;
 use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
-use super::time_column::EARLIEST;
+use super::time_column::{EARLIEST, TimeColumn};
 use crate::db::row::Row;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Now, Result, driver};
@@ -35,6 +35,13 @@ pub(crate) struct Timing {
     pub limit: Limit,
 }
 
+#[derive(Default)]
+pub(crate) struct OddDeadlines {
+    pub missing: u64,
+    /// They leave a buyer no time to pay.
+    pub too_early: u64,
+}
+
 impl Timing {
     pub fn dates(&self) -> Option<Dates> {
         let due_at = self.start?.checked_add_signed(TimeDelta::from_std(self.limit?).ok()?)?;
@@ -51,6 +58,35 @@ impl Orders {
     /// A limit that leaves a buyer no time to pay.
     pub fn too_short_limit(&self, moment: &Moment) -> Limit {
         moment.limits.shortest().filter(|limit| limit.as_secs() < 60 && !self.have_own_deadlines())
+    }
+
+    /// Counts the unpaid orders whose `due_at` cannot be meant.
+    pub async fn odd_deadlines(
+        &self,
+        connection: &mut Connection,
+        moment: &Moment,
+    ) -> Result<OddDeadlines> {
+        let mut odd = OddDeadlines::default();
+        if !self.have_own_deadlines() {
+            return Ok(odd);
+        }
+        let mut count = |mut row: Row| {
+            let timing = self.read_timing(&mut row, moment);
+            odd.missing += u64::from(timing.start.is_none());
+            odd.too_early += u64::from(
+                timing
+                    .dates()
+                    .is_some_and(|dates| dates.due_at - dates.placed_at < TimeDelta::minutes(1)),
+            );
+        };
+        match self
+            .scan_where(connection, &self.timing(moment), &self.is_unpaid(moment), &mut count)
+            .await
+        {
+            // The order on which it fails is a finding of its own.
+            Err(error) if !error.may_depend_on_rows => Err(error),
+            _ => Ok(odd),
+        }
     }
 
     pub(super) fn is_due(&self, moment: &Moment) -> Sql {
@@ -98,7 +134,7 @@ impl Orders {
     pub(super) fn timing(&self, moment: &Moment) -> Sql {
         let place =
             |rule: Option<usize>| rule.map_or(sql!("-1"), |place| Sql::raw(place.to_string()));
-        let times = [&self.placed].into_iter().chain(&self.deadline).map(|time| time.field.text());
+        let times = [&self.placed].into_iter().chain(&self.deadline).map(TimeColumn::text);
         Sql::join(times.chain([self.by_rule(moment, place)]), ", ")
     }
 

@@ -112,21 +112,33 @@ pub(super) async fn column(
     Ok(field)
 }
 
-/// A column of the table, or an expression over its columns.
+/// A column of the table, or an expression over its columns. That is taken to be of the `usual` type
+/// if nothing shows its own.
 pub(super) async fn value(
     connection: &mut Connection,
     table: &Table,
     source: &Fragment,
+    usual: ColumnType,
 ) -> Result<Field> {
     let name = unquote(&source.text());
     if table.column(&name).is_some() || name.chars().all(|c| c.is_alphanumeric() || c == '_') {
         return column(connection, &source.key, table, &name).await;
     }
     let sql = sql!("({expression})", expression = Sql::raw(source.text()));
-    let of = catalog::derived_type(connection, &quoted(connection, table), &sql).await;
-    let of = of
-        .map_err(|error| error.blaming(&source.key, "correct the SQL"))?
-        .unwrap_or_else(ColumnType::text);
+    let (table, blame) =
+        (quoted(connection, table), |error: Error| error.blaming(&source.key, "correct the SQL"));
+    // Only an aggregate gives a row where there is none.
+    let of_no_row = sql!(
+        "SELECT 1 FROM (SELECT {sql} AS lapsed_value FROM {table} WHERE 1 = 0) lapsed_values",
+        sql,
+        table
+    );
+    if connection.optional(&of_no_row).await.map_err(blame)?.is_some() {
+        let problem =
+            "sums up several rows; write a value of one row, or a subquery in parentheses";
+        return Err(Error::mismatch(&source.key, problem));
+    }
+    let of = catalog::derived_type(connection, &table, &sql).await.map_err(blame)?.unwrap_or(usual);
     Ok(Field { name: source.on_one_line(), of, sql, dialect: connection.dialect() })
 }
 

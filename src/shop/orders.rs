@@ -13,7 +13,7 @@ use super::moment::Moment;
 use super::time_column::{EARLIEST, TimeColumn};
 use crate::db::error::expect_rows;
 use crate::db::row::Row;
-use crate::db::schema::{ServerInfo, Table};
+use crate::db::schema::{ColumnType, ServerInfo, Table};
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Error, ErrorKind, Fragment, Now, Placeholder, Result};
 use crate::order::{Fields, Order};
@@ -70,7 +70,10 @@ impl Orders {
         }
         let mut fields = Vec::new();
         for (name, source) in &mapping.fields {
-            fields.push((name.clone(), field::value(connection, &table, source).await?));
+            fields.push((
+                name.clone(),
+                field::value(connection, &table, source, ColumnType::text()).await?,
+            ));
         }
         let placed = "shop.orders.placed_at";
         let placed = (placed, field::column(connection, placed, &table, &mapping.placed_at).await?);

@@ -47,7 +47,7 @@ impl StockTable {
             field::written_table(connection, &format!("{path}.table"), &mapping.table).await?;
         let key = Key::unique(connection, &format!("{path}.key"), &table, &mapping.key).await?;
         let label = match &mapping.label {
-            Some(label) => Some(field::value(connection, &table, label).await?),
+            Some(label) => Some(field::value(connection, &table, label, ColumnType::text()).await?),
             None => None,
         };
         let adjusted = mapping.restore.plainly_adjusted_columns().into_iter();

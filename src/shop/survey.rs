@@ -45,8 +45,6 @@ pub(crate) struct UnpaidTest {
 pub(crate) struct DateAnomalies {
     /// Unpaid orders that have no date.
     pub undated: u64,
-    /// Unpaid orders that have no time in `due_at`.
-    pub without_deadline: u64,
     /// Orders of any status that are dated in the future.
     pub future: u64,
     pub newest: Option<DateTime<Utc>>,
@@ -273,27 +271,18 @@ impl Orders {
             is_readable = placed.is_readable(),
             is_ancient = placed.is_before(EARLIEST, now),
         );
-        let has_deadline =
-            self.deadline.as_ref().map_or(sql!("1 = 1"), |due| due.is_since(EARLIEST, now));
         let newest = sql!("MAX({column})", column = placed.field.sql);
         let query = sql!(
             "SELECT COUNT(CASE WHEN {is_dated} = 0 AND {is_unpaid} THEN 1 END), \
-             COUNT(CASE WHEN {has_deadline} = 0 AND {is_unpaid} THEN 1 END), \
              COUNT(CASE WHEN {is_dated} = 1 AND NOT ({is_past}) THEN 1 END), {newest} FROM {table}",
             is_dated = flag(&is_dated),
-            has_deadline = flag(&has_deadline),
             is_unpaid = self.is_unpaid(moment),
             is_past = placed.is_before(soon, now),
             newest = connection.dialect().text(&newest, &placed.field.of),
             table = self.quoted,
         );
         let mut row = connection.one(&query).await?;
-        let (undated, without_deadline, future) = (row.parse()?, row.parse()?, row.parse()?);
-        Ok(DateAnomalies {
-            undated,
-            without_deadline,
-            future,
-            newest: self.placed_at(&row.text(), moment),
-        })
+        let (undated, future) = (row.parse()?, row.parse()?);
+        Ok(DateAnomalies { undated, future, newest: self.placed_at(&row.text(), moment) })
     }
 }

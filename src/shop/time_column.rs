@@ -29,6 +29,8 @@ enum Encoding {
     Text {
         zone: Option<Zone>,
         format: String,
+        /// The value that was sampled has one.
+        has_offset: bool,
     },
 }
 
@@ -89,7 +91,11 @@ impl TimeColumn {
                 if !has_offset && zone.is_none() {
                     return Err(needs_zone());
                 }
-                Encoding::Text { zone, format: text_time::format_like(&sample, has_offset) }
+                Encoding::Text {
+                    zone,
+                    format: text_time::format_like(&sample, has_offset),
+                    has_offset,
+                }
             }
             _ => {
                 let problem = format!(
@@ -111,13 +117,16 @@ impl TimeColumn {
         mapping: &mapping::OrdersMapping,
         server: &ServerInfo,
     ) -> Result<Self> {
-        let mut field = field::value(connection, table, source).await?;
+        let mut field = field::value(connection, table, source, self.field.of.clone()).await?;
         let capabilities = connection.database().capabilities();
         let mut inputs = table.columns.iter().filter(|column| source.mentions(&column.name));
-        let is_expression = table.column(&field.name).is_none();
         let is_wall = |kind| matches!(kind, Kind::WallTime { .. });
-        if is_expression && !capabilities.has_strict_types {
-            field.of = self.field.of.clone();
+        if field.of.name == "date" {
+            let problem = format!(
+                "{} has no time of day; write an expression that adds one, such as the end of that day",
+                field.name
+            );
+            return Err(Error::mismatch(&source.key, problem));
         } else if capabilities.assumes_zone_of_instants
             && is_wall(field.of.kind)
             && self.is_instant()
@@ -139,7 +148,23 @@ impl TimeColumn {
             (false, _) => mapping.placed_at_unit = None,
         }
         let quoted = field::quoted(connection, table);
-        Self::resolve(connection, &quoted, (&source.key, field), &mapping, server).await
+        let deadline =
+            Self::resolve(connection, &quoted, (&source.key, field), &mapping, server).await?;
+        let is_converted = source.mentions(&self.field.name)
+            && ["datetime", "strftime"].iter().any(|function| source.mentions(function));
+        if is_converted
+            && !self.is_text_in_the_shops_zone()
+            && deadline.is_text_in_the_shops_zone()
+            && !is_utc(connection.database().settings.zone)
+        {
+            let problem = "gives a time in UTC without saying so, which would be read in shop.timezone; write strftime('%FT%TZ', …) in place of datetime(…)";
+            return Err(Error::mismatch(&source.key, problem));
+        }
+        Ok(deadline)
+    }
+
+    fn is_text_in_the_shops_zone(&self) -> bool {
+        matches!(self.encoding, Encoding::Text { has_offset: false, .. })
     }
 
     /// True only where the time is surely before `instant`.
@@ -185,6 +210,26 @@ impl TimeColumn {
                 sql!("{time} IS NOT NULL", time = text_time::epoch_millis(&self.field.sql))
             }
             _ => sql!("1 = 1"),
+        }
+    }
+
+    /// The text that [`Self::read`] takes. It is NULL for a value that no comparison takes for a time.
+    pub fn text(&self) -> Sql {
+        let (text, column) = (self.field.text(), &self.field.sql);
+        match self.encoding {
+            Encoding::Text { .. } => sql!(
+                "CASE WHEN {is_readable} THEN {text} END",
+                is_readable = self.is_readable(),
+                text
+            ),
+            // SQLite puts all text after all numbers.
+            Encoding::Epoch(_) => sql!(
+                "CASE WHEN {column} < {most} THEN {text} END",
+                column,
+                most = Sql::raw(i64::MAX.to_string()),
+                text
+            ),
+            _ => text,
         }
     }
 
@@ -237,4 +282,8 @@ fn epoch(instant: DateTime<Utc>, unit: EpochUnit) -> Param {
         EpochUnit::Seconds => instant.timestamp(),
         EpochUnit::Milliseconds => instant.timestamp_millis(),
     }))
+}
+
+fn is_utc(zone: Option<Zone>) -> bool {
+    zone.is_none_or(|zone| ["UTC", "Etc/UTC", "+00:00"].contains(&zone.to_string().as_str()))
 }

@@ -99,9 +99,14 @@ impl Findings {
             let undated = count(date_anomalies.undated, "unpaid order");
             self.warn("dates", format!("{undated} without a date (NULL or zero) will never close; date or close them in the shop"));
         }
-        if date_anomalies.without_deadline > 0 {
-            let orders = count(date_anomalies.without_deadline, "unpaid order");
-            self.warn("dates", format!("{orders} without a time in shop.orders.due_at will never close; if they should, give it a fallback with COALESCE"));
+        let deadlines = shop.orders.odd_deadlines(reader, moment).await?;
+        if deadlines.too_early > 0 {
+            let orders = count(deadlines.too_early, "unpaid order");
+            self.warn("dates", format!("shop.orders.due_at leaves {orders} less than a minute to be paid; see that it is a deadline, in the zone and the unit of placed_at"));
+        }
+        if deadlines.missing > 0 {
+            let orders = count(deadlines.missing, "unpaid order");
+            self.warn("dates", format!("{orders} without a time in shop.orders.due_at will never close; if they should, make it give a date with a time of day, or a fallback with COALESCE"));
         }
         Ok(())
     }

@@ -51,6 +51,7 @@ fn a_field_that_cannot_be_read_is_refused(engine: Engine) {
         ("{ buyer = 'buyer' }", "shop.orders.fields.buyer: sample_orders has no column buyer"),
         ("{ buyer = 'nothing(buyer_id)' }", "shop.orders.fields.buyer"),
         ("{ buyer = 'SELECT 1' }", "put it in parentheses"),
+        ("{ buyer = 'SUM(buyer_id)' }", "sums up several rows"),
         ("['buyer_id']", "must be one section"),
     ] {
         let shop = Shop::usual(engine);
@@ -71,4 +72,20 @@ fn a_field_that_fails_on_one_order_fails_only_that(engine: Engine) {
 
     assert_eq!(shop.lapsed("sweep --json").exits(1).counts(), [1, 1, 0]);
     assert_eq!(each(&gate.requests()[0]["orders"], "fields"), [r#"{"no":"5"}"#]);
+}
+
+#[test]
+fn a_field_may_fail_on_an_order_that_is_not_due() {
+    let shop = Shop::usual(Engine::Sqlite);
+    shop.order(0, "1m", &[]);
+    shop.run("ALTER TABLE sample_orders ADD memo TEXT DEFAULT ''; UPDATE sample_orders SET memo = '[7]' WHERE id = 1");
+    shop.configure(
+        r#"shop = { preset = 'sample', orders.fields.first = "json_extract(memo, '$[0]')" }"#,
+    );
+
+    shop.sweep();
+    assert_eq!(
+        shop.lapsed("history --json").json()["closures"][0]["fields"],
+        json!({ "first": "7" })
+    );
 }

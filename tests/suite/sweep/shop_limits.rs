@@ -167,6 +167,46 @@ fn an_epoch_deadline_has_the_unit_of_placed_at(engine: Engine) {
     assert_eq!(shop.sweep().orders("order_closed"), ["1"]);
 }
 
+/// Its one order is 10 minutes old, by a time in UTC and by an epoch.
+fn on_sqlite_in_shanghai(placed_at: &str, due_at: &str) -> Shop {
+    let shop = Shop::empty(Engine::Sqlite);
+    shop.run(
+        "CREATE TABLE orders (id INT PRIMARY KEY, state INT, created TEXT, added INT, day TEXT);
+         INSERT INTO orders VALUES (1, 0, strftime('%FT%TZ', 'now', '-10 minutes'), unixepoch() - 600, '2020-01-01')",
+    );
+    let unit = if placed_at == "added" { "placed_at_unit = 'seconds'" } else { "" };
+    shop.configure(&format!(
+        "[shop]\ntimezone = 'Asia/Shanghai'\n[shop.orders]\ntable = 'orders'\nkey = 'id'\nplaced_at = '{placed_at}'\n{unit}
+         due_at = \"{due_at}\"\nunpaid = 'state = 0'\nclose = 'state = 9'"
+    ));
+    shop
+}
+
+#[test]
+fn a_deadline_from_which_sqlite_drops_the_offset_is_refused() {
+    for (placed_at, time) in [("created", "created"), ("added", "added, 'unixepoch'")] {
+        let shop = on_sqlite_in_shanghai(placed_at, &format!("datetime({time}, '+30 minutes')"));
+        shop.lapsed("sweep").exits(78).says(&["shop.orders.due_at", "strftime('%FT%TZ'"]);
+        let shop =
+            on_sqlite_in_shanghai(placed_at, &format!("strftime('%FT%TZ', {time}, '+30 minutes')"));
+        assert_eq!(allowed(&shop, 1), Some(TimeDelta::minutes(30)));
+    }
+}
+
+#[test]
+fn a_value_that_sqlite_cannot_compare_is_no_deadline() {
+    for due_at in ["day", "strftime('%s', day)"] {
+        let shop = on_sqlite_in_shanghai("added", due_at);
+        shop.lapsed("check").says(&["1 unpaid order without a time"]);
+        shop.lapsed("explain 1").says(&["has no time for this order"]);
+    }
+}
+
+#[test]
+fn a_deadline_that_leaves_no_time_to_pay_is_a_warning() {
+    on_sqlite_in_shanghai("added", "added + 30").lapsed("check").says(&["less than a minute"]);
+}
+
 #[test]
 fn a_sum_with_a_mysql_timestamp_needs_no_zone() {
     let shop = Shop::empty(Engine::MySql);
@@ -197,6 +237,7 @@ fn a_deadline_that_fails_on_one_order_fails_only_that(engine: Engine) {
     );
     shop.configure(&format!("[shop]\npreset = 'sample'\norders.due_at = \"{deadline}\""));
 
+    shop.lapsed("check").exits(0).says(&["1 order would fail, such as 2"]);
     assert_eq!(shop.lapsed("sweep --json").exits(1).orders("order_failed"), ["2"]);
     assert_eq!(shop.statuses(), "closed, unpaid, unpaid");
 }
