@@ -160,6 +160,12 @@ pub(crate) async fn gather(
     }
     for explained in &mut explanation.orders {
         describe_closures(connection, attached, &mut explained.closures).await?;
+        let is_closed = matches!(explained.state, State::Closed | State::Revived | State::Deleted);
+        if let Some(closure) =
+            explained.closures.first().filter(|closure| is_closed && !closure.fields.is_empty())
+        {
+            explained.fields = closure.fields.clone();
+        }
     }
     Ok(explanation)
 }

@@ -37,6 +37,7 @@ fn the_endpoints_and_the_reports_have_the_values_from_before_the_close(engine: E
         [json!({ "orders": [{ "key": "1", "number": "1", "fields": fields }] })]
     );
     assert_eq!(shop.lapsed("history --json").json()["closures"][0]["fields"], fields);
+    assert_eq!(shop.lapsed("explain 1 --json").json()["orders"][0]["fields"], fields);
 
     let webhook = Endpoint::new(|_| "");
     shop.configure(&webhook.config("webhook"));
