@@ -117,7 +117,8 @@ impl<'a> Section<'a> {
         match self.table.get(name).is_none_or(Value::is_table) {
             true => Ok(()),
             false => {
-                Err(self.fault(name, format!("must be one section, headed [{}]", self.key(name))))
+                Err(self
+                    .fault(name, format!("must be one section, under {}", header(&self.key(name)))))
             }
         }
     }
@@ -138,14 +139,7 @@ impl<'a> Section<'a> {
     }
 
     pub fn required<T>(&self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<T> {
-        let path = self.origin.key(&self.path);
-        let header = match path.rsplit_once('[') {
-            Some((list, place)) => match place.split_once("].") {
-                Some((_, inner)) => format!("its [{list}.{inner}]"),
-                None => format!("its [[{list}]]"),
-            },
-            None => format!("[{path}]"),
-        };
+        let header = header(&self.origin.key(&self.path));
         let missing = || self.fault(name, format!("is missing; add {name} = \"…\" under {header}"));
         self.parsed(name, parse)?.ok_or_else(missing)
     }
@@ -183,6 +177,17 @@ impl<'a> Section<'a> {
         };
         let keyed = |(index, value)| (format!("{}[{index}]", self.path_of(name)), value);
         values.into_iter().enumerate().map(keyed).collect()
+    }
+}
+
+/// The line that begins the section with this key.
+fn header(key: &str) -> String {
+    match key.rsplit_once('[') {
+        Some((list, place)) => match place.split_once("].") {
+            Some((_, inner)) => format!("its [{list}.{inner}]"),
+            None => format!("its [[{list}]]"),
+        },
+        None => format!("[{key}]"),
     }
 }
 
