@@ -339,8 +339,9 @@ impl Catalog for Postgres {
         sql!(
             "SELECT own.attname::text, relname::text, other.attname::text FROM pg_constraint \
              JOIN pg_class c ON c.oid = confrelid \
-             JOIN pg_attribute own ON own.attrelid = conrelid AND own.attnum = conkey[1] \
-             JOIN pg_attribute other ON other.attrelid = confrelid AND other.attnum = confkey[1] \
+             CROSS JOIN unnest(conkey, confkey) AS pair (own_place, other_place) \
+             JOIN pg_attribute own ON own.attrelid = conrelid AND own.attnum = own_place \
+             JOIN pg_attribute other ON other.attrelid = confrelid AND other.attnum = other_place \
              WHERE conrelid = {oid} AND contype = 'f'",
             oid = self.oid(name),
         )
