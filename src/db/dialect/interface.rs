@@ -164,8 +164,12 @@ pub(crate) trait Expressions {
                 text.into()
             }
             Some(text @ ("true" | "false")) if of.name == "boolean" => text.into(),
+            Some(hex) if of.kind == Kind::Binary => self.bytes(hex),
             Some(text) => self.string(text),
         }
+    }
+    fn bytes(&self, hex: &str) -> String {
+        format!("x{}", self.string(hex))
     }
     fn string(&self, text: &str) -> String {
         format!("'{}'", text.replace('\'', "''"))

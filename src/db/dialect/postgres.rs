@@ -177,6 +177,11 @@ impl Expressions for Postgres {
         if of.kind == Kind::Integer { value.clone() } else { sql!("CAST({value} AS text)", value) }
     }
 
+    /// Its text of bytes is a literal already.
+    fn bytes(&self, hex: &str) -> String {
+        self.string(hex)
+    }
+
     fn cast(&self, value: &Sql, to: &ColumnType) -> Sql {
         let to = if to.kind == Kind::Integer { sql!("bigint") } else { Sql::raw(to.name.clone()) };
         sql!("CAST({value} AS {to})", value, to)
