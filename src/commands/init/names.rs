@@ -30,8 +30,21 @@ const MONEY: &[&str] = &[
     "volume",
     "rate",
 ];
-const AFTER_SALE: &[&str] =
-    &["return", "returned", "refund", "refunded", "shipped", "cancelled", "canceled"];
+const AFTER_SALE: &[&str] = &[
+    "return",
+    "returned",
+    "refund",
+    "refunded",
+    "send",
+    "sent",
+    "shipped",
+    "delivered",
+    "fulfilled",
+    "invoice",
+    "invoiced",
+    "cancelled",
+    "canceled",
+];
 const ON_SALE: &[&str] = &[
     "stock",
     "inventory",
@@ -85,7 +98,8 @@ const STATUS: &[&str] = &["status", "state"];
 const ENDED: &[&str] =
     &["cancel", "cancelled", "canceled", "close", "closed", "expired", "void", "voided"];
 const DELETED: &[&str] = &["deleted", "delete", "del"];
-const PAYMENT: &[&str] = &["paid", "pay", "payment", "financial"];
+const PAYMENT: &[&str] = &["pay", "payment", "financial", "charge", "authorize"];
+const PAID: &[&str] = &["paid", "payed", "charged", "captured"];
 const SECRET: &[&str] =
     &["password", "passwd", "pwd", "token", "secret", "salt", "hash", "session", "cookie", "key"];
 
@@ -276,7 +290,7 @@ pub(super) fn is_update_time(column: &str) -> bool {
 pub(super) fn placing_times(orders: &Table) -> Vec<&Column> {
     let is_another = |name: &str| {
         is_update_time(name)
-            || [PAYMENT, ENDED, DELETED, &["delivery", "due", "expire"]]
+            || [PAYMENT, PAID, ENDED, DELETED, &["delivery", "due", "expire"]]
                 .iter()
                 .any(|kind| has(name, kind))
     };
@@ -286,8 +300,19 @@ pub(super) fn placing_times(orders: &Table) -> Vec<&Column> {
     )
 }
 
+/// Where a cart becomes the order, this says when it did.
+pub(super) fn is_checkout_time(column: &str) -> bool {
+    has(column, &["checkout", "completed", "submitted"])
+        || (has(column, &["order"]) && has(column, &["date"]) && !has(column, ENDED))
+}
+
+/// It has the word for a status, if only for that of a shipment.
+pub(super) fn is_any_status(column: &str) -> bool {
+    has(column, STATUS)
+}
+
 pub(super) fn is_status(column: &str) -> bool {
-    has(column, STATUS) && !has(column, &["address", "shipping", "billing"])
+    is_any_status(column) && !has(column, &["address", "shipping", "billing"])
 }
 
 /// It may tell an open order from one that has ended.
@@ -298,13 +323,20 @@ pub(super) fn is_about_ending(column: &str) -> bool {
 }
 
 pub(super) fn is_about_payment(name: &str) -> bool {
-    has(name, PAYMENT)
+    has(name, PAYMENT) || has(name, PAID)
+}
+
+/// Whether a status is called paid.
+pub(super) fn says_paid(status: &str) -> bool {
+    has(status, PAID)
+        && !has(status, &["not", "no", "non", "un", "be", "wait", "waiting", "awaiting"])
 }
 
 /// It says whether, or when, an order was paid.
 pub(super) fn is_payment_flag(column: &Column) -> bool {
     let name = &column.name;
-    let is_flag = has(name, &["paid", "is", "flag"]) || is_status(name) || is_time(column);
+    let is_flag =
+        has(name, PAID) || has(name, &["is", "flag"]) || is_status(name) || is_time(column);
     is_about_payment(name) && is_flag && !has(name, &["expire", "expired", "deadline", "due", "by"])
 }
 

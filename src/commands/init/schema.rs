@@ -1,6 +1,7 @@
 //! The shop's tables, and what their keys and names say about which column points at which.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::names;
 use crate::db::schema::{Column, ForeignKey, Kind, Table, TableName};
@@ -118,6 +119,13 @@ impl Schema {
         self.unique_keys(table).into_iter().find(|key| key.len() == 1)?.pop()
     }
 
+    /// The columns at which other tables may point: each unique one, and the first of the primary key.
+    pub fn references(&self, table: usize) -> impl Iterator<Item = usize> {
+        let keys = self.unique_keys(table).into_iter().enumerate();
+        keys.filter(|(place, key)| *place == 0 || key.len() == 1)
+            .filter_map(|(_, key)| key.first().copied())
+    }
+
     /// As [`Self::key`], or else the column that comes before a date in a unique index.
     pub fn order_key(&self, table: usize) -> Option<usize> {
         let is_dated = |key: &Vec<usize>| matches!(key[..], [_, date] if names::is_time(self.column((table, date))));
@@ -147,9 +155,13 @@ impl Schema {
         let (words, other_words) = (names::words(&own.name), names::words(&other.name));
         let is_alike = own.of.kind.is_number() == other.of.kind.is_number();
         let have_one_target = target.tables.iter().any(|table| other_target.tables.contains(table));
+        // Each table may call its own key `pk`.
+        let are_own_keys = [(from, target), (to, other_target)]
+            .iter()
+            .all(|(id, target)| self.key(id.0) == Some(id.1) && target.tables.is_empty());
         let is_named = match () {
-            () if !is_alike => false,
-            () if words == other_words && words != ["id"] => true,
+            () if !is_alike || are_own_keys => false,
+            () if sorted(&words) == sorted(&other_words) && words != ["id"] => true,
             () if self.order_key(to.0) == Some(to.1) && target.tables.contains(&to.0) => true,
             () if self.key(from.0) == Some(from.1) => other_target.tables.contains(&from.0),
             () if words.len() > other_words.len()
@@ -182,6 +194,11 @@ impl Schema {
             .filter(|columns| columns.iter().any(|target| target.tables.contains(&table)))
             .count()
     }
+}
+
+/// `id_product` and `product_id` are the same name.
+fn sorted(words: &[String]) -> BTreeSet<&String> {
+    words.iter().collect()
 }
 
 fn may_be_key(column: &Column) -> bool {

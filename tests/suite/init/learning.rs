@@ -10,6 +10,12 @@ on! { [mysql, postgres, sqlite]:
     the_learnt_config_closes_another_order_as_the_shop_would,
     names_in_another_language_need_no_guess,
     a_flag_that_paid_orders_lack_too_is_not_taken_for_unpaid,
+    a_sign_that_another_order_is_paid_is_tested_or_named,
+    a_paid_order_teaches_nothing,
+    a_carts_date_is_not_taken_for_the_orders,
+    a_copy_for_reports_is_not_taken_for_the_orders,
+    what_a_refund_needs_is_erased_after_it,
+    a_state_in_bytes_and_keys_with_a_version_are_learnt,
     a_secret_that_the_cancel_writes_is_not_printed,
     a_number_that_no_order_has_is_refused_at_once,
     a_cancel_that_deletes_the_order_is_refused,
@@ -103,6 +109,122 @@ fn a_flag_that_paid_orders_lack_too_is_not_taken_for_unpaid(engine: Engine) {
     assert_has(&draft, &["which a paid order lacks too", "differ in status"]);
     shop.replace_config(&accepting(&draft, "timezone"));
     shop.lapsed("check").exits(78).says(&["shop.orders.unpaid"]);
+}
+
+fn a_sign_that_another_order_is_paid_is_tested_or_named(engine: Engine) {
+    let time = engine.pick("DATETIME", "TIMESTAMP", "DATETIME");
+    let column = |name: &str, of: &str, paid: &str| {
+        format!(
+            "ALTER TABLE orders ADD {name} {of}; UPDATE orders SET {name} = {paid} WHERE id = 3"
+        )
+    };
+    let linked = "CREATE TABLE payments (id INT PRIMARY KEY, state VARCHAR(9)); INSERT INTO payments VALUES (7, 'done');
+                  CREATE TABLE links (order_id INT, payment_id INT); INSERT INTO links VALUES (3, 7)";
+    for (sign, unpaid, words) in [
+        (column("is_payed", "INT DEFAULT 0", "1"), "status = 'pending' AND is_payed = 0", ""),
+        (column("bezahlt_am", time, "{1h ago}"), "?status = 'pending'", "differ in bezahlt_am"),
+        (column("trade_no", "VARCHAR(9)", "'T1'"), "?status = 'pending'", "differ in trade_no"),
+        (
+            column("money_state", "INT DEFAULT 1", "2"),
+            "?status = 'pending'",
+            "differ in money_state",
+        ),
+        (linked.into(), "?status = 'pending'", "other payments in payments"),
+    ] {
+        let shop = shop(engine);
+        shop.run(&format!("UPDATE orders SET status = 'pending'; {sign}"));
+        let draft = learn(&shop, &[CLOSE, RESTOCK]);
+
+        assert_eq!(values(&draft, "[shop.orders]", "unpaid"), unpaid);
+        assert_has(&draft, &[words]);
+    }
+}
+
+fn a_paid_order_teaches_nothing(engine: Engine) {
+    for (before, after) in [("paid", "cancelled"), ("pending", "paid")] {
+        let shop = shop(engine);
+        shop.run(&format!("UPDATE orders SET status = '{before}' WHERE id = 1"));
+        let draft = learn(&shop, &[&CLOSE.replace("'cancelled'", &format!("'{after}'")), RESTOCK]);
+
+        assert_eq!(values(&draft, "[shop.orders]", "unpaid"), format!("?status = '{before}'"));
+        assert_has(&draft, &["seems to have been paid"]);
+    }
+}
+
+fn a_carts_date_is_not_taken_for_the_orders(engine: Engine) {
+    let (shop, time) = (shop(engine), engine.pick("DATETIME", "TIMESTAMP", "DATETIME"));
+    shop.run(&format!(
+        "ALTER TABLE orders ADD completed_at {time}; UPDATE orders SET completed_at = {{1h ago}}"
+    ));
+
+    assert_eq!(
+        values(&learn(&shop, &[CLOSE, RESTOCK]), "[shop.orders]", "placed_at"),
+        "?completed_at"
+    );
+}
+
+fn a_copy_for_reports_is_not_taken_for_the_orders(engine: Engine) {
+    let shop = shop(engine);
+    shop.run(
+        "ALTER TABLE orders RENAME TO order_stats;
+         CREATE TABLE posts (id INT PRIMARY KEY, slug VARCHAR(9), status VARCHAR(20)); INSERT INTO posts VALUES (1, 'A-1001', 'pending')",
+    );
+    let draft = learn(
+        &shop,
+        &[
+            &CLOSE.replace("orders", "order_stats"),
+            "UPDATE posts SET status = 'cancelled'",
+            RESTOCK,
+        ],
+    );
+
+    assert_eq!(values(&draft, "[shop.orders]", "table"), "?order_stats");
+    assert_has(&draft, &["changed in posts too"]);
+}
+
+fn what_a_refund_needs_is_erased_after_it(engine: Engine) {
+    let shop = shop(engine);
+    let refund = "UPDATE orders SET points_used = 0 WHERE id = 1; UPDATE customers SET points = points + 30 WHERE id = 2";
+    let draft = learn(&shop, &[CLOSE, RESTOCK, refund]);
+    assert_eq!(
+        values(&draft, "[shop.orders]", "close"),
+        "status = 'cancelled', cancelled_at = {now}"
+    );
+
+    shop.replace_config(&accepting_refunds(&accepting(&draft, "timezone")));
+    shop.approve_first_sweep();
+    shop.sweep();
+    assert_eq!(
+        shop.run(
+            "SELECT points, points_used FROM customers c, orders o WHERE c.id = 1 AND o.id = 2"
+        ),
+        "45 0"
+    );
+}
+
+fn a_state_in_bytes_and_keys_with_a_version_are_learnt(engine: Engine) {
+    let (shop, time) = (Shop::empty(engine), engine.pick("DATETIME", "TIMESTAMP", "DATETIME"));
+    let bytes = engine.pick("BINARY(2)", "BYTEA", "BLOB");
+    let [open, closed] = ["0aff", "0bff"]
+        .map(|hex| engine.pick(format!("x'{hex}'"), format!("'\\x{hex}'"), format!("x'{hex}'")));
+    shop.run(&format!(
+        "CREATE TABLE product (id INT, version_id INT, pk INT UNIQUE, stock INT, PRIMARY KEY (id, version_id));
+         CREATE TABLE orders (id INT, version_id INT, pk INT UNIQUE, order_no VARCHAR(9), state_id {bytes}, created_at {time}, PRIMARY KEY (id, version_id));
+         CREATE TABLE order_line (order_id INT, order_version_id INT, product_id INT, product_version_id INT, quantity INT,
+           FOREIGN KEY (order_id, order_version_id) REFERENCES orders (id, version_id),
+           FOREIGN KEY (product_id, product_version_id) REFERENCES product (id, version_id));
+         INSERT INTO product VALUES (31, 7, 1, 50), (32, 7, 2, 50);
+         INSERT INTO orders VALUES (11, 7, 1, 'A-1001', {open}, {{3h ago}}), (12, 7, 2, 'A-1002', {open}, {{3h ago}});
+         INSERT INTO order_line VALUES (11, 7, 31, 7, 2), (11, 7, 32, 7, 5), (12, 7, 31, 7, 4)"
+    ));
+    let cancel = format!(
+        "UPDATE orders SET state_id = {closed} WHERE id = 11; UPDATE product SET stock = stock + 3 * pk - 1"
+    );
+    shop.replace_config(&accepting(&learn(&shop, &[&cancel]), "timezone"));
+
+    shop.approve_first_sweep();
+    assert_eq!(shop.sweep().orders("order_closed"), ["A-1002"]);
+    assert_eq!(shop.run("SELECT stock FROM product ORDER BY id"), "56, 55");
 }
 
 fn a_secret_that_the_cancel_writes_is_not_printed(engine: Engine) {

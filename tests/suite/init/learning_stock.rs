@@ -15,6 +15,11 @@ on! { [mysql, postgres, sqlite]:
     a_cancel_that_returns_no_stock_asks_why,
     a_line_whose_stock_stayed_asks_for_a_filter,
     stock_by_product_and_warehouse_gets_a_key_of_both,
+    a_part_of_a_key_that_is_always_zero_is_a_constant,
+    a_join_that_other_lines_would_widen_says_so,
+    stock_that_is_text_elsewhere_is_named,
+    a_count_of_sales_alone_asks_where_the_stock_is,
+    unlimited_stock_gets_a_filter,
     an_order_without_lines_is_its_own_line,
     another_buyers_order_meanwhile_moves_no_wrong_column,
 }
@@ -127,6 +132,68 @@ fn stock_by_product_and_warehouse_gets_a_key_of_both(engine: Engine) {
     assert_eq!(
         shop.run("SELECT reserved FROM shelves ORDER BY warehouse_id, product_id"),
         "9, 6, 10, 5, 10, 8"
+    );
+}
+
+const RESTOCK_SHELVES: &str =
+    "UPDATE shelves SET stock = stock + CASE id_product WHEN 1 THEN 5 WHEN 3 THEN 2 ELSE 0 END";
+
+fn a_part_of_a_key_that_is_always_zero_is_a_constant(engine: Engine) {
+    let shop = shop(engine);
+    shop.run(
+        "CREATE TABLE shelves (id_product INT, id_group INT, stock INT, PRIMARY KEY (id_product, id_group));
+         INSERT INTO shelves VALUES (1, 0, 10), (2, 0, 10), (3, 0, 10);
+         ALTER TABLE order_items ADD gift_id INT DEFAULT 0",
+    );
+    shop.replace_config(&accepting(&learn(&shop, &[CLOSE, RESTOCK_SHELVES]), "timezone"));
+    shop.run("UPDATE order_items SET gift_id = 9");
+
+    shop.approve_first_sweep();
+    shop.sweep();
+    assert_eq!(shop.run("SELECT stock FROM shelves ORDER BY id_product"), "16, 14, 12");
+}
+
+fn a_join_that_other_lines_would_widen_says_so(engine: Engine) {
+    let shop = shop(engine);
+    shop.run("CREATE TABLE shelves (id INT PRIMARY KEY, id_product INT, stock INT); INSERT INTO shelves VALUES (11, 1, 9), (12, 2, 9), (13, 2, 9), (14, 3, 9)");
+    let draft = learn(&shop, &[CLOSE, RESTOCK_SHELVES]);
+
+    assert_has(&prose(&draft), &["other lines would find several rows by id_product"]);
+}
+
+fn stock_that_is_text_elsewhere_is_named(engine: Engine) {
+    let shop = shop(engine);
+    shop.run("CREATE TABLE meta (id INT PRIMARY KEY, content VARCHAR(9)); INSERT INTO meta VALUES (1, '50'), (2, '50')");
+    let draft = learn(
+        &shop,
+        &[CLOSE, RESTOCK, "UPDATE meta SET content = CASE id WHEN 1 THEN '55' ELSE '52' END"],
+    );
+
+    assert_has(&prose(&draft), &["meta.content moved in 2 rows (by +5 and +2)"]);
+    assert_does_not_load(&shop, &draft);
+}
+
+fn a_count_of_sales_alone_asks_where_the_stock_is(engine: Engine) {
+    let shop = shop(engine);
+    let draft = learn(
+        &shop,
+        &[
+            CLOSE,
+            "UPDATE products SET sold = sold - CASE id WHEN 1 THEN 5 WHEN 3 THEN 2 ELSE 0 END",
+        ],
+    );
+
+    assert_eq!(stock_entries(&draft), ["?products: sold = sold - n"]);
+    assert_has(&prose(&draft), &["numbers only fell", "--settle"]);
+}
+
+fn unlimited_stock_gets_a_filter(engine: Engine) {
+    let shop = shop(engine);
+    shop.run("UPDATE products SET stock = -1 WHERE id = 2");
+
+    assert_eq!(
+        values(&learn(&shop, &[CLOSE, RESTOCK]), "[[shop.stock]]", "filter"),
+        "?stock <> -1"
     );
 }
 

@@ -1,5 +1,7 @@
 //! Why one cancel does not prove a fit.
 
+use std::collections::{BTreeSet, HashSet};
+
 use rust_decimal::Decimal;
 
 use super::evidence::{Evidence, number};
@@ -13,22 +15,28 @@ pub(super) const ANOTHER_ORDER: &str = "Run --learn again with another order, of
 
 /// `rivals` explain the same rows as well as `fit` does.
 pub(super) fn of(evidence: &Evidence<'_>, fit: &Fit<'_>, rivals: &[&Fit<'_>]) -> Vec<String> {
-    let rivals =
-        Vec::from_iter(rivals.iter().filter(|rival| !is_equivalent(evidence, fit, rival)).take(3));
+    let rivals = rivals.iter().filter(|rival| !is_equivalent(evidence, fit, rival));
+    let rivals = BTreeSet::from_iter(rivals.map(|rival| describe(evidence, rival)));
     let rivals = (!rivals.is_empty()).then(|| {
-        let others = listed(rivals.iter().map(|rival| describe(evidence, rival)));
+        let others = listed(rivals.iter().take(3));
         format!("the same rows are explained by {others}. {ANOTHER_ORDER} Their ids should all differ too.")
     });
-    [chance(evidence, fit), rivals, uniqueness(evidence, fit), default_row(evidence, fit)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        chance(evidence, fit),
+        rivals,
+        uniqueness(evidence, fit),
+        default_row(evidence, fit),
+        zero_key(evidence, fit),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 /// The quantity and the links of a fit, in words.
 fn describe(evidence: &Evidence<'_>, fit: &Fit<'_>) -> String {
     let name = |cell| evidence.full_name(fit.source.id(cell));
-    let items = listed(fit.path.links.iter().map(|(_, cell)| name(*cell)));
+    let items = listed(fit.path.true_links().map(|(_, cell)| name(*cell)));
     format!(
         "{} (with {} as the order, and {items} as the item)",
         name(fit.quantity),
@@ -72,8 +80,15 @@ fn uniqueness(evidence: &Evidence<'_>, fit: &Fit<'_>) -> Option<String> {
     let columns = listed(
         path.links.iter().map(|(column, _)| &evidence.schema.column((path.table, *column)).name),
     );
+    let (rows, values) = (0..evidence.before[path.table].len(), |row| {
+        Vec::from_iter(
+            path.links.iter().map(|(column, _)| evidence.value((path.table, row), *column)),
+        )
+    });
+    let are_repeated = || HashSet::<_>::from_iter(rows.clone().map(values)).len() < rows.len();
     (!path.is_unique).then(|| match path.finds_several() {
         true => format!("a line finds several rows by {columns}, and the shop moved only some. Add what tells them apart to the join."),
+        false if are_repeated() => format!("other lines would find several rows by {columns}, and return their stock to each. Add what tells the rows apart to the join."),
         false => format!("a line found one row by {columns}, but no unique index says that it always does. If it can find several, add what tells them apart to the join."),
     })
 }
@@ -93,6 +108,26 @@ fn default_row(evidence: &Evidence<'_>, fit: &Fit<'_>) -> Option<String> {
     ))
 }
 
+fn zero_key(evidence: &Evidence<'_>, fit: &Fit<'_>) -> Option<String> {
+    let mut columns = fit.path.zeros.iter().map(|column| (fit.path.table, *column));
+    let column = &evidence.schema.column(columns.find(|id| evidence.distinct(*id) > 1)?).name;
+    Some(format!(
+        "the rows that moved have {column} = 0, and others do not. See that this holds for every line."
+    ))
+}
+
+/// It is a doubt about all the fits, if each is a count of stock or of sales that fell.
+pub(super) fn nothing_returned<'a>(
+    evidence: &Evidence<'_>,
+    mut fits: impl Iterator<Item = &'a Fit<'a>>,
+) -> Option<String> {
+    let only_fell = fits.all(|fit| {
+        let name = &evidence.schema.column(fit.column).name;
+        !fit.is_raised() && names::is_stock(name) && !names::is_reserved_stock(name)
+    });
+    only_fell.then(|| "numbers only fell, and none is called a reservation. If a queue returns the stock later, run --learn again with --settle 2m. If the order was paid meanwhile, cancel another.".into())
+}
+
 /// Whether it makes no difference which of the two is used.
 fn is_equivalent(evidence: &Evidence<'_>, one: &Fit<'_>, other: &Fit<'_>) -> bool {
     let table = one.source.table();
@@ -108,7 +143,14 @@ fn is_equivalent(evidence: &Evidence<'_>, one: &Fit<'_>, other: &Fit<'_>) -> boo
     };
     let keys = |fit: &Fit<'_>| Vec::from_iter(fit.path.links.iter().map(|(column, _)| *column));
     let are_same_items = match keys(one) == keys(other) {
-        true => one.path.links.iter().zip(&other.path.links).all(|(a, b)| is_same(a.1, b.1)),
+        true => {
+            one.path.zeros == other.path.zeros
+                && one
+                    .path
+                    .true_links()
+                    .zip(other.path.true_links())
+                    .all(|(a, b)| is_same(a.1, b.1))
+        }
         // A line may name its row twice, by its id and by its code.
         false => one.path.support >= Support::Named,
     };

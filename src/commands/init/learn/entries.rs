@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use rust_decimal::Decimal;
+
 use super::doubts;
-use super::evidence::{Evidence, RowId, is_binary};
-use super::fits::{Fit, Moves};
+use super::evidence::{Evidence, RowId, is_binary, number};
+use super::fits::{self, Fit, Moves};
 use super::sources::Cell;
 use crate::commands::init::names;
 use crate::commands::init::schema::{ColumnId, Support};
@@ -33,6 +35,7 @@ impl<'a> Stock<'a> {
     ) -> Self {
         fits.sort_by_cached_key(|fit| std::cmp::Reverse(fit.rank(evidence)));
         let (mut entries, mut unexplained) = (Vec::<Entry<'a>>::new(), BTreeMap::new());
+        let mut others = fits::text_moves(evidence);
         for (column, mut left) in moves {
             let (name, before) = (&evidence.schema.column(column).name, left.len());
             let own = Vec::from_iter(fits.iter().filter(|fit| fit.column == column));
@@ -65,12 +68,20 @@ impl<'a> Stock<'a> {
                 let place =
                     entries.iter().position(|entry| entry.takes(best)).unwrap_or(entries.len());
                 entries.extend((place == entries.len()).then(|| Entry::new(evidence, best)));
-                entries[place].add(best, doubts);
+                entries[place].add(evidence, best, doubts);
             }
             if !left.is_empty() && (names::is_stock(name) || left.len() < before) {
                 unexplained.insert(column, left);
+            } else {
+                others.insert(column, left);
             }
         }
+        let is_like_stock =
+            |moves: &Moves| entries.iter().any(|entry| entry.has_amounts_among(moves));
+        unexplained.extend(others.into_iter().filter(|(_, moves)| is_like_stock(moves)));
+        let doubt =
+            doubts::nothing_returned(evidence, entries.iter().flat_map(|entry| &entry.fits));
+        entries.iter_mut().for_each(|entry| entry.doubts.extend(doubt.clone()));
         entries.sort_by_key(|entry| {
             (!entry.doubts.is_empty(), std::cmp::Reverse(entry.fit().moved_lines.len()))
         });
@@ -160,6 +171,12 @@ impl<'a> Entry<'a> {
         entry
     }
 
+    /// Whether these rows moved by each of its own amounts, of which there are several.
+    fn has_amounts_among(&self, moves: &Moves) -> bool {
+        let has = |own: &Decimal| moves.values().any(|delta| delta.abs() == own.abs());
+        self.fit().has_several_amounts() && self.fit().moves.values().all(has)
+    }
+
     fn takes(&self, fit: &Fit<'_>) -> bool {
         let own = self.fit();
         std::rc::Rc::ptr_eq(&own.path, &fit.path)
@@ -167,7 +184,15 @@ impl<'a> Entry<'a> {
             && own.moved_lines == fit.moved_lines
     }
 
-    fn add(&mut self, fit: &Fit<'a>, mut doubts: Vec<String>) {
+    fn add(&mut self, evidence: &Evidence<'_>, fit: &Fit<'a>, mut doubts: Vec<String>) {
+        let column = evidence.schema.column(fit.column);
+        let negatives = evidence.values(fit.column).filter_map(|value| number(column, value));
+        if HashSet::<_>::from_iter(negatives.filter(|value| *value < Decimal::ZERO))
+            == [Decimal::NEGATIVE_ONE].into()
+        {
+            doubts.push(format!("{} is -1 in some rows. If that does not mean unlimited, take it out of the filter.", column.name));
+            self.stock_filter.push(format!("{} <> -1", evidence.name(fit.column)));
+        }
         doubts.retain(|doubt| !self.doubts.contains(doubt));
         self.doubts.extend(doubts);
         self.fits.push(fit.clone());

@@ -84,6 +84,19 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// It is `None` unless the value is a time of day, or an epoch of the last ten years.
+    pub fn past_clock(&self, value: &str) -> Option<Clock> {
+        let years = |instant: DateTime<Utc>| (self.now.to_utc() - instant).num_days() / 365;
+        match epoch::read(value) {
+            Some((instant, unit)) => {
+                (0..10).contains(&years(instant)).then_some(Clock::Epoch(unit))
+            }
+            None => WrittenTime::parse(value)
+                .filter(|_| value.contains(':') && !is_nothing(Some(value)))
+                .map(|_| Clock::Time),
+        }
+    }
+
     /// The offset in which this time without a zone is the present time.
     pub fn offset(&self, value: Option<&str>) -> Option<FixedOffset> {
         let WrittenTime::Wall(wall) = WrittenTime::parse(value.filter(|text| text.contains(':'))?)?

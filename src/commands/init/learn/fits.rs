@@ -23,6 +23,8 @@ pub(super) type Link = (usize, Cell);
 pub(super) struct Path {
     pub table: usize,
     pub links: Vec<Link>,
+    /// The columns whose link shows only that they are 0, as the line's cell is by chance.
+    pub zeros: Vec<usize>,
     /// A unique index has just these columns.
     pub is_unique: bool,
     pub support: Support,
@@ -64,6 +66,27 @@ pub(super) fn moves(evidence: &Evidence<'_>, owned: &HashSet<RowId>) -> BTreeMap
                 if let Some(delta) = change.delta().filter(|delta| {
                     !delta.is_zero() && !is_other && evidence.clock(change.new).is_none()
                 }) {
+                    moves.entry(change.id).or_default().insert(row, delta);
+                }
+            }
+        }
+    }
+    moves
+}
+
+/// The numbers that are kept as text, and that changed.
+pub(super) fn text_moves(evidence: &Evidence<'_>) -> BTreeMap<ColumnId, Moves> {
+    let (mut moves, read) =
+        (BTreeMap::<_, Moves>::new(), |text: Option<&str>| text?.parse::<Decimal>().ok());
+    for (table, changes) in evidence.changes.iter().enumerate() {
+        for &row in changes.updated.keys() {
+            for change in
+                evidence.changed((table, row)).iter().filter(|change| change.delta().is_none())
+            {
+                if let Some(delta) = read(change.new)
+                    .zip(read(change.old))
+                    .and_then(|(new, old)| new.checked_sub(old))
+                {
                     moves.entry(change.id).or_default().insert(row, delta);
                 }
             }
@@ -154,14 +177,24 @@ fn paths(
     choices.extend((!alike.is_empty() && schema.key(table).is_some()).then_some((alike, false)));
 
     let path = |(choice, is_unique): (Vec<(Support, Link)>, bool)| {
-        let (supports, links): (Vec<_>, Vec<_>) = choice.into_iter().unzip();
+        let is_zero = |(support, (_, cell)): &(Support, Link)| {
+            *support < Support::Named
+                && source.lines().all(|line| source.value(evidence, *cell, line) == Some("0"))
+        };
+        let (zeros, others): (Vec<_>, Vec<_>) = choice.iter().copied().partition(is_zero);
+        let links = Vec::from_iter(choice.iter().map(|(_, link)| *link));
         let rows =
             source.lines().map(|line| rows_of(evidence, source, table, &links, line)).collect();
         Path {
             table,
             links,
+            zeros: zeros.iter().map(|(_, (column, _))| *column).collect(),
             is_unique,
-            support: supports.into_iter().min().unwrap_or(Support::Contradicted),
+            support: others
+                .iter()
+                .map(|(support, _)| *support)
+                .min()
+                .unwrap_or(Support::Contradicted),
             rows,
         }
     };
@@ -227,6 +260,11 @@ fn fit<'a>(
 }
 
 impl Path {
+    /// The links by which a line's own values choose the row.
+    pub fn true_links(&self) -> impl Iterator<Item = &Link> {
+        self.links.iter().filter(|(column, _)| !self.zeros.contains(column))
+    }
+
     pub fn finds_several(&self) -> bool {
         self.rows.iter().flatten().any(|rows| rows.len() > 1)
     }
@@ -252,7 +290,7 @@ impl Fit<'_> {
 
     /// The quantity, and what finds the row.
     pub fn cells(&self) -> impl Iterator<Item = Cell> {
-        [self.quantity].into_iter().chain(self.path.links.iter().map(|(_, cell)| *cell))
+        [self.quantity].into_iter().chain(self.path.true_links().map(|(_, cell)| *cell))
     }
 
     /// Of two fits for one column, the one with the higher rank is the better explanation.
@@ -274,7 +312,7 @@ impl Fit<'_> {
                 !self.path.finds_several(),
             ),
             (self.support().min(Support::Named), self.path.is_unique, name),
-            (self.unmoved_lines.is_empty(), is_cleared),
+            (self.unmoved_lines.is_empty(), is_cleared, std::cmp::Reverse(self.path.zeros.len())),
             names::is_like_lines(&evidence.schema.tables[source.id(self.quantity).0]),
             std::cmp::Reverse(source.steps_for(self.cells()).len()),
             (self.path.support, source.support),

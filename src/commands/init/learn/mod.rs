@@ -11,6 +11,7 @@ mod entries;
 mod evidence;
 mod fits;
 mod order;
+mod payments;
 mod refunds;
 mod snapshot;
 mod sources;

@@ -2,7 +2,7 @@
 
 use rust_decimal::Decimal;
 
-use super::evidence::{Change, Evidence, RowId, is_nothing};
+use super::evidence::{Change, Evidence, RowId, is_binary, is_nothing};
 use super::snapshot::Row;
 use crate::commands::init::names;
 use crate::commands::init::schema::Schema;
@@ -102,6 +102,21 @@ impl Candidate {
                     || names::is_secret(name))
         };
         evidence.changed(self.row).into_iter().filter(is_state).collect()
+    }
+
+    /// The amounts and the references that the cancel wiped from the order. A refund may need them.
+    pub fn erased<'a>(&self, evidence: &Evidence<'a>) -> Vec<Change<'a>> {
+        let (states, mut changes) = (self.states(evidence), evidence.changed(self.row));
+        changes.retain(|change| {
+            let name = &change.column.name;
+            let is_flag =
+                is_binary(change.old) && !names::is_identifier(name) && !names::is_money(name);
+            is_nothing(change.new)
+                && !is_nothing(change.old)
+                && !(is_flag || names::is_time(change.column) || names::is_any_status(name))
+                && states.iter().all(|state| state.id != change.id)
+        });
+        changes
     }
 }
 

@@ -9,7 +9,7 @@ use super::entries::Stock;
 use super::evidence::{Change, Clock, Evidence, RowId, is_binary, is_nothing, number};
 use super::snapshot::Row;
 use super::ties::{Tie, Ties};
-use crate::commands::init::names;
+use crate::commands::init::names::{self, QuantityName};
 use crate::commands::init::schema::Support;
 use crate::commands::init::text::{Text, equals, listed, quoted};
 use crate::commands::page::count;
@@ -35,6 +35,7 @@ impl Refunds<'_> {
     pub fn write(&self, text: &mut Text) {
         let mut list = Text::default();
         (0..self.evidence.changes.len()).for_each(|table| self.of_table(&mut list, table));
+        self.erasure(&mut list);
         if list.toml.is_empty() {
             return text.note(
                 "The cancel changed no other row. An order with a coupon or points may show more.",
@@ -46,6 +47,28 @@ impl Refunds<'_> {
              in on_close_locks.",
         );
         text.toml += &format!("# on_close = [\n{}# ]\n", list.toml);
+    }
+
+    /// It comes last, since the other statements may read what it erases.
+    fn erasure(&self, list: &mut Text) {
+        let (evidence, order) = (self.evidence, self.ties.order);
+        let assignment = |change: &Change<'_>| {
+            format!(
+                "{} = {}",
+                evidence.name(change.id),
+                evidence.dialect.literal(change.new, &change.column.of)
+            )
+        };
+        let assignments = Vec::from_iter(order.erased(evidence).iter().map(assignment)).join(", ");
+        if !assignments.is_empty() {
+            let (table, key) =
+                (evidence.table_name(order.table()), evidence.name((order.table(), order.key)));
+            list.item("# The order itself lost these values. Keep this last, and only if nothing needs them later.");
+            list.toml += &format!(
+                "#   {},\n",
+                quoted(&format!("UPDATE {table} SET {assignments} WHERE {key} IN ({{orders}})"))
+            );
+        }
     }
 
     fn of_table(&self, list: &mut Text, table: usize) {
@@ -68,8 +91,12 @@ impl Refunds<'_> {
         ];
         for (verb, rows) in kinds.into_iter().filter(|(_, rows)| !rows.is_empty()) {
             let statements = Vec::from_iter(rows.iter().flatten());
+            let texts = Vec::from_iter(distinct(statements.iter().map(|statement| &statement.sql)));
             let remark = match statements.iter().any(|statement| statement.is_too_wide) {
                 _ if statements.is_empty() => ", with no tie to the order.",
+                _ if texts.len() > 1 => {
+                    ". These differ from row to row, so they may fit this order alone. If so, write one for all."
+                }
                 true => ". This chooses others too, which the shop left alone, so narrow it.",
                 false => ".",
             };
@@ -78,9 +105,7 @@ impl Refunds<'_> {
                 self.evidence.schema.tables[table].name,
                 count(rows.len(), "row")
             ));
-            for sql in
-                distinct(statements.iter().map(|statement| &statement.sql)).take(MOST_STATEMENTS)
-            {
+            for sql in texts.into_iter().take(MOST_STATEMENTS) {
                 list.toml += &format!("#   {},\n", quoted(sql));
             }
         }
@@ -114,6 +139,9 @@ impl Refunds<'_> {
             } else if evidence.clock(change.new).is_some() {
                 return None;
             }
+            if let Some(other) = self.copied_quantity(row, change) {
+                return Some(format!("{name} = {other}"));
+            }
             let is_constant =
                 is_state(&change) || (self.ties.is_line(row) && is_nothing(change.new));
             match change.delta().filter(|_| !is_constant) {
@@ -136,6 +164,17 @@ impl Refunds<'_> {
             ),
             is_too_wide: self.has_unchanged_like(row, &tie, &states),
         })
+    }
+
+    /// The line's own quantity, if the cancel has copied that to this column.
+    fn copied_quantity(&self, row: RowId, change: &Change<'_>) -> Option<String> {
+        let (evidence, new) = (self.evidence, number(change.column, change.new)?);
+        let is_source = |(place, column): &(usize, &Column)| {
+            names::as_quantity(&column.name) == QuantityName::Clear
+                && number(column, evidence.value(row, *place)) == Some(new)
+        };
+        let (place, _) = evidence.schema.columns(row.0).find(is_source)?;
+        (self.ties.is_line(row) && new > Decimal::ONE).then(|| evidence.name((row.0, place)))
     }
 
     /// A row without a tie may still count orders, or add up their totals.
@@ -182,8 +221,15 @@ impl Refunds<'_> {
     }
 
     fn insert(&self, table: usize, row: &Row) -> Option<Statement> {
-        let (evidence, parent) = (self.evidence, self.ties.find(table, row, true)?.parent);
-        let pairs = self.ties.pairs(table, row, parent);
+        let (evidence, Tie { parent, pairs: tying }) =
+            (self.evidence, self.ties.find(table, row, true)?);
+        let mut pairs = self.ties.pairs(table, row, parent);
+        // Two small ids are often equal by chance.
+        pairs.retain(|pair| {
+            pair.support >= Support::Named
+                || row[pair.own].as_ref().is_some_and(|value| value.len() > 1)
+        });
+        pairs.extend(tying);
         let value = |(place, column): (usize, &Column)| {
             let value =
                 Some(row[place].as_deref().filter(|_| evidence.schema.key(table) != Some(place))?);

@@ -121,7 +121,7 @@ pub(super) fn all(evidence: &Evidence<'_>, order: &Candidate) -> Vec<Source> {
         support: Support::Declared,
     }];
     let mut references = BTreeSet::from([order.key, order.number]);
-    references.extend(schema.unique_keys(table).into_iter().filter(|key| key.len() == 1).flatten());
+    references.extend(schema.references(table));
     references.extend(
         schema
             .columns(table)

@@ -5,16 +5,18 @@ use super::order::Candidate;
 use super::unpaid::Unpaid;
 use crate::commands::init::schema::ColumnId;
 use crate::commands::init::text::{Text, described, equals, listed};
-use crate::commands::init::{draft, epoch, names};
+use crate::commands::init::{draft, names};
 use crate::commands::page::count;
-use crate::zone::WrittenTime;
+
+const NO_DATE: &str =
+    "no name says which column holds the time at which an order was placed. Set placed_at to it.";
 
 /// The column that dates the order.
 pub(super) struct Placed {
     pub column: ColumnId,
     pub clock: Clock,
-    /// Its name says so, or no other column could.
-    is_clear: bool,
+    /// Why it may be the wrong one.
+    doubt: Option<String>,
 }
 
 impl Placed {
@@ -24,17 +26,7 @@ impl Placed {
             let value = evidence
                 .value(order.row, place)
                 .filter(|_| changed.iter().all(|change| change.id.1 != place))?;
-            let years = |instant: chrono::DateTime<chrono::Utc>| {
-                (evidence.now.to_utc() - instant).num_days() / 365
-            };
-            match epoch::read(value) {
-                Some((instant, unit)) => {
-                    (0..10).contains(&years(instant)).then_some(Clock::Epoch(unit))
-                }
-                None => WrittenTime::parse(value)
-                    .filter(|_| value.contains(':') && !is_nothing(Some(value)))
-                    .map(|_| Clock::Time),
-            }
+            evidence.past_clock(value)
         };
         let named = names::placing_times(&schema.tables[order.table()]).into_iter();
         let named = named
@@ -51,7 +43,22 @@ impl Placed {
         let is_clear = named.is_some()
             || (others.len() == 1
                 && !names::is_update_time(&schema.column((order.table(), place)).name));
-        Some(Self { column: (order.table(), place), clock: clock(place)?, is_clear })
+        let id = |place: usize| (order.table(), place);
+        let checkout = others.iter().copied().find(|other| {
+            let name = |place| &schema.column(id(place)).name;
+            names::is_checkout_time(name(*other))
+                && !names::has(name(place), &["placed", "ordered"])
+                && *other != place
+        });
+        let doubt = match checkout {
+            Some(_) => Some(format!(
+                "{} may say when the cart was begun, and an order dated by that closes early. See which column says when it was placed.",
+                schema.column(id(place)).name
+            )),
+            None => (!is_clear).then(|| NO_DATE.into()),
+        };
+        let place = checkout.unwrap_or(place);
+        Some(Self { column: id(place), clock: clock(place)?, doubt })
     }
 }
 
@@ -72,11 +79,11 @@ pub(super) fn write(
     if order.number != order.key {
         text.fact("number", &table.columns[order.number].name);
     }
-    if !placed.is_some_and(|placed| placed.is_clear) {
-        text.decide("no name says which column holds the time at which an order was placed. Set placed_at to it.");
+    if let Some(doubt) = placed.map_or(Some(NO_DATE), |placed| placed.doubt.as_deref()) {
+        text.decide(doubt);
     }
-    if let Some(Placed { column, clock, is_clear }) = placed {
-        text.key(*is_clear, "placed_at", &[&schema.column(*column).name]);
+    if let Some(Placed { column, clock, doubt }) = placed {
+        text.key(doubt.is_none(), "placed_at", &[&schema.column(*column).name]);
         if let Clock::Epoch(unit) = clock {
             text.fact("placed_at_unit", unit);
         }
@@ -129,16 +136,23 @@ fn conditions(text: &mut Text, evidence: &Evidence<'_>, order: &Candidate, clock
     text.key(doubts.is_empty(), "unpaid", &[tests.join(" AND ")]);
 
     let (mut close, mut left_out) = (Vec::new(), Vec::new());
-    for change in evidence.changed(order.row) {
+    let erased = order.erased(evidence);
+    for change in evidence
+        .changed(order.row)
+        .into_iter()
+        .filter(|change| erased.iter().all(|other| other.id != change.id))
+    {
         let is_state = states.iter().any(|state| state.id == change.id);
         // Any other new value may have been made from the order's old one.
-        let is_constant = is_state
+        let is_constant = names::is_any_status(&change.column.name)
             || is_nothing(change.new)
-            || is_binary(change.new)
+            || (is_binary(change.new) && !names::is_identifier(&change.column.name))
             || (is_nothing(change.old) && is_reason(&change));
-        let value = evidence
-            .literal(change.column, change.new)
-            .filter(|_| is_constant && evidence.clock(change.new).is_none());
+        let value = match is_state {
+            true => Some(shown(&change, change.new)),
+            false => evidence.literal(change.column, change.new).filter(|_| is_constant),
+        };
+        let value = value.filter(|_| evidence.clock(change.new).is_none());
         match evidence
             .routine_assignment(&change, clock)
             .or(value.map(|value| format!("{} = {value}", evidence.name(change.id))))

@@ -45,8 +45,8 @@ pub(super) fn write(
         let amounts = listed(moves.values().take(5).map(|delta| format!("{delta:+}")));
         text.section("[[shop.stock]]");
         text.decide(&format!(
-            "{} moved in {} (by {amounts}), and no line's quantity explains that. It may be stock in packs, or a line \
-             may name its row in a way that cannot be seen. Map it, or remove this section. If something else used the \
+            "{} moved in {} (by {amounts}), and no line's quantity explains that. It may be stock in packs, the real \
+             stock of which another table is a copy, or a row that a line names in a way that cannot be seen. Map it, or remove this section. If something else used the \
              shop meanwhile, run --learn again.",
             evidence.full_name(*column),
             count(moves.len(), "row"),
@@ -109,7 +109,7 @@ fn write_entry(
 fn lines(evidence: &Evidence<'_>, order: &Candidate, entry: &Entry<'_>) -> Lines {
     let (schema, fit) = (evidence.schema, entry.fit());
     let (source, path, steps) = (fit.source, &fit.path, fit.source.steps_for(fit.cells()));
-    let is_table = steps.len() == 1 && path.is_unique;
+    let is_table = steps.len() == 1 && path.is_unique && path.zeros.is_empty();
     let alias = |step: usize| match step {
         0 => "line".to_owned(),
         _ if source.steps[step].table == order.table() => "o".into(),
@@ -143,7 +143,12 @@ fn lines(evidence: &Evidence<'_>, order: &Candidate, entry: &Entry<'_>) -> Lines
         Some(key) => {
             vec![select(format!("stock.{}", evidence.name((path.table, key))), "stock_key")]
         }
-        None => path.links.iter().map(|(_, cell)| column(*cell)).collect(),
+        None => {
+            Vec::from_iter(path.links.iter().map(|(key, cell)| match path.zeros.contains(key) {
+                true => select("0".into(), &schema.column((path.table, *key)).name),
+                false => select(sql(*cell), &schema.column(source.id(*cell)).name),
+            }))
+        }
     };
     let filter = Vec::from_iter(
         entry

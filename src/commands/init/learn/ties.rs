@@ -46,7 +46,7 @@ enum Strength {
 
 pub(super) struct Ties<'a> {
     evidence: &'a Evidence<'a>,
-    order: &'a Candidate,
+    pub order: &'a Candidate,
     pub of_order: Parent,
     lines: Vec<Parent>,
 }

@@ -236,7 +236,16 @@ impl Conclusion<'_> {
 
     fn doubt(&self) -> Option<String> {
         let rank = self.best.rank;
-        let rivals = self.others.iter().filter(|other| other.rank == rank);
+        let change = |reading: &Reading| {
+            Vec::from_iter(
+                reading.order.states(self.evidence).iter().map(|state| (state.old, state.new)),
+            )
+        };
+        // A table for reports has a copy of each order's state.
+        let is_mirror = |other: &Reading| {
+            rank.likeness < 2 && other.rank.has_changed && change(other) == change(self.best)
+        };
+        let rivals = self.others.iter().filter(|other| other.rank == rank || is_mirror(other));
         let rivals = Vec::from_iter(
             rivals.map(|other| self.evidence.schema.tables[other.order.table()].name.to_string()),
         );
