@@ -72,7 +72,8 @@ fn partition_by_month(shop: &Shop) {
         "ALTER TABLE sample_orders RENAME TO whole;
          CREATE TABLE sample_orders (LIKE whole, PRIMARY KEY (id, placed_at)) PARTITION BY RANGE (placed_at); {}
          INSERT INTO sample_orders SELECT * FROM whole; DROP TABLE whole;
-         CREATE INDEX sample_orders_by_status ON sample_orders (status, placed_at)",
+         CREATE INDEX sample_orders_by_status ON sample_orders (status, placed_at);
+         CREATE INDEX sample_orders_by_buyer ON sample_orders (buyer_id)",
         String::from_iter(parts)
     ));
 }
