@@ -136,7 +136,8 @@ fn audit_reads_each_closure_a_few_times(engine: Engine) {
     };
     for batch in [1, 700, closures] {
         shop.run("TRUNCATE lapsed_closures");
-        let row = |n| format!("'sample_orders', '{n}', {}, 0, '{n}', 'a', '[]', NULL", n / batch);
+        let row =
+            |n| format!("'sample_orders', '{n}', {}, 0, '{n}', 'a', '[]', NULL, NULL", n / batch);
         shop.insert("lapsed_closures", (0..closures).map(row));
         shop.run("ANALYZE TABLE lapsed_closures");
 
