@@ -4,8 +4,7 @@ use sha2::{Digest, Sha256};
 use toml::{Table, Value};
 
 use super::presets::Installation;
-use crate::db::Fragment;
-use crate::db::Placeholder::{Order, Orders};
+use crate::db::Placeholder::Orders;
 use crate::duration;
 use crate::shop::mapping::{ItemSource, ItemsMapping, Mapping};
 
@@ -93,12 +92,14 @@ pub(super) fn new_key(
     mapping: &Mapping,
 ) -> Option<&'static str> {
     let has_keys = |items: &ItemsMapping| matches!(&items.source, ItemSource::Query(query) if query.uses(Orders));
-    let is_common = |query: &Fragment| !query.uses(Orders) && !query.uses(Order);
     let uses = [
         ("this shop.preset", preset.is_some_and(|own| !FIRST_PRESETS.contains(&own.preset.name))),
         ("a list in shop.stock.key", mapping.stock.iter().any(|stock| stock.key.len() > 1)),
         ("{orders} in shop.items.query", mapping.items.iter().any(has_keys)),
-        ("shop.on_close_locks without {orders}", mapping.on_close_locks.iter().any(is_common)),
+        (
+            "shop.on_close_locks without {orders}",
+            mapping.on_close_locks.iter().any(|query| !query.names_orders()),
+        ),
     ];
     let keys = NEW_KEYS.map(|key| (key, has(written, key)));
     keys.into_iter().chain(uses).find(|(_, is_used)| *is_used).map(|(key, _)| key)

@@ -321,7 +321,7 @@ impl Reader<'_> {
 
     fn refund(&self, key: &str, text: &str) -> Parsed<Fragment> {
         let statement = self.about_orders(key, text)?;
-        if !statement.uses(Orders) && !statement.uses(Order) {
+        if !statement.names_orders() {
             return Err("names no order; add `order_id IN ({orders})` or `order_id = {order}`, outside any quotes".into());
         }
         // Anything else may end the transaction.
@@ -334,9 +334,7 @@ impl Reader<'_> {
 
     fn refund_lock(&self, key: &str, text: &str) -> Parsed<Fragment> {
         match self.about_orders(key, text)? {
-            query
-                if !query.uses(Orders) && !query.uses(Order) && query.text().contains("{order") =>
-            {
+            query if !query.names_orders() && query.text().contains("{order") => {
                 Err("names no order, since braces in quotes are text; remove the quotes".into())
             }
             query if query.starts_with("SELECT") && !query.has_keyword("FOR") => Ok(query),

@@ -112,6 +112,11 @@ impl Fragment {
         self.tokens.contains(&Token::Placeholder(placeholder))
     }
 
+    /// Whether it has `{orders}` or `{order}`.
+    pub fn names_orders(&self) -> bool {
+        self.uses(Placeholder::Orders) || self.uses(Placeholder::Order)
+    }
+
     /// Whether `keyword` stands outside all quotes and parentheses.
     pub fn has_keyword(&self, keyword: &str) -> bool {
         position(&self.tokens, keyword).is_some()

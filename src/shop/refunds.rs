@@ -21,7 +21,7 @@ impl RefundRows {
     pub const IN_ORDER: [Self; 2] = [Self::OfOrders, Self::Common];
 
     fn of(query: &Fragment) -> Self {
-        match query.uses(Placeholder::Orders) || query.uses(Placeholder::Order) {
+        match query.names_orders() {
             true => Self::OfOrders,
             false => Self::Common,
         }
