@@ -103,8 +103,8 @@ impl Shop {
 
     /// A key that several orders have, which only the first column of a longer index allows.
     pub async fn repeated_key(&self, connection: &mut Connection) -> Result<Option<String>> {
-        let Orders { table, quoted, key, .. } = &self.orders;
-        if table.unique_index(&key.name).is_some() {
+        let Orders { quoted, key, .. } = &self.orders;
+        if !self.orders.may_share_keys() {
             return Ok(None);
         }
         let query = sql!(

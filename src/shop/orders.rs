@@ -116,6 +116,11 @@ impl Orders {
                 || self.close_changes_number())
     }
 
+    /// The key only leads a unique index, so two rows can have the same one.
+    pub(super) fn may_share_keys(&self) -> bool {
+        self.table.unique_index(&self.key.name).is_none()
+    }
+
     /// In a reversed mapping, the close is in `undo`.
     fn close_changes_number(&self) -> bool {
         let number = &self.number.name;
@@ -257,7 +262,7 @@ impl Orders {
         };
         let mut rows = connection.rows(&query).await.map_err(blame_conditions)?;
         let mut orders = Vec::from_iter(rows.iter_mut().map(read));
-        if self.table.unique_index(&self.key.name).is_none() {
+        if self.may_share_keys() {
             // A due row comes first among those of its key, and stands for them all.
             orders.sort_by(|(a_is_due, a), (b_is_due, b)| {
                 (&a.order.key, b_is_due).cmp(&(&b.order.key, a_is_due))

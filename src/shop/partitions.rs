@@ -22,7 +22,7 @@ impl Orders {
         moment: Moment,
     ) -> Result<Moment> {
         let placed = &self.placed.field;
-        let is_partitioned = self.table.unique_index(&self.key.name).is_none()
+        let is_partitioned = self.may_share_keys()
             && self.table.unique_indexes().any(|index| index.columns.contains(&placed.name))
             && connection.database().capabilities().has_strict_types;
         if !is_partitioned || self.mapping.close.mentions(&placed.name) {
