@@ -11,10 +11,8 @@ use crate::zone::Zone;
 /// It is `None` if the shop has no such setting, or if this user cannot read it.
 pub(super) async fn zone(connection: &mut Connection, shop: &Installation) -> Result<Option<Zone>> {
     let Some(query) = shop.zone_query() else { return Ok(None) };
-    match connection.optional(&Sql::raw(query)).await {
-        Err(error) if error.is_transient() => Err(error),
-        row => Ok(row.ok().flatten().and_then(|mut row| row.text().parse().ok())),
-    }
+    let row = connection.optional_unless_refused(&Sql::raw(query)).await?;
+    Ok(row.and_then(|mut row| row.text().parse().ok()))
 }
 
 /// The inner error says why the query gives no limit.

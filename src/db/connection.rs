@@ -232,6 +232,14 @@ impl Connection {
         Ok(self.rows(sql).await?.into_iter().next())
     }
 
+    /// As [`Self::optional`], where a query that the server refuses finds nothing.
+    pub(crate) async fn optional_unless_refused(&mut self, query: &Sql) -> Result<Option<Row>> {
+        match self.optional(query).await {
+            Err(error) if !error.is_transient() => Ok(None),
+            row => row,
+        }
+    }
+
     pub(crate) async fn one(&mut self, sql: &Sql) -> Result<Row> {
         self.optional(sql).await?.ok_or_else(|| unreadable("no row"))
     }

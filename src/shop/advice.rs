@@ -64,13 +64,8 @@ impl Shop {
             due = orders.is_due(&moment),
             name = Sql::raw(dialect.quote(&orders.table.name.table)),
         );
-        match connection.optional(&query).await {
-            Err(error) if error.is_transient() => Err(error),
-            row => Ok(row
-                .ok()
-                .flatten()
-                .map(|mut row| AfterClose { is_unpaid: row.flag(), is_closed: row.flag() })),
-        }
+        let row = connection.optional_unless_refused(&query).await?;
+        Ok(row.map(|mut row| AfterClose { is_unpaid: row.flag(), is_closed: row.flag() }))
     }
 
     /// The `on_close` keys that would refund several orders as one, each with that column.

@@ -63,10 +63,9 @@ impl Shop {
                 query = moment.fill(query),
                 few = FEW_ROWS
             );
-            match connection.optional(&beyond).await {
-                Err(error) if error.is_transient() => return Err(error),
-                row => wide.extend(row.ok().flatten().map(|_| query.key.as_str())),
-            }
+            wide.extend(
+                connection.optional_unless_refused(&beyond).await?.map(|_| query.key.as_str()),
+            );
         }
         Ok(wide)
     }
