@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rust_decimal::Decimal;
 
-use super::evidence::{Evidence, RowId, is_nothing, number};
+use super::evidence::{Change, Evidence, RowId, is_nothing, number};
 use super::sources::{self, Cell, Source};
 use crate::commands::init::names::{self, QuantityName};
 use crate::commands::init::schema::{ColumnId, Support};
@@ -56,37 +56,36 @@ pub(super) fn owned_rows(sources: &[Source]) -> HashSet<RowId> {
 
 /// The numbers that changed, other than states, keys, times and versions.
 pub(super) fn moves(evidence: &Evidence<'_>, owned: &HashSet<RowId>) -> BTreeMap<ColumnId, Moves> {
-    let mut moves = BTreeMap::<_, Moves>::new();
-    for (table, changes) in evidence.changes.iter().enumerate() {
-        for &row in changes.updated.keys().filter(|row| !owned.contains(&(table, **row))) {
-            for change in evidence.changed((table, row)) {
-                let name = &change.column.name;
-                let is_other =
-                    names::is_status(name) || names::is_identifier(name) || names::is_version(name);
-                if let Some(delta) = change.delta().filter(|delta| {
-                    !delta.is_zero() && !is_other && evidence.clock(change.new).is_none()
-                }) {
-                    moves.entry(change.id).or_default().insert(row, delta);
-                }
-            }
-        }
-    }
-    moves
+    moves_by(evidence, |row, change| {
+        let name = &change.column.name;
+        let is_other =
+            names::is_status(name) || names::is_identifier(name) || names::is_version(name);
+        change.delta().filter(|delta| {
+            !owned.contains(&row)
+                && !delta.is_zero()
+                && !is_other
+                && evidence.clock(change.new).is_none()
+        })
+    })
 }
 
 /// The numbers that are kept as text, and that changed.
 pub(super) fn text_moves(evidence: &Evidence<'_>) -> BTreeMap<ColumnId, Moves> {
-    let (mut moves, read) =
-        (BTreeMap::<_, Moves>::new(), |text: Option<&str>| text?.parse::<Decimal>().ok());
+    let read = |text: Option<&str>| text?.parse::<Decimal>().ok();
+    moves_by(evidence, |_, change| {
+        read(change.new)?.checked_sub(read(change.old)?).filter(|_| change.delta().is_none())
+    })
+}
+
+fn moves_by(
+    evidence: &Evidence<'_>,
+    delta: impl Fn(RowId, &Change<'_>) -> Option<Decimal>,
+) -> BTreeMap<ColumnId, Moves> {
+    let mut moves = BTreeMap::<_, Moves>::new();
     for (table, changes) in evidence.changes.iter().enumerate() {
         for &row in changes.updated.keys() {
-            for change in
-                evidence.changed((table, row)).iter().filter(|change| change.delta().is_none())
-            {
-                if let Some(delta) = read(change.new)
-                    .zip(read(change.old))
-                    .and_then(|(new, old)| new.checked_sub(old))
-                {
+            for change in evidence.changed((table, row)) {
+                if let Some(delta) = delta((table, row), &change) {
                     moves.entry(change.id).or_default().insert(row, delta);
                 }
             }

@@ -1,5 +1,7 @@
 //! Finds the row of the order that a person has named, and the columns of its state.
 
+use std::collections::BTreeSet;
+
 use rust_decimal::Decimal;
 
 use super::evidence::{Change, Evidence, RowId, is_binary, is_nothing};
@@ -57,6 +59,11 @@ pub(super) fn candidates(
 impl Candidate {
     pub fn table(&self) -> usize {
         self.row.0
+    }
+
+    /// Its columns at which another table may point.
+    pub fn references(&self, schema: &Schema) -> BTreeSet<usize> {
+        schema.references(self.table()).chain([self.key, self.number]).collect()
     }
 
     pub fn is_deleted(&self, evidence: &Evidence<'_>) -> bool {

@@ -41,8 +41,7 @@ fn ways(schema: &Schema, order: &Candidate, payments: usize) -> Vec<Vec<Hop>> {
         let columns = schema.columns(table).map(move |(column, _)| (table, column));
         columns.filter(move |from| schema.is_linked(*from, to))
     };
-    let references =
-        BTreeSet::from_iter(schema.references(order.table()).chain([order.key, order.number]));
+    let references = order.references(schema);
     let down = |table: usize| {
         let references = references.iter().map(|column| (order.table(), *column));
         Vec::from_iter(references.flat_map(|to| pointing(table, to).map(move |from| (to, from))))

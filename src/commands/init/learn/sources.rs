@@ -120,8 +120,7 @@ pub(super) fn all(evidence: &Evidence<'_>, order: &Candidate) -> Vec<Source> {
         order: own,
         support: Support::Declared,
     }];
-    let mut references = BTreeSet::from([order.key, order.number]);
-    references.extend(schema.references(table));
+    let mut references = order.references(schema);
     references.extend(
         schema
             .columns(table)
