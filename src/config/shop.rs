@@ -64,15 +64,15 @@ pub(super) fn read(
             )
         })?;
         // Entries with the same lines share one read of them.
-        let lines = items
-            .iter()
-            .position(|known| known.definition(&orders.key) == own.definition(&orders.key));
+        let lines =
+            items.iter().position(|known| known.definition(&orders) == own.definition(&orders));
         stock.push(reader.stock(&entry, lines.unwrap_or(items.len()))?);
         items.extend(lines.is_none().then_some(own));
     }
     mapping::name_entries(&mut stock);
     for (place, later) in stock.iter().enumerate() {
-        if let Some(earlier) = stock[..place].iter().find(|earlier| earlier.overlaps(later)) {
+        let mut earlier = stock[..place].iter();
+        if let Some(earlier) = earlier.find(|earlier| earlier.overlaps(later, &items, &orders)) {
             let problem =
                 format!("repeats {}, so stock would return twice; remove one", earlier.path);
             return Err(shop.fault(&format!("stock[{place}]"), problem));

@@ -86,20 +86,24 @@ impl ItemsMapping {
     }
 
     /// Two that give the same lines have the same definition, wherever they stand in the config.
-    pub fn definition<'a>(&'a self, order_key: &'a str) -> impl PartialEq + 'a {
-        let source = match &self.source {
-            ItemSource::Table(table) => Ok(table),
-            ItemSource::Query(query) => Err(query.normalized()),
+    pub fn definition(&self, orders: &OrdersMapping) -> Definition<'_> {
+        let (table, query) = match &self.source {
+            ItemSource::Table(table) => (table.to_string(), None),
+            ItemSource::Query(query) => (String::new(), Some(query)),
         };
-        let filter = self.filter.as_ref().map(Fragment::normalized);
-        (
-            source,
-            &self.order,
-            self.references.as_deref().unwrap_or(order_key),
-            &self.quantity,
-            filter,
-        )
+        let references = self.other_reference(orders).unwrap_or_default().into();
+        Definition {
+            names: vec![table, self.order.clone(), references, self.quantity.clone()],
+            sql: [query, self.filter.as_ref()].map(|sql| sql.map(Fragment::normalized)).into(),
+        }
     }
+}
+
+/// The names and the SQL by which a part of the mapping chooses its rows.
+#[derive(PartialEq)]
+pub(crate) struct Definition<'a> {
+    names: Vec<String>,
+    sql: Vec<Option<Vec<&'a str>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -141,22 +145,29 @@ pub(crate) struct StockMapping {
 
 impl StockMapping {
     /// Whether both write the same column of the same rows.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let (filter, other_filter) =
-            (self.filter.as_ref().map(Fragment::text), other.filter.as_ref().map(Fragment::text));
-        (&self.table, self.lines, &self.item, filter)
-            == (&other.table, other.lines, &other.item, other_filter)
-            && self
-                .restocked_columns()
-                .iter()
-                .any(|column| other.restocked_columns().contains(column))
+    pub fn overlaps(&self, other: &Self, items: &[ItemsMapping], orders: &OrdersMapping) -> bool {
+        let columns = other.restocked_columns();
+        self.definition(items, orders) == other.definition(items, orders)
+            && self.restocked_columns().iter().any(|column| columns.contains(column))
+    }
+
+    /// Its names are in lower case, since any case may find the same table or column.
+    fn definition<'a>(
+        &'a self,
+        items: &'a [ItemsMapping],
+        orders: &OrdersMapping,
+    ) -> Definition<'a> {
+        let Definition { names, mut sql } = items[self.lines].definition(orders);
+        let names = names.into_iter().chain([self.table.to_string()]).chain(self.item.clone());
+        sql.push(self.filter.as_ref().map(Fragment::normalized));
+        Definition { names: names.map(|name| name.to_lowercase()).collect(), sql }
     }
 
     fn restocked_columns(&self) -> Vec<String> {
         let changes = self.restore.assignments().unwrap_or_default().into_iter();
         changes
             .filter(|(_, value)| value.uses(Placeholder::Quantity))
-            .map(|(column, _)| column)
+            .map(|(column, _)| column.to_lowercase())
             .collect()
     }
 }

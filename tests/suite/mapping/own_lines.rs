@@ -6,6 +6,7 @@ use crate::support::shop::Shop;
 on! { [mysql, postgres, sqlite]:
     each_stock_table_has_lines_of_its_own,
     a_fault_in_an_entrys_lines_is_named_by_its_key,
+    an_entry_that_repeats_another_is_refused_in_any_spelling,
     a_union_reads_the_lines_of_the_batch,
 }
 
@@ -48,7 +49,6 @@ fn each_stock_table_has_lines_of_its_own(engine: Engine) {
 }
 
 fn a_fault_in_an_entrys_lines_is_named_by_its_key(engine: Engine) {
-    let lines = "table = 'sample_order_items', order = 'order_id', quantity = 'quantity'";
     for (items, words) in [
         (
             "table = 'gifts', order = 'order_id', quantity = 'm'",
@@ -67,14 +67,34 @@ fn a_fault_in_an_entrys_lines_is_named_by_its_key(engine: Engine) {
             "query = 'SELECT * FROM seats WHERE buyer IN ({orders})', order = 'buyer', references = 'buyer_id', quantity = 'n'",
             "buyer IN (SELECT buyer_id FROM sample_orders WHERE id IN ({orders}))",
         ),
-        (lines, "so stock would return twice"),
-        (&format!("{lines}, references = 'id'"), "so stock would return twice"),
     ] {
         let shop = with_gifts_and_seats(engine);
         shop.configure(&format!(
             "shop.stock = [{{ {PRODUCTS}, item = 'product_id' }}, {{ {PRODUCTS}, item = 'product_id', items = {{ {items} }} }}]"
         ));
         shop.lapsed("sweep").exits(78).says(&[words]);
+    }
+}
+
+fn an_entry_that_repeats_another_is_refused_in_any_spelling(engine: Engine) {
+    let lines = "table = 'sample_order_items', order = 'order_id', quantity = 'quantity'";
+    let first = format!("{PRODUCTS}, item = 'product_id', filter = 'id > 0'");
+    let second = format!("{first}, items = {{ {lines}, references = 'id' }}");
+    for (written, spelling) in [
+        (", references = 'id'", ""),
+        ("references = 'id'", "references = 'ID'"),
+        ("order_id", "Order_Id"),
+        ("'quantity'", "'QUANTITY'"),
+        ("product_id", "PRODUCT_ID"),
+        ("stock = stock", "STOCK = STOCK"),
+        ("sample_products", "Sample_Products"),
+        ("sample_order_items", "SAMPLE_ORDER_ITEMS"),
+        ("id > 0", "id>0"),
+    ] {
+        let shop = Shop::usual(engine);
+        let second = second.replace(written, spelling);
+        shop.configure(&format!("shop.stock = [{{ {first} }}, {{ {second} }}]"));
+        shop.lapsed("sweep").exits(78).says(&["shop.stock[1]", "so stock would return twice"]);
     }
 }
 
