@@ -15,6 +15,7 @@ on! { [mysql, postgres, sqlite]:
     a_carts_date_is_not_taken_for_the_orders,
     a_copy_for_reports_is_not_taken_for_the_orders,
     what_a_refund_needs_is_erased_after_it,
+    a_drafted_refund_comes_with_each_of_its_doubts,
     a_state_in_bytes_and_keys_with_a_version_are_learnt,
     a_secret_that_the_cancel_writes_is_not_printed,
     a_number_that_no_order_has_is_refused_at_once,
@@ -199,6 +200,20 @@ fn what_a_refund_needs_is_erased_after_it(engine: Engine) {
             "SELECT points, points_used FROM customers c, orders o WHERE c.id = 1 AND o.id = 2"
         ),
         "45 0"
+    );
+}
+
+fn a_drafted_refund_comes_with_each_of_its_doubts(engine: Engine) {
+    let shop = shop(engine);
+    shop.run(
+        "CREATE TABLE vouchers (id INT PRIMARY KEY, order_id INT, balance INT);
+         INSERT INTO vouchers VALUES (11, 1, 100), (12, 1, 100), (13, 1, 100)",
+    );
+    let refund = "UPDATE vouchers SET balance = balance + id WHERE id < 13";
+
+    assert_has(
+        &learn(&shop, &[CLOSE, RESTOCK, refund]),
+        &["These differ from row to row", "This chooses others too"],
     );
 }
 

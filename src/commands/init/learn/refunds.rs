@@ -92,14 +92,16 @@ impl Refunds<'_> {
         for (verb, rows) in kinds.into_iter().filter(|(_, rows)| !rows.is_empty()) {
             let statements = Vec::from_iter(rows.iter().flatten());
             let texts = Vec::from_iter(distinct(statements.iter().map(|statement| &statement.sql)));
-            let remark = match statements.iter().any(|statement| statement.is_too_wide) {
-                _ if statements.is_empty() => ", with no tie to the order.",
-                _ if texts.len() > 1 => {
+            let mut remark = String::from(match texts.len() {
+                0 => ", with no tie to the order.",
+                1 => ".",
+                _ => {
                     ". These differ from row to row, so they may fit this order alone. If so, write one for all."
                 }
-                true => ". This chooses others too, which the shop left alone, so narrow it.",
-                false => ".",
-            };
+            });
+            if statements.iter().any(|statement| statement.is_too_wide) {
+                remark += " This chooses others too, which the shop left alone, so narrow it.";
+            }
             list.item(&format!(
                 "# {}: {} {verb}{remark}",
                 self.evidence.schema.tables[table].name,
