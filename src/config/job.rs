@@ -85,7 +85,7 @@ impl JobConfig {
 
         let mut database = database::read(root, files)?;
         database.session.zone = shop.parsed("timezone", str::parse)?;
-        let mapping = shop::read(&shop, &close, &database, layers.is_sample)?;
+        let mapping = shop::read(&shop, &close, &database, layers)?;
         database.session.keeps_server_zone = mapping.orders.placed_at_is_wall_time == Some(true);
         let lock = lock::read(root, files)?;
         let gate_batch_size = |gate: &Section<'_>| {

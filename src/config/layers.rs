@@ -27,6 +27,8 @@ pub(super) struct Layers {
     pub merged: Table,
     pub preset: Option<Installation>,
     pub is_sample: bool,
+    /// `shop.prefix` is part of the orders table's name.
+    pub is_prefixed: bool,
     pub dropped_refunds: Vec<String>,
 }
 
@@ -113,9 +115,11 @@ fn with_preset(
     let preset = parse(&preset)?;
     overrides::apply(&preset, own, &mut merged);
     let dropped_refunds = dropped(&preset, &merged);
-    let is_sample =
-        name == Some(presets::SAMPLE) && at(own, &["shop", "orders", "table"]).is_none();
-    Ok(Layers { merged, preset: installation, is_sample, dropped_refunds })
+    let is_presets_table = at(own, &["shop", "orders", "table"]).is_none();
+    let is_sample = is_presets_table && name == Some(presets::SAMPLE);
+    let is_prefixed =
+        is_presets_table && installation.as_ref().is_some_and(|one| one.preset.prefix.is_some());
+    Ok(Layers { merged, preset: installation, is_sample, is_prefixed, dropped_refunds })
 }
 
 /// Reads a config, a secret or a certificate.

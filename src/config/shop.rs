@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::database::DatabaseConfig;
+use super::layers::Layers;
 use super::section::{Parsed, Result, Section, boolean, filled, one_of};
 use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
 use crate::db::schema::{TableName, unquote};
@@ -30,7 +31,7 @@ pub(super) fn read(
     shop: &Section<'_>,
     close: &Section<'_>,
     database: &DatabaseConfig,
-    is_sample: bool,
+    &Layers { is_sample, is_prefixed, .. }: &Layers,
 ) -> Result<Mapping> {
     let reader = Reader {
         syntax: database.location.syntax(),
@@ -80,6 +81,7 @@ pub(super) fn read(
     }
     Ok(Mapping {
         is_sample,
+        table_path: if is_prefixed { "shop.prefix" } else { "shop.orders.table" },
         limits: reader.limits(close, orders.due_at.is_some())?,
         orders,
         items,

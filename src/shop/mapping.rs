@@ -10,6 +10,8 @@ use crate::zone::WrittenTime;
 #[derive(Clone, Debug)]
 pub(crate) struct Mapping {
     pub is_sample: bool,
+    /// The config key to correct if the orders table is not there.
+    pub table_path: &'static str,
     pub orders: OrdersMapping,
     /// Each source of lines that a stock entry uses.
     pub items: Vec<ItemsMapping>,

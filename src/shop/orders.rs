@@ -54,7 +54,8 @@ impl Orders {
         server: &ServerInfo,
     ) -> Result<Self> {
         let mapping = shop.orders.clone();
-        let table = field::written_table(connection, "shop.orders.table", &mapping.table).await?;
+        let table = field::table(connection, shop.table_path, &mapping.table).await?;
+        let table = field::require_transactions(connection, "shop.orders.table", table)?;
         let quoted = field::quoted(connection, &table);
         let by_key = Key::leading(connection, "shop.orders.key", &table, &mapping.key).await?;
         let key = by_key.fields[0].clone();

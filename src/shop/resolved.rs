@@ -79,7 +79,7 @@ impl Shop {
     /// Finds the orders table's name without checking the rest, so that a broken mapping can be
     /// paused.
     pub async fn name(connection: &mut Connection, mapping: &Mapping) -> Result<String> {
-        Ok(field::table(connection, "shop.orders.table", &mapping.orders.table)
+        Ok(field::table(connection, mapping.table_path, &mapping.orders.table)
             .await?
             .name
             .to_string())

@@ -314,6 +314,9 @@ fn a_preset_works_under_any_prefix() {
         shop.tables().iter().for_each(|table| {
             drop(shop.run(&format!("RENAME TABLE {table} TO `{}`", table.replace(own, prefix))))
         });
+        shop.use_preset(preset);
+        shop.lapsed("check").exits(78).says(&["shop.prefix: ", &format!("has no table {own}")]);
+
         assert_has(&shop.init(""), &[&format!("\npreset = \"{preset}\"\nprefix = \"{prefix}\"")]);
         shop.approve_first_sweep();
         assert_ne!(shop.sweep().counts()[0], 0);
