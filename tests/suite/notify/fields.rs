@@ -10,6 +10,7 @@ use crate::support::shop::Shop;
 on! { [mysql, postgres, sqlite]:
     the_endpoints_and_the_reports_have_the_values_from_before_the_close,
     a_field_that_cannot_be_read_is_refused,
+bytes_come_as_hex,
 }
 on! { [mysql, postgres]: a_field_that_fails_on_one_order_fails_only_that }
 
@@ -45,6 +46,33 @@ fn the_endpoints_and_the_reports_have_the_values_from_before_the_close(engine: E
     shop.sweep();
     assert_eq!(webhook.requests()[0]["data"]["orders"][0]["fields"], fields);
     assert_eq!(webhook.requests()[0], down.requests()[0]);
+}
+
+fn bytes_come_as_hex(engine: Engine) {
+    let shop = Shop::usual(engine);
+    let (of, bytes) =
+        engine.pick(("VARBINARY(2)", "x'0199'"), ("BYTEA", r"'\x0199'"), ("BLOB", "x'0199'"));
+    shop.run(&format!(
+        "ALTER TABLE sample_orders ADD code {of}; UPDATE sample_orders SET code = {bytes}"
+    ));
+    shop.configure("shop = { preset = 'sample', orders.fields.code = 'code' }");
+
+    let hex = engine.pick("0199", r"\x0199", "0199");
+    assert_eq!(shop.lapsed("explain 1 --json").json()["orders"][0]["fields"]["code"], hex);
+}
+
+#[test]
+fn a_mysql_blob_comes_as_text() {
+    let shop = Shop::usual(Engine::MySql);
+    shop.run("ALTER TABLE sample_orders ADD memo BLOB; UPDATE sample_orders SET memo = '茶'");
+    shop.configure(
+        "shop = { preset = 'sample', orders.fields = { text = 'memo', hex = 'HEX(memo)' } }",
+    );
+
+    assert_eq!(
+        shop.lapsed("explain 1 --json").json()["orders"][0]["fields"],
+        json!({ "text": "茶", "hex": "E88CB6" })
+    );
 }
 
 fn a_field_that_cannot_be_read_is_refused(engine: Engine) {
