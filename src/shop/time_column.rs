@@ -148,23 +148,45 @@ impl TimeColumn {
             (false, _) => mapping.placed_at_unit = None,
         }
         let quoted = field::quoted(connection, table);
-        let deadline =
+        let mut deadline =
             Self::resolve(connection, &quoted, (&source.key, field), &mapping, server).await?;
-        let is_converted = source.mentions(&self.field.name)
-            && ["datetime", "strftime"].iter().any(|function| source.mentions(function));
-        if is_converted
-            && !self.is_text_in_the_shops_zone()
-            && deadline.is_text_in_the_shops_zone()
-            && !is_utc(connection.database().settings.zone)
+        if let Encoding::Text { zone, .. } = &mut deadline.encoding
+            && !is_utc(*zone)
+            && self.is_formatted_in_utc(connection, table, source).await?
         {
-            let problem = "gives a time in UTC without saying so, which would be read in shop.timezone; write strftime('%FT%TZ', …) in place of datetime(…)";
-            return Err(Error::mismatch(&source.key, problem));
+            let has_offset =
+                |token: &&str| ["Z'", "+00:00'"].iter().any(|end| token.ends_with(end));
+            if !source.normalized().iter().any(has_offset) {
+                let problem = "gives a time in UTC as text that does not say so, and would be misread; write strftime('%FT%TZ', …) in place of datetime(…) or any other format";
+                return Err(Error::mismatch(&source.key, problem));
+            }
+            // Another branch of the expression may still drop the offset, and its value is then no time.
+            *zone = None;
         }
         Ok(deadline)
     }
 
-    fn is_text_in_the_shops_zone(&self) -> bool {
-        matches!(self.encoding, Encoding::Text { has_offset: false, .. })
+    /// Whether `source` has SQLite format an epoch or a time with an offset, which it does in UTC.
+    async fn is_formatted_in_utc(
+        &self,
+        connection: &mut Connection,
+        table: &Table,
+        source: &Fragment,
+    ) -> Result<bool> {
+        if !["datetime", "strftime"].iter().any(|function| source.mentions(function)) {
+            return Ok(false);
+        }
+        let (quoted, mut has_wall_time) = (field::quoted(connection, table), false);
+        for column in table.columns.iter().filter(|column| source.mentions(&column.name)) {
+            let input = Field::new(connection.dialect(), &quoted, &column.name, column.of.clone());
+            match WrittenTime::parse(&text_time::sample(connection, &quoted, &input.sql).await?) {
+                Some(WrittenTime::Instant(_)) => return Ok(true),
+                time => has_wall_time |= time.is_some(),
+            }
+        }
+        // A column that has no time yet is taken to be written like this one.
+        let is_wall_text = matches!(self.encoding, Encoding::Text { has_offset: false, .. });
+        Ok(!has_wall_time && (!is_wall_text || source.mentions("'unixepoch'")))
     }
 
     /// True only where the time is surely before `instant`.

@@ -194,6 +194,37 @@ fn a_deadline_from_which_sqlite_drops_the_offset_is_refused() {
 }
 
 #[test]
+fn a_dropped_offset_closes_nothing_early_whichever_rows_there_are() {
+    let with_deadlines = |due_at: &str, pay_by: &str| {
+        let shop = on_sqlite_in_shanghai("created", due_at);
+        shop.run(&format!(
+            "ALTER TABLE orders ADD pay_by TEXT; UPDATE orders SET pay_by = {pay_by};
+             INSERT INTO orders SELECT 2, 0, created, added, day, NULL FROM orders"
+        ));
+        shop
+    };
+    let in_an_hour = "strftime('%FT%TZ', 'now', '+1 hour')";
+    for due_at in [
+        "COALESCE(pay_by, datetime(created, '+2 hours'))",
+        "datetime(pay_by, '+5 minutes')",
+        "strftime('%s', added, 'unixepoch', '+1 hour')",
+    ] {
+        for pay_by in [in_an_hour, "NULL"] {
+            with_deadlines(due_at, pay_by).lapsed("sweep").exits(78).says(&["strftime('%FT%TZ'"]);
+        }
+    }
+
+    let mixed = "COALESCE(strftime('%FT%TZ', pay_by), datetime(created, '+2 hours'))";
+    let shop = with_deadlines(mixed, in_an_hour);
+    shop.lapsed("check").says(&["1 unpaid order without a time"]);
+    assert_eq!(shop.sweep().counts(), [0, 0, 0]);
+
+    let in_shanghai = "datetime(created, '+8 hours', '+1 hour')";
+    let shop = with_deadlines("datetime(pay_by, '+5 minutes')", in_shanghai);
+    assert_eq!(allowed(&shop, 1), Some(TimeDelta::minutes(65)));
+}
+
+#[test]
 fn a_value_that_sqlite_cannot_compare_is_no_deadline() {
     for due_at in ["day", "strftime('%s', day)"] {
         let shop = on_sqlite_in_shanghai("added", due_at);
