@@ -71,15 +71,7 @@ pub(super) fn read(
         items.extend(lines.is_none().then_some(own));
     }
     mapping::name_entries(&mut stock);
-    for (place, later) in stock.iter().enumerate() {
-        let mut earlier = stock[..place].iter();
-        if let Some(earlier) = earlier.find(|earlier| earlier.overlaps(later, &items, &orders)) {
-            let problem =
-                format!("repeats {}, so stock would return twice; remove one", earlier.path);
-            return Err(shop.fault(&format!("stock[{place}]"), problem));
-        }
-    }
-    Ok(Mapping {
+    let mapping = Mapping {
         is_sample,
         table_path: if is_prefixed { "shop.prefix" } else { "shop.orders.table" },
         limits: reader.limits(close, orders.due_at.is_some())?,
@@ -91,7 +83,14 @@ pub(super) fn read(
         on_undo: shop.optional_list("on_undo", |key, text| reader.refund(key, text))?,
         on_undo_locks: shop
             .optional_list("on_undo_locks", |key, text| reader.refund_lock(key, text))?,
-    })
+    };
+    match mapping.repeats(TableName::clone).iter().find(|repeat| !repeat.is_partial) {
+        Some(repeat) => {
+            let name = repeat.later.strip_prefix(&shop.path_of("")).unwrap_or(&repeat.later);
+            Err(shop.fault(name, repeat.problem()))
+        }
+        None => Ok(mapping),
+    }
 }
 
 struct Reader<'a> {

@@ -90,22 +90,21 @@ impl ItemsMapping {
     /// Two that give the same lines have the same definition, wherever they stand in the config.
     pub fn definition(&self, orders: &OrdersMapping) -> Definition<'_> {
         let (table, query) = match &self.source {
-            ItemSource::Table(table) => (table.to_string(), None),
-            ItemSource::Query(query) => (String::new(), Some(query)),
+            ItemSource::Table(table) => (Some(table), None),
+            ItemSource::Query(query) => (None, Some(query.normalized())),
         };
-        let references = self.other_reference(orders).unwrap_or_default().into();
-        Definition {
-            names: vec![table, self.order.clone(), references, self.quantity.clone()],
-            sql: [query, self.filter.as_ref()].map(|sql| sql.map(Fragment::normalized)).into(),
-        }
+        let references = self.other_reference(orders).unwrap_or_default();
+        let filter = self.filter.as_ref().map(Fragment::normalized);
+        Definition { table, query, columns: [&self.order, references, &self.quantity], filter }
     }
 }
 
-/// The names and the SQL by which a part of the mapping chooses its rows.
 #[derive(PartialEq)]
 pub(crate) struct Definition<'a> {
-    names: Vec<String>,
-    sql: Vec<Option<Vec<&'a str>>>,
+    pub table: Option<&'a TableName>,
+    pub query: Option<Vec<&'a str>>,
+    pub columns: [&'a str; 3],
+    pub filter: Option<Vec<&'a str>>,
 }
 
 #[derive(Clone, Debug)]
@@ -146,26 +145,7 @@ pub(crate) struct StockMapping {
 }
 
 impl StockMapping {
-    /// Whether both write the same column of the same rows.
-    pub fn overlaps(&self, other: &Self, items: &[ItemsMapping], orders: &OrdersMapping) -> bool {
-        let columns = other.restocked_columns();
-        self.definition(items, orders) == other.definition(items, orders)
-            && self.restocked_columns().iter().any(|column| columns.contains(column))
-    }
-
-    /// Its names are in lower case, since any case may find the same table or column.
-    fn definition<'a>(
-        &'a self,
-        items: &'a [ItemsMapping],
-        orders: &OrdersMapping,
-    ) -> Definition<'a> {
-        let Definition { names, mut sql } = items[self.lines].definition(orders);
-        let names = names.into_iter().chain([self.table.to_string()]).chain(self.item.clone());
-        sql.push(self.filter.as_ref().map(Fragment::normalized));
-        Definition { names: names.map(|name| name.to_lowercase()).collect(), sql }
-    }
-
-    fn restocked_columns(&self) -> Vec<String> {
+    pub(super) fn restocked_columns(&self) -> Vec<String> {
         let changes = self.restore.assignments().unwrap_or_default().into_iter();
         changes
             .filter(|(_, value)| value.uses(Placeholder::Quantity))

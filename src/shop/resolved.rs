@@ -7,11 +7,13 @@ use super::dependencies::{Assumptions, Dependencies};
 use super::field;
 use super::limits::CurrentLimits;
 use super::lines::{FoundLines, Lines};
-use super::mapping::Mapping;
+use super::mapping::{ItemSource, Mapping};
 use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
 use super::reach::{Objects, SharedObjects};
+use super::repeats::Repeat;
 use super::stock::StockTable;
+use crate::db::schema::TableName;
 use crate::db::sql::sql;
 use crate::db::{Connection, Error, Fragment, Result, catalog};
 
@@ -22,6 +24,7 @@ pub(crate) struct Shop {
     pub stock: Vec<StockTable>,
     pub dependencies: Dependencies,
     pub assumptions: Assumptions,
+    pub partial_repeats: Vec<Repeat>,
     pub(super) lines: Vec<Lines>,
     pub(super) on_close: Vec<Fragment>,
     pub(super) on_close_locks: Vec<Fragment>,
@@ -59,6 +62,10 @@ impl Shop {
         for items in mapping.items.iter().enumerate() {
             lines.push(Lines::resolve(connection, items, &orders, &stock).await?);
         }
+        let repeats = mapping.repeats(|name| found_name(name, mapping, &stock, &lines).clone());
+        if let Some(repeat) = repeats.iter().find(|repeat| !repeat.is_partial) {
+            return Err(Error::mismatch(&repeat.later, repeat.problem()));
+        }
         let objects = Objects::find(connection, mapping, shared).await?;
         atomicity::require_transactions(connection, mapping, &objects).await?;
         let (dependencies, assumptions) = Dependencies::find(connection, mapping, &objects).await?;
@@ -72,6 +79,7 @@ impl Shop {
             procedures: Procedures::find(connection, mapping, &objects).await?,
             dependencies,
             assumptions,
+            partial_repeats: repeats,
             types: Vec::new(),
         })
     }
@@ -160,4 +168,21 @@ impl Shop {
                 .await?;
         Ok(Moment { limits, ..moment })
     }
+}
+
+/// How the database spells a table of stock or of lines that the mapping calls `name`.
+fn found_name<'a>(
+    name: &'a TableName,
+    mapping: &'a Mapping,
+    stock: &'a [StockTable],
+    lines: &'a [Lines],
+) -> &'a TableName {
+    let of_stock = stock.iter().map(|stock| (&stock.mapping.table, &stock.table.name));
+    let of_lines = mapping.items.iter().zip(lines).filter_map(|(written, found)| {
+        match (&written.source, &found.source) {
+            (ItemSource::Table(written), ItemSource::Table(found)) => Some((written, found)),
+            _ => None,
+        }
+    });
+    of_stock.chain(of_lines).find(|(written, _)| *written == name).map_or(name, |(_, found)| found)
 }

@@ -3,7 +3,7 @@
 use super::findings::Findings;
 use crate::db::{Connection, Result};
 use crate::shop::mapping::Mapping;
-use crate::shop::{AfterClose, Shop};
+use crate::shop::{AfterClose, Repeat, Shop};
 
 impl Findings {
     /// The mapping's SQL must have compiled.
@@ -32,6 +32,9 @@ impl Findings {
                     "{key} adds a decimal quantity to {column}, which holds whole numbers; {fix}"
                 ),
             );
+        }
+        for Repeat { earlier, later, .. } in &shop.partial_repeats {
+            self.warn("mapping", format!("{earlier} and {later} both return some lines to one column; unless that is meant, give each a filter that leaves out the other's"));
         }
         for (key, column) in shop.refunds_that_count_once() {
             self.warn("mapping", format!("{key} changes {column} once for a row that several orders of a batch lead to; sum or count them first in a subquery, or use {{order}}"));

@@ -41,6 +41,18 @@ fn with_warehouses(engine: Engine, warehouse_type: &str) -> Shop {
     shop
 }
 
+#[test]
+fn an_entry_that_lists_its_key_in_another_order_is_a_repeat() {
+    let shop = with_warehouses(Engine::Sqlite, "INT");
+    let levels = "table = 'levels', restore = 'units = units + {quantity}'";
+    shop.configure(&format!(
+        "shop.stock = [{{ {levels}, key = ['product', 'warehouse'], item = ['product_id', 'source'] }},
+                       {{ {levels}, key = ['warehouse', 'product'], item = ['source', 'product_id'] }}]"
+    ));
+
+    shop.lapsed("sweep").exits(78).says(&["shop.stock[1]: repeats shop.stock[0]"]);
+}
+
 fn units(shop: &Shop) -> String {
     shop.run("SELECT units FROM levels ORDER BY product, warehouse")
 }

@@ -7,6 +7,7 @@ on! { [mysql, postgres, sqlite]:
     each_stock_table_has_lines_of_its_own,
     a_fault_in_an_entrys_lines_is_named_by_its_key,
     an_entry_that_repeats_another_is_refused_in_any_spelling,
+    an_entry_that_repeats_a_part_of_another_is_a_warning,
     a_union_reads_the_lines_of_the_batch,
 }
 
@@ -90,11 +91,30 @@ fn an_entry_that_repeats_another_is_refused_in_any_spelling(engine: Engine) {
         ("sample_products", "Sample_Products"),
         ("sample_order_items", "SAMPLE_ORDER_ITEMS"),
         ("id > 0", "id>0"),
+        ("sample_products", "SCHEMA.sample_products"),
+        ("sample_order_items", "SCHEMA.sample_order_items"),
     ] {
         let shop = Shop::usual(engine);
-        let second = second.replace(written, spelling);
+        let schema = if engine == Engine::MySql {
+            shop.database().to_string()
+        } else {
+            engine.pick("", "public", "main").into()
+        };
+        let second = second.replace(written, &spelling.replace("SCHEMA", &schema));
         shop.configure(&format!("shop.stock = [{{ {first} }}, {{ {second} }}]"));
         shop.lapsed("sweep").exits(78).says(&["shop.stock[1]", "so stock would return twice"]);
+    }
+}
+
+fn an_entry_that_repeats_a_part_of_another_is_a_warning(engine: Engine) {
+    for (first, is_repeated) in [("", true), (", filter = 'id <= 5'", false)] {
+        let (shop, entry) = (Shop::usual(engine), format!("{PRODUCTS}, item = 'product_id'"));
+        shop.configure(&format!(
+            "shop.stock = [{{ {entry}{first} }}, {{ {entry}, filter = 'id > 5' }}]"
+        ));
+
+        let said = shop.lapsed("check").exits(0).stdout;
+        assert_eq!(said.contains("shop.stock[0] and shop.stock[1] both"), is_repeated, "{said}");
     }
 }
 
