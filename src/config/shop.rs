@@ -158,11 +158,15 @@ impl Reader<'_> {
             quantity: section.required("quantity", column)?,
             filter: section.parsed("filter", self.condition(section, "filter"))?,
         };
+        // Where the two have one name, the query may be looking the other column up by the key.
+        let misreads_keys = |query: &Fragment| {
+            items.other_reference(orders).is_some_and(|reference| {
+                query.looks_among_orders(&items.order)
+                    && !(items.order.eq_ignore_ascii_case(&orders.key) && query.mentions(reference))
+            })
+        };
         match &items.source {
-            ItemSource::Query(query)
-                if items.other_reference(orders).is_some()
-                    && query.looks_among_orders(&items.order) =>
-            {
+            ItemSource::Query(query) if misreads_keys(query) => {
                 let problem = format!(
                     "compares {} with {{orders}}, which are the orders' keys; write `{}`",
                     items.order,

@@ -8,6 +8,7 @@ on! { [mysql, postgres, sqlite]:
     a_fault_in_an_entrys_lines_is_named_by_its_key,
     an_entry_that_repeats_another_is_refused_in_any_spelling,
     an_entry_that_repeats_a_part_of_another_is_a_warning,
+    lines_may_have_the_keys_name_and_point_at_another_column,
     a_union_reads_the_lines_of_the_batch,
 }
 
@@ -116,6 +117,23 @@ fn an_entry_that_repeats_a_part_of_another_is_a_warning(engine: Engine) {
         let said = shop.lapsed("check").exits(0).stdout;
         assert_eq!(said.contains("shop.stock[0] and shop.stock[1] both"), is_repeated, "{said}");
     }
+}
+
+fn lines_may_have_the_keys_name_and_point_at_another_column(engine: Engine) {
+    let shop = with_gifts_and_seats(engine);
+    let lines = |batch: &str| {
+        shop.configure(&format!(
+            "[shop.items]\norder = 'id'\nreferences = 'buyer_id'
+             query = 'SELECT * FROM (SELECT buyer AS id, 1 AS product_id, n AS quantity FROM seats) s WHERE id IN ({batch})'"
+        ))
+    };
+    lines("{orders}");
+    let advice = "SELECT buyer_id FROM sample_orders WHERE id IN ({orders})";
+    shop.lapsed("sweep").exits(78).says(&[advice]);
+
+    lines(advice);
+    shop.sweep();
+    assert_eq!(shop.stock(1), 12);
 }
 
 fn a_union_reads_the_lines_of_the_batch(engine: Engine) {
