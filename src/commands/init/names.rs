@@ -95,11 +95,20 @@ const PLACED: &[&str] = &[
     "date",
 ];
 const STATUS: &[&str] = &["status", "state"];
+/// These tell of a change of status, as in `previous_status` and `status_note`.
+const ABOUT_A_CHANGE: &[&str] = &[
+    "previous", "prev", "prior", "old", "before", "by", "note", "comment", "remark", "message",
+    "reason",
+];
 const ENDED: &[&str] =
     &["cancel", "cancelled", "canceled", "close", "closed", "expired", "void", "voided"];
 const DELETED: &[&str] = &["deleted", "delete", "del"];
 const PAYMENT: &[&str] = &["pay", "payment", "financial", "charge", "authorize"];
 const PAID: &[&str] = &["paid", "payed", "charged", "captured"];
+const DESCRIPTION: &[&str] = &[
+    "name", "address", "city", "province", "region", "country", "currency", "language", "locale",
+    "source", "channel", "shipping", "type", "total", "amount",
+];
 const SECRET: &[&str] =
     &["password", "passwd", "pwd", "token", "secret", "salt", "hash", "session", "cookie", "key"];
 
@@ -306,9 +315,9 @@ pub(super) fn is_checkout_time(column: &str) -> bool {
         || (has(column, &["order"]) && has(column, &["date"]) && !has(column, ENDED))
 }
 
-/// It has the word for a status, if only for that of a shipment.
+/// It is a status, if only that of a shipment.
 pub(super) fn is_any_status(column: &str) -> bool {
-    has(column, STATUS)
+    has(column, STATUS) && !has(column, ABOUT_A_CHANGE)
 }
 
 pub(super) fn is_status(column: &str) -> bool {
@@ -319,11 +328,25 @@ pub(super) fn is_status(column: &str) -> bool {
 pub(super) fn is_about_ending(column: &str) -> bool {
     is_status(column)
         || ((has(column, ENDED) || has(column, DELETED))
-            && !has(column, &["type", "reason", "by", "user", "id", "note"]))
+            && !has(column, &["type", "user", "id"])
+            && !has(column, ABOUT_A_CHANGE))
 }
 
 pub(super) fn is_about_payment(name: &str) -> bool {
     has(name, PAYMENT) || has(name, PAID)
+}
+
+pub(super) fn is_way_to_pay(column: &str) -> bool {
+    is_about_payment(column) && has(column, &["method", "type", "way", "channel", "code"])
+}
+
+/// Its name says that it is about something else than whether the order is paid.
+pub(super) fn describes_an_order(column: &str) -> bool {
+    is_identifier(column)
+        || is_way_to_pay(column)
+        || [DESCRIPTION, ABOUT_A_CHANGE, MONEY, QUANTITY, VERSION]
+            .iter()
+            .any(|kind| has(column, kind))
 }
 
 /// Whether a status is called paid.

@@ -15,6 +15,7 @@ on! { [mysql, postgres, sqlite]:
     a_carts_date_is_not_taken_for_the_orders,
     a_copy_for_reports_is_not_taken_for_the_orders,
     what_a_refund_needs_is_erased_after_it,
+    what_tells_of_one_cancel_is_not_written_into_every_close,
     a_drafted_refund_comes_with_each_of_its_doubts,
     a_state_in_bytes_and_keys_with_a_version_are_learnt,
     a_secret_that_the_cancel_writes_is_not_printed,
@@ -130,6 +131,19 @@ fn a_sign_that_another_order_is_paid_is_tested_or_named(engine: Engine) {
             "?status = 'pending'",
             "differ in money_state",
         ),
+        (column("payment_id", "INT", "9001"), "?status = 'pending'", "differ in payment_id"),
+        (
+            column("stripe_charge_id", "VARCHAR(9)", "'ch_3Nx81'"),
+            "?status = 'pending'",
+            "differ in stripe_charge_id",
+        ),
+        (
+            column("zahlung", "VARCHAR(9) DEFAULT 'offen'", "'bezahlt'"),
+            "?status = 'pending'",
+            "differ in zahlung",
+        ),
+        (column("settled", "INT DEFAULT 0", "1"), "?status = 'pending'", "differ in settled"),
+        (column("currency", "CHAR(3) DEFAULT 'EUR'", "'USD'"), "status = 'pending'", ""),
         (linked.into(), "?status = 'pending'", "other payments in payments"),
     ] {
         let shop = shop(engine);
@@ -201,6 +215,22 @@ fn what_a_refund_needs_is_erased_after_it(engine: Engine) {
         ),
         "45 0"
     );
+}
+
+fn what_tells_of_one_cancel_is_not_written_into_every_close(engine: Engine) {
+    let shop = shop(engine);
+    for column in ["previous_status", "status_note", "status_changed_by", "cancel_reason"] {
+        shop.run(&format!("ALTER TABLE orders ADD {column} VARCHAR(60)"));
+    }
+    let notes = "UPDATE orders SET previous_status = 'pending', status_note = 'for A-1001', status_changed_by = '1',
+                 cancel_reason = 'The buyer of A-1001 rang, and wants another size' WHERE id = 1";
+    let draft = learn(&shop, &[CLOSE, RESTOCK, notes]);
+
+    assert_eq!(
+        values(&draft, "[shop.orders]", "unpaid close"),
+        "status = 'pending' | status = 'cancelled', cancelled_at = {now}"
+    );
+    assert_has(&draft, &["The cancel also wrote previous_status, status_note"]);
 }
 
 fn a_drafted_refund_comes_with_each_of_its_doubts(engine: Engine) {

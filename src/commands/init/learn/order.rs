@@ -127,6 +127,6 @@ impl Candidate {
     }
 }
 
-fn is_short(change: &Change<'_>) -> bool {
+pub(super) fn is_short(change: &Change<'_>) -> bool {
     [change.old, change.new].into_iter().flatten().all(|value| value.len() <= LONGEST_STATE)
 }

@@ -1,7 +1,7 @@
 //! Writes `[shop.orders]`.
 
 use super::evidence::{Change, Clock, Evidence, is_binary, is_nothing};
-use super::order::Candidate;
+use super::order::{Candidate, is_short};
 use super::unpaid::Unpaid;
 use crate::commands::init::schema::ColumnId;
 use crate::commands::init::text::{Text, described, equals, listed};
@@ -144,10 +144,14 @@ fn conditions(text: &mut Text, evidence: &Evidence<'_>, order: &Candidate, clock
     {
         let is_state = states.iter().any(|state| state.id == change.id);
         // Any other new value may have been made from the order's old one.
-        let is_constant = names::is_any_status(&change.column.name)
+        let is_word = is_short(&change)
+            && (names::is_any_status(&change.column.name)
+                || (is_nothing(change.old) && is_reason(&change)));
+        let is_constant = is_word
             || is_nothing(change.new)
-            || (is_binary(change.new) && !names::is_identifier(&change.column.name))
-            || (is_nothing(change.old) && is_reason(&change));
+            || (is_binary(change.new)
+                && !names::is_identifier(&change.column.name)
+                && !names::has(&change.column.name, &["by"]));
         let value = match is_state {
             true => Some(shown(&change, change.new)),
             false => evidence.literal(change.column, change.new).filter(|_| is_constant),

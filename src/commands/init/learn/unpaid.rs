@@ -101,8 +101,7 @@ impl Unpaid {
                 signs.push(&column.name);
             } else if are_few
                 && (values.iter().all(|value| is_binary(*value))
-                    || (is_about_payment
-                        && names::has(&column.name, &["method", "type", "way", "channel", "code"])))
+                    || names::is_way_to_pay(&column.name))
             {
                 unpaid.differences.push(column.name.clone());
             }
@@ -127,22 +126,28 @@ fn may_say_paid(
 ) -> bool {
     let (name, mut given) = (&evidence.schema.column(id).name, values.iter().flatten());
 
-    // A payment leaves a time or a transaction's number, which an unpaid order lacks.
-    let is_mark = match names::has(name, &["transaction", "txn", "trade"]) {
-        true => given.any(|value| !is_nothing(Some(value))),
-        false => {
-            given.any(|value| evidence.past_clock(value).is_some()) && !names::is_update_time(name)
-        }
-    };
-    let is_code =
-        |value: &Option<&str>| is_binary(*value) || value.is_none_or(|value| value.len() == 1);
-    let is_unknown_code = !has_known_names
-        && values.iter().all(is_code)
-        && !names::is_identifier(name)
+    // A payment leaves a time or a reference, which an unpaid order lacks.
+    let may_be_reference = !has_known_names
+        || names::is_about_payment(name)
+        || names::has(name, &["transaction", "txn", "trade"]);
+    let is_mark = given.any(|value| match evidence.past_clock(value) {
+        Some(_) => !names::is_update_time(name),
+        None => may_be_reference && !is_nothing(Some(value)) && !names::is_way_to_pay(name),
+    });
+    // Or it changes a code, whose name may be in any language.
+    let may_be_state = values.iter().flatten().all(|value| is_code(value))
+        && !names::describes_an_order(name)
+        && evidence.schema.tables[id.0].unique_index(name).is_none()
         && evidence.schema.targets(id).is_empty();
     (is_nothing(own) && is_mark)
-        || ((2..=MOST_VALUES).contains(&values.len())
-            && (names::is_status(name) || is_unknown_code))
+        || ((2..=MOST_VALUES).contains(&values.len()) && (names::is_status(name) || may_be_state))
+}
+
+/// A digit, or one word that is not written as a person's name is.
+fn is_code(value: &str) -> bool {
+    let is_word = value.chars().all(|c| c.is_alphabetic() || c == '_')
+        && (value == value.to_lowercase() || value == value.to_uppercase());
+    value.len() == 1 || is_word
 }
 
 fn is_paid_on_delivery(value: &str) -> bool {
