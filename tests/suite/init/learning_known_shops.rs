@@ -95,16 +95,17 @@ fn litemall() {
 fn crmeb_java() {
     let learnt = Learnt {
         orders: "eb_store_order | create_time | is_del = 0 AND is_system_del = 0 AND paid = 0 | is_del = 1 AND is_system_del = 1 AND paid = 0",
-        lines: "eb_store_order_info | order_id | pay_num",
+        lines: "?eb_store_order_info | ?order_id | ?pay_num",
         stock: &[
-            "eb_store_product: stock = stock + n, sales = sales - n, version = version + 1",
-            "eb_store_product_attr_value: stock = stock + n, sales = sales - n, version = version + 1",
+            "?eb_store_product: stock = stock + n, sales = sales - n, version = version + 1",
+            "?eb_store_product_attr_value: stock = stock + n, sales = sales - n, version = version + 1",
         ],
     };
     let draft = assert_learnt("crmeb-java", "order1", "id = 1 AND is_del = 0", &learnt);
     assert_has(
         &draft,
         &[
+            "only lines with product_type = 0 were seen",
             "INSERT INTO eb_store_order_status (oid, change_type, change_message, create_time) SELECT o.id",
         ],
     );

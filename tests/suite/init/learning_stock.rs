@@ -14,6 +14,7 @@ on! { [mysql, postgres, sqlite]:
     stock_in_packs_is_left_to_a_person,
     a_cancel_that_returns_no_stock_asks_why,
     a_line_whose_stock_stayed_asks_for_a_filter,
+    a_kind_of_line_that_was_not_seen_is_named,
     stock_by_product_and_warehouse_gets_a_key_of_both,
     a_part_of_a_key_that_is_always_zero_is_a_constant,
     a_join_that_other_lines_would_widen_says_so,
@@ -115,6 +116,23 @@ fn a_line_whose_stock_stayed_asks_for_a_filter(engine: Engine) {
 
     assert_has(&prose(&draft), &["the stock of some lines did not move", "products.digital = 0"]);
     assert_does_not_load(&shop, &draft);
+}
+
+fn a_kind_of_line_that_was_not_seen_is_named(engine: Engine) {
+    for (column, of, seen, other) in [
+        ("item_type", "VARCHAR(9)", "'goods'", "'ticket'"),
+        ("art", "VARCHAR(20)", "'Shop::Product'", "'Shop::Ticket'"),
+        ("pack_size", "INT", "1", "6"),
+    ] {
+        let shop = shop(engine);
+        shop.run(&format!(
+            "ALTER TABLE order_items ADD {column} {of} DEFAULT {seen}; UPDATE order_items SET {column} = {other} WHERE id = 3"
+        ));
+        let draft = learn(&shop, &[CLOSE, RESTOCK]);
+
+        assert_has(&prose(&draft), &[&format!("only lines with {column} = {seen} were seen")]);
+        assert_does_not_load(&shop, &draft);
+    }
 }
 
 fn stock_by_product_and_warehouse_gets_a_key_of_both(engine: Engine) {

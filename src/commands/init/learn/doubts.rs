@@ -9,7 +9,7 @@ use super::fits::Fit;
 use super::sources::Cell;
 use crate::commands::init::names::{self, QuantityName};
 use crate::commands::init::schema::Support;
-use crate::commands::init::text::listed;
+use crate::commands::init::text::{equals, listed};
 
 pub(super) const ANOTHER_ORDER: &str = "Run --learn again with another order, of two different products in different quantities above 1.";
 
@@ -113,6 +113,29 @@ fn zero_key(evidence: &Evidence<'_>, fit: &Fit<'_>) -> Option<String> {
     let column = &evidence.schema.column(columns.find(|id| evidence.distinct(*id) > 1)?).name;
     Some(format!(
         "the rows that moved have {column} = 0, and others do not. See that this holds for every line."
+    ))
+}
+
+/// The lines whose stock moved all have `value` in this column. It may say which table a line's
+/// item is in, or how many units it holds.
+pub(super) fn other_kind_of_line(
+    evidence: &Evidence<'_>,
+    fit: &Fit<'_>,
+    column: usize,
+    value: Option<&str>,
+) -> Option<String> {
+    let (id, stock) = ((fit.source.table(), column), &evidence.schema.tables[fit.path.table]);
+    let own = evidence.schema.column(id);
+    let names_the_table = |value| {
+        names::words(value)
+            .last()
+            .is_some_and(|word| names::words(&stock.name.table).last() == Some(word))
+    };
+    let is_kind = names::has(&own.name, &["type", "kind", "pack", "factor", "multiplier"])
+        || value.is_some_and(names_the_table);
+    (is_kind && evidence.distinct(id) > 1).then(|| format!(
+        "only lines with {} were seen. The others may take from another table, or in other units. If so, set a filter on the lines, and learn from one of those too.",
+        equals(evidence.dialect, own, value)
     ))
 }
 

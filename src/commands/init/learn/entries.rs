@@ -136,6 +136,8 @@ impl<'a> Entry<'a> {
             {
                 excluded.extend(lines.differing(evidence, column, value));
                 entry.lines_filter.push(equals(evidence.dialect, own, value));
+            } else {
+                entry.doubts.extend(doubts::other_kind_of_line(evidence, fit, column, value));
             }
         }
         for (column, own) in
