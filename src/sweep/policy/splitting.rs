@@ -11,47 +11,47 @@ const TIME_A_POINT: Duration = Duration::from_millis(25);
 /// One failure costs at most this, so that a statement which times out leaves a few more tries.
 const MOST_POINTS: u32 = 200;
 
-/// Orders to be tried in parts, which shrink after a failure and grow after a success.
-pub(in crate::sweep) struct Splitter {
-    orders: VecDeque<Order>,
+/// Orders or stock rows to be tried in parts, which shrink after a failure and grow after a success.
+pub(in crate::sweep) struct Splitter<T = Order> {
+    items: VecDeque<T>,
     size: usize,
 }
 
-impl Splitter {
-    pub fn new(orders: Vec<Order>, size: usize) -> Self {
-        Self { orders: orders.into(), size }
+impl<T> Splitter<T> {
+    pub fn new(items: Vec<T>, size: usize) -> Self {
+        Self { items: items.into(), size }
     }
 
-    pub fn next(&mut self, most: usize) -> Option<Vec<Order>> {
-        let count = self.size.min(most).min(self.orders.len());
-        (count > 0).then(|| self.orders.drain(..count).collect())
+    pub fn next(&mut self, most: usize) -> Option<Vec<T>> {
+        let count = self.size.min(most).min(self.items.len());
+        (count > 0).then(|| self.items.drain(..count).collect())
     }
 
     pub fn grow(&mut self) {
         self.size = self.size.saturating_mul(2);
     }
 
-    /// Puts these orders first again, to be tried `size` at a time.
-    pub fn put_back(&mut self, orders: Vec<Order>, size: usize) {
+    /// Puts these first again, to be tried `size` at a time.
+    pub fn put_back(&mut self, items: Vec<T>, size: usize) {
         self.size = size.max(1);
-        orders.into_iter().rev().for_each(|order| self.orders.push_front(order));
+        items.into_iter().rev().for_each(|item| self.items.push_front(item));
     }
 
-    /// Takes back a part that failed, unless it is one order, which is then known to be the cause.
+    /// Takes back a part that failed, unless it is one item, which is then known to be the cause.
     /// Failing orders are mostly of one age, so after one the search goes on from the other end.
-    pub fn fail(&mut self, mut orders: Vec<Order>) -> Option<Order> {
-        if orders.len() > 1 {
-            let size = orders.len() / 4;
-            self.put_back(orders, size);
+    pub fn fail(&mut self, mut items: Vec<T>) -> Option<T> {
+        if items.len() > 1 {
+            let size = items.len() / 4;
+            self.put_back(items, size);
             return None;
         }
         self.size = 1;
-        self.orders.make_contiguous().reverse();
-        orders.pop()
+        self.items.make_contiguous().reverse();
+        items.pop()
     }
 
-    pub fn take_rest(&mut self) -> Vec<Order> {
-        std::mem::take(&mut self.orders).into()
+    pub fn take_rest(&mut self) -> Vec<T> {
+        std::mem::take(&mut self.items).into()
     }
 }
 
