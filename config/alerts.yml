@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: The gate gives no usable answer, so due orders stay open.
 
+      - alert: LapsedStockOwed
+        expr: sum by (lapsed_job) (increase(lapsed_restock_failures_total[3m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The stock of closed orders cannot be returned. See `lapsed status`.
+
       - alert: LapsedWebhookBehind
         expr: max by (lapsed_job) (lapsed_webhook_pending) > 0
         for: 15m

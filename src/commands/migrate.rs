@@ -14,6 +14,8 @@ use crate::failure::Failure;
 use crate::job::Job;
 use crate::shop::Access;
 use crate::state::migrate::{self, LostJournal};
+use crate::state::payments::Receipts;
+use crate::sweep::Destination;
 
 #[derive(Serialize)]
 pub(crate) struct Script {
@@ -30,7 +32,16 @@ pub(crate) struct Migrated {
 }
 
 pub(crate) fn print(jobs: &[Rc<Job>], sample_shop: bool) -> Vec<Answer<'_, Script>> {
-    let script = |job: &Job| Script { sql: migrate::printable(&job.database, sample_shop) };
+    let script = |job: &Job| {
+        let others = job.destinations.iter().filter_map(Destination::database).map(|database| {
+            // They are comments, so that running the whole output on the orders' database does no harm.
+            let script = Receipts::script(database);
+            let lines = script.lines().filter(|line| !line.is_empty() && !line.starts_with("--"));
+            let lines = String::from_iter(lines.map(|line| format!("--   {line}\n")));
+            format!("\n-- Run this on {database}, which has stock:\n{lines}")
+        });
+        Script { sql: migrate::printable(&job.database, sample_shop) + &String::from_iter(others) }
+    };
     jobs.iter()
         .map(|job| Answer { job: job.name(), result: Ok((script(job), Page::default())) })
         .collect()
@@ -54,6 +65,9 @@ pub(crate) async fn run(
         let answer = results.get(&job.config.database.tables_id());
         let migrated =
             answer.ok_or_else(|| Failure::failed("it was not migrated"))?.result.clone()?;
+        for destination in &job.destinations {
+            destination.prepare().await?;
+        }
         if journal == LostJournal::StartEmpty {
             job.accept_empty_journal(connection).await?;
         }

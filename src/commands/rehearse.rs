@@ -8,12 +8,14 @@ use super::answer::{Answer, Report};
 use super::each_job::each_job;
 use super::page::{self, Page};
 use super::scope::{Selection, Wanted};
-use crate::db::{Connection, ErrorKind};
+use crate::db::{self, Connection, ErrorKind};
 use crate::failure::{Exit, Failure};
 use crate::job::{Attached, Job};
 use crate::order::Order;
-use crate::shop::{Access, Change, Labelled};
+use crate::shop::{Access, Change, Labelled, Shop};
+use crate::state::closure::ReturnedStock;
 use crate::state::migrate;
+use crate::sweep::preview::labelled;
 use crate::sweep::rehearsal::{Transcript, rehearse};
 
 /// The text cuts a value after this many characters.
@@ -65,18 +67,19 @@ async fn rehearse_job(
             None => rehearse(connection, shop, &order).await?,
         };
     let rows = transcript.changes.iter_mut();
-    shop.label(
-        connection,
-        rows.map(|Change { table, key, label, .. }| Labelled { table, key, label }),
-    )
-    .await?;
+    let rows = rows.map(|Change { table, key, label, .. }| Labelled { table, key, label });
+    shop.label(connection, rows.chain(transcript.owed.iter_mut().map(labelled))).await?;
+    let error = match error {
+        None => look_elsewhere(job, shop, &mut transcript).await.err(),
+        error => error,
+    };
     let error = match error {
         Some(error) if error.kind == ErrorKind::Contended => {
             Some(Failure::new(Exit::TryLater, format!("{error}; try again, or name another order")))
         }
         Some(error) => Some(Failure::failed(error)),
         // A real close also writes the `lapsed_*` tables.
-        None => migrate::obstacles(connection, job.config.needs)
+        None => migrate::obstacles(connection, job.needs(shop))
             .await?
             .into_iter()
             .next()
@@ -89,9 +92,30 @@ async fn rehearse_job(
     Ok(Rehearsed { order: order.number, transcript, error })
 }
 
+/// Stock elsewhere is looked up and its SQL is compiled, but nothing is written there.
+async fn look_elsewhere(job: &Job, shop: &Shop, transcript: &mut Transcript) -> db::Result<()> {
+    for (entry, destination) in shop.elsewhere.iter().zip(&job.destinations) {
+        let owed = transcript.owed.iter().filter(|row| row.table == entry.table);
+        let items = Vec::from_iter(owed.map(|row| row.key.as_str()));
+        let faults = destination.probe().await.map_err(|error| error.within(&entry.path))?;
+        faults.into_iter().next().map_or(Ok(()), Err)?;
+        let stocked =
+            destination.stocked(&items).await.map_err(|error| error.within(&entry.path))?;
+        transcript.warnings.extend(items.iter().filter(|item| !stocked.contains(**item)).map(
+            |item| {
+                format!(
+                    "{} finds no stock for {item} in {}, which gets nothing back",
+                    entry.path, entry.table
+                )
+            },
+        ));
+    }
+    Ok(())
+}
+
 impl Report for Rehearsed {
     fn write(&self, page: &mut Page) {
-        let Transcript { changes, statements, warnings } = &self.transcript;
+        let Transcript { changes, statements, owed, warnings } = &self.transcript;
         page.line(match self.error {
             None => format!("Closed order {}, and rolled that back.", self.order),
             Some(_) => {
@@ -105,6 +129,13 @@ impl Report for Rehearsed {
                 [table.clone(), page::key(key, label), column.clone(), shown(before), shown(after)]
             };
             page.table(["TABLE", "KEY", "COLUMN", "BEFORE", "AFTER"], changes.iter().map(row));
+        }
+        if !owed.is_empty() {
+            page.heading("What would be owed, and return after the close");
+            let row = |row: &ReturnedStock| {
+                [row.table.clone(), page::key(&row.key, &row.label), row.quantity.to_string()]
+            };
+            page.table(["TABLE", "KEY", "QUANTITY"], owed.iter().map(row));
         }
         if !statements.is_empty() {
             page.heading("The statements that ran");

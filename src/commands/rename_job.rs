@@ -50,7 +50,7 @@ pub(crate) async fn run<'a>(
     let answers = each_job(jobs, Access::Write, async |job, connection| {
         let (from, mut moved) = (old_name(job), Moved::default());
         if migrate::has_tables(connection).await? {
-            job.prepare_tables(connection, job.built_at).await?;
+            job.prepare_tables(connection, job.config.needs, job.built_at).await?;
             moved = job.take_records(connection, &from).await?;
         }
         Ok((Renamed { from, moved }, Page::default()))

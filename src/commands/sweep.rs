@@ -113,6 +113,7 @@ impl<'a> ManualSweep<'a> {
             duration_ms: run.duration_ms,
             gate_failures: report.gate_failures,
             failures: report.failures,
+            owed: report.settlement.owed,
             halt: halt.or(recorded.err().map(Into::into)),
             owner: attached.owner,
         })
@@ -127,7 +128,11 @@ impl<'a> ManualSweep<'a> {
         let attached = job.attach(connection, Access::Write, job.built_at).await?;
         let now = connection.now().await?;
         let pause = pauses::current(connection, &attached.owner, now.to_utc()).await?;
-        let problem = match pause.as_ref().filter(|pause| scope.is_stopped_by(pause)) {
+        let pause = pause.as_ref().filter(|pause| scope.is_stopped_by(pause));
+        if pause.is_some() {
+            job.pay_debts(connection, &attached.owner).await?;
+        }
+        let problem = match pause {
             Some(pause) if let Some(evidence) = pause.evidence() => evidence.into(),
             Some(pause) => format!(
                 "closing is paused {}",

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::answer::{Answer, Report, by_value, name_jobs};
 use super::page::{Page, count};
 use crate::failure::{Exit, Failure};
+use crate::state::debts::Owed;
 use crate::state::runs::Counts;
 use crate::sweep::FailedOrder;
 
@@ -16,6 +17,8 @@ pub(crate) struct Summary {
     pub gate_failures: u64,
     /// The first hundred.
     pub failures: Vec<FailedOrder>,
+    /// The stock that it could not return.
+    pub owed: Owed,
     /// Why it ended early.
     #[serde(rename = "error")]
     pub halt: Option<Failure>,
@@ -46,6 +49,10 @@ impl Report for Summary {
                 count(self.gate_failures, "request")
             ));
         }
+        if self.owed.rows > 0 {
+            let cause = self.owed.error.as_deref().unwrap_or("another process is paying");
+            page.line(format!("Still owed, to {}: {cause}.", count(self.owed.rows, "stock row")));
+        }
         page.table(
             ["FAILED", "ERROR"],
             self.failures.iter().map(|failure| [failure.order.clone(), failure.error.clone()]),
@@ -55,7 +62,9 @@ impl Report for Summary {
     /// Jobs that had nothing to do are only counted.
     fn write_many(answers: &[Answer<'_, Self>], page: &mut Page) {
         for answer in answers.iter().filter(|answer| {
-            answer.report().is_some_and(|summary| summary.counts != Counts::default())
+            answer
+                .report()
+                .is_some_and(|summary| summary.counts != Counts::default() || summary.owed.rows > 0)
         }) {
             page.heading(format!("== {} ==", answer.job));
             page.verbatim(&answer.text());
@@ -74,7 +83,7 @@ impl Report for Summary {
     }
 
     fn exit(&self) -> Exit {
-        Exit::failed_unless(self.counts.failed == 0)
+        Exit::failed_unless(self.counts.failed == 0 && self.owed.rows == 0)
     }
 
     fn failure(&self) -> Option<&Failure> {

@@ -35,12 +35,7 @@ impl DatabaseConfig {
 
 pub(super) fn read(root: &Section<'_>, files: &Files) -> Result<DatabaseConfig> {
     let section = root.child("database", &KEYS)?;
-    let mut location = section.required("url", Location::parse)?;
-    if let Some((key, password)) = files.secret(&section, "password")? {
-        location.set_password(&password).map_err(|problem| Failure::config(key, problem))?;
-    }
-    // Only the driver knows which parameters a URL may have.
-    Database::at(&location).map_err(|error| section.fault("url", error))?;
+    let location = location(&section, files)?;
     let timeout = duration::between(Duration::from_secs(1), Duration::from_hours(1));
     Ok(DatabaseConfig {
         location,
@@ -52,6 +47,17 @@ pub(super) fn read(root: &Section<'_>, files: &Files) -> Result<DatabaseConfig> 
             ..SessionSettings::default()
         },
     })
+}
+
+/// The section's `url`, with its password.
+pub(super) fn location(section: &Section<'_>, files: &Files) -> Result<Location> {
+    let mut location = section.required("url", Location::parse)?;
+    if let Some((key, password)) = files.secret(section, "password")? {
+        location.set_password(&password).map_err(|problem| Failure::config(key, problem))?;
+    }
+    // Only the driver knows which parameters a URL may have.
+    Database::at(&location).map_err(|error| section.fault("url", error))?;
+    Ok(location)
 }
 
 /// With one session, a sweep would leave none for renewing its lock or for the webhook.

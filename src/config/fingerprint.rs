@@ -4,24 +4,28 @@ use sha2::{Digest, Sha256};
 use toml::{Table, Value};
 
 use super::presets::Installation;
+use super::section::sections_mut;
 use crate::db::Placeholder::Orders;
 use crate::duration;
 use crate::shop::mapping::{ItemSource, ItemsMapping, Mapping};
 
 /// The order is part of what `lapsed_replicas` stores, so a new section goes at the end.
-const SECTIONS: [&str; 9] =
-    ["database", "lock", "schedule", "close", "shop", "journal", "gate", "webhook", "brake"];
+const SECTIONS: [&str; 10] = [
+    "database", "lock", "schedule", "close", "shop", "journal", "gate", "webhook", "brake", "redis",
+];
 
 /// The keys that the first release does not know. Its replicas would close orders without them.
-const NEW_KEYS: [&str; 21] = [
+const NEW_KEYS: [&str; 25] = [
     "brake.orders",
     "close.after_query",
+    "close.restock",
     "close.rules.after_query",
     "database.connections",
     "database.trust_row_security",
     "lock.cert_file",
     "lock.key_file",
     "lock.key_format",
+    "redis",
     "shop.on_undo",
     "shop.on_undo_locks",
     "shop.orders.due_at",
@@ -31,7 +35,9 @@ const NEW_KEYS: [&str; 21] = [
     "shop.orders.undo",
     "shop.orders.undo_if",
     "shop.prefix",
+    "shop.redis_stock",
     "shop.stock.available",
+    "shop.stock.database",
     "shop.stock.items",
     "shop.stock.label",
     "shop.stock.undo",
@@ -54,6 +60,10 @@ impl Fingerprint {
                     && !["username", "password", "secret", "preset"].contains(&key)
                     && (section, key) != ("database", "url")
             });
+            let entries = keys.get_mut("stock").map(sections_mut).into_iter().flatten();
+            entries
+                .filter_map(|entry| entry.get_mut("database"))
+                .for_each(|way| *way = true.into());
             let digest = Sha256::digest(canonical(&keys.into()));
             String::from_iter(digest.iter().take(3).map(|byte| format!("{byte:02x}")))
         };

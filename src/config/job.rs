@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::database::{self, DatabaseConfig};
+use super::elsewhere::{DestinationConfig, Elsewhere};
 use super::fingerprint::Fingerprint;
 use super::layers::Layers;
 use super::lock::{self, LockConfig};
@@ -20,9 +21,9 @@ use crate::shop::mapping::Mapping;
 use crate::state::tables::Needs;
 use crate::sweep::{Reopened, Settings};
 
-pub(super) const SECTIONS: [&str; 11] = [
+pub(super) const SECTIONS: [&str; 12] = [
     "database", "lock", "schedule", "close", "shop", "journal", "log", "gate", "webhook",
-    "metrics", "brake",
+    "metrics", "brake", "redis",
 ];
 const LARGEST_BATCH: usize = 10_000;
 
@@ -32,6 +33,8 @@ pub(crate) struct JobConfig {
     pub lock: LockConfig,
     pub schedule: Schedule,
     pub mapping: Mapping,
+    /// One for each of the mapping's stock entries elsewhere.
+    pub destinations: Vec<DestinationConfig>,
     pub preset: Option<Installation>,
     pub sweep: Settings,
     pub keep: Duration,
@@ -57,6 +60,15 @@ impl JobConfig {
         self.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
+    /// That of its orders, and the others that have its stock.
+    pub fn databases(&self) -> impl Iterator<Item = &DatabaseConfig> {
+        let others = self.destinations.iter().filter_map(|destination| match destination {
+            DestinationConfig::Table { database, .. } => Some(database),
+            DestinationConfig::Redis { .. } => None,
+        });
+        [&self.database].into_iter().chain(others)
+    }
+
     pub(super) fn read(
         name: String,
         layers: &Layers,
@@ -71,6 +83,7 @@ impl JobConfig {
             "max_rate",
             "batch_size",
             "reopened",
+            "restock",
             "rules",
         ];
         let close = root.child("close", &close)?;
@@ -85,7 +98,9 @@ impl JobConfig {
 
         let mut database = database::read(root, files)?;
         database.session.zone = shop.parsed("timezone", str::parse)?;
-        let mapping = shop::read(&shop, &close, &database, layers)?;
+        let mut elsewhere = Elsewhere::new(root, files);
+        let mapping = shop::read(&shop, &close, &database, layers, &mut elsewhere)?;
+        lock::check_redis(root)?;
         database.session.keeps_server_zone = mapping.orders.placed_at_is_wall_time == Some(true);
         let lock = lock::read(root, files)?;
         let gate_batch_size = |gate: &Section<'_>| {
@@ -117,6 +132,7 @@ impl JobConfig {
             database,
             lock,
             mapping,
+            destinations: elsewhere.destinations,
         })
     }
 }

@@ -15,7 +15,7 @@ use crate::state::owner::DEFAULT_JOB;
 
 /// A job has these sections of the top level too, key by key. An inherited `[shop]` would return
 /// stock on a confirmed receipt.
-const INHERITED: [&str; 4] = ["database", "lock", "schedule", "journal"];
+const INHERITED: [&str; 5] = ["database", "lock", "redis", "schedule", "journal"];
 /// At the top level, these belong to the job `default`.
 pub(super) const NOT_INHERITED: [&str; 5] = ["shop", "close", "brake", "gate", "webhook"];
 /// A job that sets either key of a pair inherits neither.

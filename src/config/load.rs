@@ -16,6 +16,7 @@ use super::shards::Shard;
 use super::{decisions, fingerprint, jobs};
 use crate::failure::Failure;
 use crate::logging::{Format, LogSettings};
+use crate::shop::mapping::RestockTime;
 use crate::spelling;
 use crate::state::owner::DEFAULT_JOB;
 use crate::state::tables::Needs;
@@ -115,7 +116,10 @@ fn introduce(jobs: &mut [JobConfig], has_jobs: bool) {
         let neighbours = Rc::new(neighbours);
         let brakes = jobs.iter().any(|job| job.brake.is_some());
         let fields = jobs.iter().any(|job| job.mapping.has_fields());
-        let needs = Needs { jobs: has_jobs, brakes, fields, ..Needs::default() };
+        let payers = jobs.iter().any(|job| !job.mapping.elsewhere.is_empty());
+        let debts =
+            payers || jobs.iter().any(|job| job.mapping.restock == Some(RestockTime::AfterClose));
+        let needs = Needs { jobs: has_jobs, brakes, fields, debts, payers, corrections: false };
         jobs.into_iter().for_each(|job| (job.neighbours, job.needs) = (neighbours.clone(), needs));
     }
 }

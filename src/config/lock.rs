@@ -1,4 +1,4 @@
-//! `[lock]`.
+//! `[lock]`, and `[redis]`, which has the same keys for a connection.
 
 use std::time::Duration;
 
@@ -7,8 +7,7 @@ use super::section::{Result, Section, boolean, filled, one_of};
 use crate::duration;
 use crate::lock::{KeyFormat, LONGEST_TTL, Lock, Mode, Redis, SHORTEST_TTL};
 
-const KEYS: [&str; 15] = [
-    "mode",
+const CONNECTION_KEYS: [&str; 11] = [
     "url",
     "urls",
     "sentinel",
@@ -19,11 +18,9 @@ const KEYS: [&str; 15] = [
     "ca_file",
     "cert_file",
     "key_file",
-    "key",
     "key_format",
-    "ttl",
-    "fallback",
 ];
+const LOCK_KEYS: [&str; 4] = ["mode", "key", "ttl", "fallback"];
 const LONGEST_KEY: usize = 200;
 
 pub(crate) struct LockConfig {
@@ -56,7 +53,7 @@ impl LockServers {
 }
 
 pub(super) fn read(root: &Section<'_>, files: &Files) -> Result<LockConfig> {
-    let section = root.child("lock", &KEYS)?;
+    let section = lock_section(root)?;
     let key = section.required("key", |text| match filled(text)? {
         key if key.chars().count() > LONGEST_KEY || key.contains(char::is_control) => {
             Err(format!("must be at most {LONGEST_KEY} printable characters"))
@@ -85,6 +82,42 @@ pub(super) fn read(root: &Section<'_>, files: &Files) -> Result<LockConfig> {
     };
     let servers_id = section.text_without(&["key", "ttl", "fallback"]);
     Ok(LockConfig { servers, servers_id, key, ttl, has_fallback })
+}
+
+/// The Redis in which the shop counts stock.
+pub(crate) struct RedisConfig {
+    pub redis: Redis,
+    /// Jobs with the same id can share their connection. It may hold a password.
+    pub id: String,
+}
+
+/// It is `[redis]`, or else the lock's server.
+pub(super) fn shops_redis(root: &Section<'_>, files: &Files) -> Result<RedisConfig> {
+    let own = root.optional_child("redis", &CONNECTION_KEYS)?;
+    let name = if own.is_some() { "redis" } else { "lock" };
+    let section = own.map_or_else(|| lock_section(root), Ok)?;
+    let keys = RedisKeys::read(&section, files)?;
+    let is_one = keys.urls.len() == 1 || keys.sentinel.is_some() || keys.is_cluster;
+    if !is_one {
+        let problem = match (name, keys.urls.is_empty()) {
+            ("redis", false) => "lists several servers; add sentinel = \"NAME\" or cluster = true",
+            _ => {
+                "is missing, and [[shop.redis_stock]] needs it; add the shop's Redis under [redis], as in url = \"redis://127.0.0.1:6379\""
+            }
+        };
+        let key = if name == "redis" && !keys.urls.is_empty() { "redis.urls" } else { "redis.url" };
+        return Err(root.fault(key, problem));
+    }
+    Ok(RedisConfig { redis: keys.one()?.in_section(name), id: section.text_without(&LOCK_KEYS) })
+}
+
+/// Fails on a key that `[redis]` does not have, also where no entry uses it.
+pub(super) fn check_redis(root: &Section<'_>) -> Result<()> {
+    root.optional_child("redis", &CONNECTION_KEYS).map(drop)
+}
+
+fn lock_section<'a>(root: &Section<'a>) -> Result<Section<'a>> {
+    root.child("lock", &[&LOCK_KEYS[..], &CONNECTION_KEYS].concat())
 }
 
 struct RedisKeys<'a> {

@@ -3,6 +3,7 @@
 
 mod database;
 mod decisions;
+mod elsewhere;
 mod endpoint;
 mod fingerprint;
 mod job;
@@ -21,6 +22,7 @@ mod shop;
 
 pub(crate) use self::database::DatabaseConfig;
 pub(crate) use self::decisions::ZONE_QUESTION;
+pub(crate) use self::elsewhere::DestinationConfig;
 pub(crate) use self::job::JobConfig;
 pub(crate) use self::load::Config;
 pub(crate) use self::lock::{LockConfig, LockServers};

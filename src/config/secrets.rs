@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use super::layers::read_text;
-use super::section::{Result, Section, filled};
+use super::section::{Result, Section, filled, sections_mut};
 use crate::db::Location;
 use crate::secret::{parse_url, redact_lone_user};
 
@@ -79,18 +79,25 @@ pub(super) fn hidden(config: &Table, lock_mode: &str) -> Table {
         if section == "lock" {
             keys.insert("mode".into(), lock_mode.into());
         }
-        for (name, value) in keys {
-            match (name.as_str(), value) {
-                ("password" | "secret", value) => *value = HIDDEN.into(),
-                ("urls", Value::Array(urls)) => {
-                    urls.iter_mut().for_each(|url| hide_in_url(section, url))
-                }
-                ("url" | "urls", url) => hide_in_url(section, url),
-                _ => {}
-            }
-        }
+        hide_in(section, keys);
     }
     shown
+}
+
+fn hide_in(section: &str, keys: &mut Table) {
+    for (name, value) in keys {
+        match (name.as_str(), value) {
+            ("password" | "secret", value) => *value = HIDDEN.into(),
+            ("urls", Value::Array(urls)) => {
+                urls.iter_mut().for_each(|url| hide_in_url(section, url))
+            }
+            ("url" | "urls", url) => hide_in_url(section, url),
+            (inner @ ("stock" | "database"), value) => {
+                sections_mut(value).into_iter().for_each(|keys| hide_in(inner, keys))
+            }
+            _ => {}
+        }
+    }
 }
 
 fn hide_in_url(section: &str, value: &mut Value) {

@@ -180,6 +180,14 @@ impl<'a> Section<'a> {
     }
 }
 
+/// The sections of a list. One section stands for a list of one.
+pub(super) fn sections_mut(list: &mut Value) -> Vec<&mut Table> {
+    match list {
+        Value::Array(list) => list.iter_mut().filter_map(Value::as_table_mut).collect(),
+        single => Vec::from_iter(single.as_table_mut()),
+    }
+}
+
 /// The line that begins the section with this key.
 fn header(key: &str) -> String {
     match key.rsplit_once('[') {

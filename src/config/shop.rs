@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::database::DatabaseConfig;
+use super::elsewhere::Elsewhere;
 use super::layers::Layers;
 use super::section::{Parsed, Result, Section, boolean, filled, one_of};
 use crate::db::Placeholder::{self, Now, Order, Orders, Quantity};
@@ -10,17 +11,18 @@ use crate::db::schema::{TableName, unquote};
 use crate::db::{Fragment, Syntax};
 use crate::duration;
 use crate::shop::mapping::{
-    self, EpochUnit, ItemSource, ItemsMapping, LimitSource, Limits, Mapping, Rule,
+    self, EpochUnit, ItemSource, ItemsMapping, LimitSource, Limits, Mapping, RestockTime, Rule,
 };
 use crate::zone::WrittenTime;
 
-pub(super) const KEYS: [&str; 10] = [
+pub(super) const KEYS: [&str; 11] = [
     "preset",
     "prefix",
     "timezone",
     "orders",
     "items",
     "stock",
+    "redis_stock",
     "on_close",
     "on_close_locks",
     "on_undo",
@@ -32,6 +34,7 @@ pub(super) fn read(
     close: &Section<'_>,
     database: &DatabaseConfig,
     &Layers { is_sample, is_prefixed, .. }: &Layers,
+    elsewhere: &mut Elsewhere<'_>,
 ) -> Result<Mapping> {
     let reader = Reader {
         syntax: database.location.syntax(),
@@ -56,9 +59,8 @@ pub(super) fn read(
     let orders = reader.orders(&shop.child("orders", &orders)?)?;
     let (shared, mut items, mut stock) =
         (reader.items(shop, &orders)?, Vec::<ItemsMapping>::new(), Vec::new());
-    let keys = ["table", "key", "item", "restore", "filter", "undo", "available", "items", "label"];
-    for entry in shop.children("stock", &keys)? {
-        let own = reader.items(&entry, &orders)?.or_else(|| shared.clone()).ok_or_else(|| {
+    let mut lines_of = |entry: &Section<'_>| -> Result<usize> {
+        let own = reader.items(entry, &orders)?.or_else(|| shared.clone()).ok_or_else(|| {
             shop.fault(
                 "items",
                 "is missing, and stock returns by the order's lines; add [shop.items]",
@@ -67,10 +69,36 @@ pub(super) fn read(
         // Entries with the same lines share one read of them.
         let lines =
             items.iter().position(|known| known.definition(&orders) == own.definition(&orders));
-        stock.push(reader.stock(&entry, lines.unwrap_or(items.len()))?);
         items.extend(lines.is_none().then_some(own));
+        Ok(lines.unwrap_or(items.len() - 1))
+    };
+    let keys = [
+        "table",
+        "key",
+        "item",
+        "restore",
+        "filter",
+        "undo",
+        "available",
+        "items",
+        "label",
+        "database",
+    ];
+    for entry in shop.children("stock", &keys)? {
+        let lines = lines_of(&entry)?;
+        match elsewhere.database(&entry, database)? {
+            None => stock.push(reader.stock(&entry, lines)?),
+            Some(other) => {
+                let reader = Reader { syntax: other.location.syntax(), prefix: "" };
+                elsewhere.add_table(other, reader.stock(&entry, lines)?);
+            }
+        }
+    }
+    for entry in shop.children("redis_stock", &["key", "field", "item", "items"])? {
+        elsewhere.add_redis(&entry, lines_of(&entry)?, entry.required("item", column)?)?;
     }
     mapping::name_entries(&mut stock);
+    let times = [("with-close", RestockTime::WithClose), ("after-close", RestockTime::AfterClose)];
     let mapping = Mapping {
         is_sample,
         table_path: if is_prefixed { "shop.prefix" } else { "shop.orders.table" },
@@ -78,13 +106,17 @@ pub(super) fn read(
         orders,
         items,
         stock,
+        restock: close.parsed("restock", one_of(&times))?,
+        elsewhere: elsewhere.entries.clone(),
         on_close: shop.list("on_close", |key, text| reader.refund(key, text))?,
         on_close_locks: shop.list("on_close_locks", |key, text| reader.refund_lock(key, text))?,
         on_undo: shop.optional_list("on_undo", |key, text| reader.refund(key, text))?,
         on_undo_locks: shop
             .optional_list("on_undo_locks", |key, text| reader.refund_lock(key, text))?,
     };
-    match mapping.repeats(TableName::clone).iter().find(|repeat| !repeat.is_partial) {
+    let mappings = elsewhere.by_database(&mapping, database);
+    let mut repeats = mappings.iter().flat_map(|mapping| mapping.repeats(TableName::clone));
+    match repeats.find(|repeat| !repeat.is_partial) {
         Some(repeat) => {
             let name = repeat.later.strip_prefix(&shop.path_of("")).unwrap_or(&repeat.later);
             Err(shop.fault(name, repeat.problem()))

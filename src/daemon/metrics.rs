@@ -79,6 +79,8 @@ metrics! {
         "Ticks in which the lock's server gave no answer";
     gate_failures: Counter = Counter::default, "gate_failures",
         "Requests to the gate that got no usable answer";
+    restock_failures: Counter = Counter::default, "restock_failures",
+        "Tries to return owed stock that failed";
     webhook_failures: Counter = Counter::default, "webhook_failures", "Deliveries that failed";
     webhook_pending: Gauge = Gauge::default, "webhook_pending",
         "Closures that awaited the webhook after a failed delivery";

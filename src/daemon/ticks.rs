@@ -173,6 +173,7 @@ impl<'a> Ticks<'a> {
         let (run, report) = job.sweep(connection, attached, request).await;
         self.heartbeat.beat();
         metrics.count(&run, report.gate_failures);
+        metrics.restock_failures.inc_by(report.settlement.failures);
         metrics.sweeps_braked.inc_by(matches!(report.halt, Some(Halt::Braked(_))).into());
         self.unconfirmed_commits.extend(report.unconfirmed_commits);
         self.unrecorded = Some(run);
@@ -239,5 +240,10 @@ impl Supervisor for TickSupervisor<'_> {
         if progress.counts.closed > 0 {
             self.running.has_closed_orders.notify_one();
         }
+    }
+
+    fn on_payment(&self) {
+        self.heartbeat.beat();
+        self.running.has_closed_orders.notify_one();
     }
 }

@@ -1,7 +1,7 @@
 //! What the database says about itself and its tables.
 
 use super::connection::Connection;
-use super::error::Result;
+use super::error::{Error, Result};
 use super::row::Row;
 use super::schema::{
     Cluster, Column, ColumnType, ForeignKey, Index, Kind, Object, ObjectKind, ServerInfo, Table,
@@ -19,6 +19,15 @@ pub(crate) async fn server(connection: &mut Connection) -> Result<ServerInfo> {
         zone.insert(0, '+');
     }
     Ok(ServerInfo { product, version, zone, is_zone_assumed: row.flag() })
+}
+
+/// As [`server`], but fails for one that is too old.
+pub(crate) async fn supported_server(connection: &mut Connection) -> Result<ServerInfo> {
+    let server = server(connection).await?;
+    let Some(needed) = server.outdated() else { return Ok(server) };
+    let ServerInfo { product, version, .. } = server;
+    let problem = format!("{product} {version} is too old; upgrade to {needed} or later");
+    Err(Error::mismatch("database.url", problem))
 }
 
 /// The server's settings that would stop a batch, with their values.

@@ -35,7 +35,9 @@ impl Job {
             Shop::attach(connection, &self.config.mapping, access, self.objects(since)).await?;
         let mut attached = self.with_shop(shop);
         if access == Access::Write {
-            attached.tables = self.prepare_tables(connection, since).await?;
+            self.prepare_destinations().await?;
+            attached.tables =
+                self.prepare_tables(connection, self.needs(&attached.shop), since).await?;
             self.register(connection, &mut attached).await?;
         }
         Ok(attached)
@@ -46,7 +48,8 @@ impl Job {
     pub async fn try_out(&self, connection: &mut Connection) -> Result<Attached> {
         let objects = self.objects(self.built_at);
         let shop = Shop::attach(connection, &self.config.mapping, Access::Write, objects).await?;
-        let tables = self.prepare_tables(connection, self.built_at).await?;
+        self.prepare_destinations().await?;
+        let tables = self.prepare_tables(connection, self.needs(&shop), self.built_at).await?;
         self.require_own_journal(connection, &shop.name).await?;
         Ok(Attached { tables, ..self.with_shop(shop) })
     }
@@ -84,13 +87,14 @@ impl Job {
         }
     }
 
-    /// Makes sure that the `lapsed_*` tables which its config needs are there, and may be written.
+    /// Makes sure that the `lapsed_*` tables which are needed are there, and may be written.
     pub async fn prepare_tables(
         &self,
         connection: &mut Connection,
+        needs: Needs,
         since: Instant,
     ) -> Result<Tables> {
-        self.memos.tables.get((), since, upgrade_tables(connection, self.config.needs)).await
+        self.memos.tables.get(needs, since, upgrade_tables(connection, needs)).await
     }
 
     /// As [`Self::prepare_tables`], with the table that only corrections need.
@@ -103,7 +107,7 @@ impl Job {
         Attached { owner, shop, is_registered: false, tables: Tables::default() }
     }
 
-    fn objects(&self, since: Instant) -> SharedObjects<'_> {
+    pub(super) fn objects(&self, since: Instant) -> SharedObjects<'_> {
         SharedObjects { memo: &self.memos.objects, since }
     }
 }

@@ -12,14 +12,15 @@ use tokio::sync::{Mutex, Semaphore};
 
 use super::definition::{Job, Memos, Server};
 use crate::brake::Brake;
-use crate::config::{DatabaseConfig, JobConfig, LockConfig, LockServers};
+use crate::config::{DatabaseConfig, DestinationConfig, JobConfig, LockConfig, LockServers};
 use crate::db::{Database, Location, Pool};
 use crate::failure::Failure;
 use crate::lock::job::JobLock;
-use crate::lock::{self, Lock};
+use crate::lock::{self, Lock, RedisConnection};
 use crate::notify::{Clients, Endpoint, EndpointConfig, Gate};
 use crate::outage::Outage;
 use crate::state::owner::DEFAULT_JOB;
+use crate::sweep::{Destination, RedisStock};
 
 const MOST_DELIVERIES: usize = 16;
 
@@ -33,6 +34,8 @@ struct Builder {
     /// By login, table prefix and trust in row security.
     databases: HashMap<(Location, String, bool), (Database, Rc<Memos>)>,
     locks: HashMap<String, (Lock, Arc<Outage<lock::Error>>)>,
+    /// Those that have stock, by their ids.
+    redis: HashMap<String, Arc<RedisConnection>>,
     /// By database and first stock table.
     stock_mutexes: HashMap<(String, String), Rc<Mutex<()>>>,
     clients: Clients,
@@ -44,13 +47,23 @@ impl Servers {
         let (mut builder, limits) = (Builder::default(), limits(configs.iter()));
         let build = |config: JobConfig| {
             let (mut database, memos) = builder.database(&config.database)?;
-            let id = config.database.location.server_id();
-            let limit = limits.get(&id).copied().unwrap_or(config.database.connections);
-            let server = self.0.entry(id).or_insert_with(|| {
-                let pool = Pool::new(limit, database.capabilities());
-                Server { pool, deliveries: Semaphore::new(MOST_DELIVERIES) }.into()
-            });
-            database.pool = Some(server.pool.clone());
+            let server = self.join(&mut database, &config.database, &limits);
+            let destination = |destination: &DestinationConfig| match destination {
+                DestinationConfig::Table { database: other, mapping } => {
+                    let (mut database, _) = builder.database(other)?;
+                    self.join(&mut database, other, &limits);
+                    let (mapping, unit) = (mapping.clone(), config.mapping.orders.placed_at_unit);
+                    Ok(Destination::Table { database, mapping, unit })
+                }
+                DestinationConfig::Redis { server, pattern } => {
+                    let new = || Arc::new(RedisConnection::new(server.redis.clone()));
+                    let connection =
+                        builder.redis.entry(server.id.clone()).or_insert_with(new).clone();
+                    Ok(Destination::Redis(RedisStock { connection, pattern: pattern.clone() }))
+                }
+            };
+            let destinations =
+                config.destinations.iter().map(destination).collect::<Result<_, Failure>>()?;
             Ok(Rc::new(Job {
                 lock: builder.lock(&config.lock, &database)?,
                 brake: Brake::new(
@@ -62,7 +75,8 @@ impl Servers {
                 gate: builder.endpoint(&config, "gate.url", config.gate.as_ref())?.map(Gate),
                 webhook: builder.endpoint(&config, "webhook.url", config.webhook.as_ref())?,
                 stock_mutex: builder.stock_mutex(&config),
-                server: server.clone(),
+                destinations,
+                server,
                 built_at: Instant::now(),
                 config,
                 database,
@@ -70,6 +84,23 @@ impl Servers {
             }))
         };
         configs.into_iter().map(build).collect()
+    }
+
+    /// Gives the database the pool of its server.
+    fn join(
+        &mut self,
+        database: &mut Database,
+        config: &DatabaseConfig,
+        limits: &HashMap<String, usize>,
+    ) -> Rc<Server> {
+        let id = config.location.server_id();
+        let limit = limits.get(&id).copied().unwrap_or(config.connections);
+        let server = self.0.entry(id).or_insert_with(|| {
+            let pool = Pool::new(limit, database.capabilities());
+            Server { pool, deliveries: Semaphore::new(MOST_DELIVERIES) }.into()
+        });
+        database.pool = Some(server.pool.clone());
+        server.clone()
     }
 
     /// These jobs are about to replace all others. Their limits apply from now on, and the idle
@@ -91,7 +122,7 @@ impl Servers {
 /// The `database.connections` of each server. Where its jobs disagree, the lowest counts.
 fn limits<'a>(jobs: impl Iterator<Item = &'a JobConfig>) -> HashMap<String, usize> {
     let mut limits = HashMap::new();
-    for DatabaseConfig { location, connections, .. } in jobs.map(|job| &job.database) {
+    for DatabaseConfig { location, connections, .. } in jobs.flat_map(JobConfig::databases) {
         let limit = limits.entry(location.server_id()).or_insert(*connections);
         *limit = (*limit).min(*connections);
     }

@@ -13,7 +13,8 @@ use crate::memo::Memo;
 use crate::notify::{Endpoint, Gate};
 use crate::shop::ObjectsMemo;
 use crate::state::runs::Runs;
-use crate::state::tables::Tables;
+use crate::state::tables::{Needs, Tables};
+use crate::sweep::Destination;
 
 pub(crate) struct Job {
     pub config: JobConfig,
@@ -22,6 +23,8 @@ pub(crate) struct Job {
     pub brake: Brake,
     pub gate: Option<Gate>,
     pub webhook: Option<Endpoint>,
+    /// One for each of the mapping's stock entries elsewhere.
+    pub destinations: Vec<Destination>,
     pub server: Rc<Server>,
     /// Its first attachment may use what other jobs have read from the database since then.
     pub built_at: Instant,
@@ -42,7 +45,7 @@ pub(crate) struct Server {
 pub(super) struct Memos {
     pub objects: ObjectsMemo,
     /// An entry means that the `lapsed_*` tables are there, and may be written.
-    pub tables: Memo<(), Tables>,
+    pub tables: Memo<Needs, Tables>,
     pub stray_owners: Memo<(), Vec<String>>,
 }
 

@@ -3,6 +3,7 @@
 mod approval;
 mod attach;
 mod build;
+mod debts;
 mod definition;
 mod peers;
 mod records;

@@ -40,6 +40,7 @@ impl Job {
             settings,
             gate,
             brake: &self.brake,
+            destinations: &self.destinations,
             stock_mutex: &self.stock_mutex,
             replica,
             scope,

@@ -38,5 +38,5 @@ pub(crate) use self::backend::{Holder, Mode};
 pub use self::guard::Guard;
 pub use self::handle::Lock;
 pub(crate) use self::handle::{INSTANCE, LONGEST_TTL, SHORTEST_TTL};
-pub(crate) use self::redis::KeyFormat;
 pub use self::redis::Redis;
+pub(crate) use self::redis::{KeyFormat, RedisConnection, in_slot_of};

@@ -3,6 +3,8 @@
 //! Two cursors go through them, each with a backoff of its own. One takes the closures that were
 //! never tried, so that no refused one holds them back. The other follows behind it, again and
 //! again, in ever smaller pages, so that a closure which the shop always refuses ends up alone.
+//!
+//! A closure is sent only once its stock has returned, since shops drop their caches on it.
 
 use std::time::{Duration, Instant};
 
@@ -18,11 +20,15 @@ use crate::db::{Connection, Database};
 use crate::duration;
 use crate::lock::Lock;
 use crate::state::closure::{Closure, Position};
+use crate::state::debts::Debts;
 use crate::state::journal::Journal;
 use crate::state::lease;
 
 const LARGEST_PAGE: usize = 200;
 const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_mins(5) };
+/// After a search that found only closures whose stock is owed, it rests this many times as long.
+const REST_AFTER_SEARCH: u32 = 50;
+const LONGEST_REST: Duration = Duration::from_mins(1);
 const START: Position = (DateTime::UNIX_EPOCH, String::new());
 const NEW: usize = 0;
 const TRIED: usize = 1;
@@ -52,6 +58,8 @@ pub(crate) struct WebhookSender<'a> {
     journal: Journal<'a>,
     /// Without `orders.fields`, the journal need not have their column.
     sends_fields: bool,
+    /// It stays false where the table is missing, or may not be read.
+    has_debts: bool,
     /// Keeps replicas from sending the same closures side by side.
     lock: Lock,
     cursors: [Cursor; 2],
@@ -75,6 +83,7 @@ impl<'a> WebhookSender<'a> {
             database,
             journal: Journal(owner),
             sends_fields,
+            has_debts: false,
             lock: Lock::database(database, format!("lapsed:webhook:{owner}")),
             cursors: std::array::from_fn(cursor),
         }
@@ -145,21 +154,45 @@ impl<'a> WebhookSender<'a> {
     }
 
     async fn next_page(&mut self, cursor: usize) -> Sent<Vec<Closure>> {
+        let (started, mut has_skipped) = (Instant::now(), false);
+        let mut may_start_over = cursor == TRIED && self.cursors[cursor].position != START;
         loop {
             let Cursor { position, page, .. } = &self.cursors[cursor];
             let mut page =
                 self.journal.page(&mut self.connect(), true, position, None, *page).await?;
-            if cursor == NEW {
-                return Ok(page);
+            if cursor == TRIED {
+                page.retain(|closure| closure.position() <= self.cursors[NEW].position);
             }
-            page.retain(|closure| closure.position() <= self.cursors[NEW].position);
-            // Starting over also finds a closure that committed behind the position.
-            if !page.is_empty()
-                || std::mem::replace(&mut self.cursors[cursor].position, START) == START
-            {
-                return Ok(page);
+            let skipped = self.leave_out_owed(&mut page).await?;
+            let Cursor { position, not_before, .. } = &mut self.cursors[cursor];
+            match skipped {
+                _ if !page.is_empty() => return Ok(page),
+                Some(last) => (*position, has_skipped) = (last, true),
+                // Starting over also finds a closure that committed behind the position.
+                None if std::mem::take(&mut may_start_over) => *position = START,
+                None => {
+                    if cursor == TRIED && has_skipped {
+                        let rest = LONGEST_REST.min(started.elapsed() * REST_AFTER_SEARCH);
+                        (*position, *not_before) = (START, Instant::now() + rest);
+                    }
+                    return Ok(page);
+                }
             }
         }
+    }
+
+    /// The page ends where stock is about to return. Closures whose stock could not return hold up
+    /// no other, and it returns the position of the last of those.
+    async fn leave_out_owed(&mut self, page: &mut Vec<Closure>) -> Sent<Option<Position>> {
+        let (Some(last), connection) = (page.last(), &mut self.connect()) else { return Ok(None) };
+        self.has_debts = self.has_debts || Debts::are_readable(connection).await?;
+        if !self.has_debts {
+            return Ok(None);
+        }
+        let (failed, untried) =
+            Debts(self.journal.0).failed_rows(connection, last.closed_at).await?;
+        page.retain(|closure| untried.is_none_or(|since| closure.closed_at < since));
+        Ok(page.extract_if(.., |closure| failed.include(closure)).last().map(|one| one.position()))
     }
 
     async fn send(&mut self, cursor: usize, closures: &[Closure]) -> Sent<()> {

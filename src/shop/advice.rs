@@ -1,5 +1,6 @@
 //! Finds what would make a sweep inexact, though the mapping is valid.
 
+use super::lines::OrderLine;
 use super::orders::{Orders, flag};
 use super::resolved::Shop;
 use super::stock::StockTable;
@@ -75,16 +76,22 @@ impl Shop {
         batched.filter_map(|sql| Some((sql.key.as_str(), column(sql)?))).collect()
     }
 
+    /// The lines of the latest orders, whatever their status.
+    pub async fn latest_lines(&self, connection: &mut Connection) -> Result<Vec<OrderLine>> {
+        let moment = self.moment(connection).await?;
+        let orders = self.orders.latest(connection, LATEST_ORDERS).await?;
+        match self.lines(connection, &orders, &moment).await {
+            // An order whose lines cannot be read is reported once it is due.
+            Err(error) if error.may_depend_on_rows => Ok(Vec::new()),
+            found => Ok(found?.lines),
+        }
+    }
+
     /// The stock entries in whose table no line of the latest orders finds a row, each with the
     /// number of those lines.
     pub async fn unmatched_stock(&self, connection: &mut Connection) -> Result<Vec<(&str, usize)>> {
-        let moment = self.moment(connection).await?;
-        let orders = self.orders.latest(connection, LATEST_ORDERS).await?;
-        let lines = match self.lines(connection, &orders, &moment).await {
-            // An order whose lines cannot be read is reported once it is due.
-            Err(error) if error.may_depend_on_rows => return Ok(Vec::new()),
-            found => found?.lines,
-        };
+        let (moment, lines) =
+            (self.moment(connection).await?, self.latest_lines(connection).await?);
         let mut unmatched = Vec::new();
         for (place, stock) in self.stock.iter().enumerate() {
             let own = Vec::from_iter(lines.iter().filter(|line| line.stock == place));

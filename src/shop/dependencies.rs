@@ -1,6 +1,6 @@
 //! Which of a batch's steps depend on each other, and so cannot change places.
 
-use super::mapping::{ItemSource, Mapping};
+use super::mapping::{ItemSource, Mapping, RestockTime};
 use super::reach::{Objects, Reach};
 use crate::db::outline::Write;
 use crate::db::{Connection, Fragment, Result, catalog};
@@ -8,6 +8,10 @@ use crate::db::{Connection, Fragment, Result, catalog};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dependencies {
     pub refund_locks: RefundLocks,
+    /// A batch locks the stock rows: to restore them, or because its other writes may reach them.
+    pub locks_stock: bool,
+    /// A statement of `on_close` is seen to read or write a stock table.
+    pub refunds_use_stock: bool,
     /// A trigger of the close writes a stock table.
     pub close_needs_stock: bool,
     /// A trigger of the close changes rows of another table, which a checkout may want.
@@ -38,6 +42,7 @@ impl Dependencies {
     pub(super) async fn find(
         connection: &mut Connection,
         mapping: &Mapping,
+        restock: RestockTime,
         objects: &Objects,
     ) -> Result<(Self, Assumptions)> {
         let stock = reach_of_stock(mapping, objects);
@@ -67,9 +72,18 @@ impl Dependencies {
             refund_locks = RefundLocks::BeforeReading;
             assumed.close_needs_refund_locks = Some(close.hidden.iter().cloned().collect());
         }
+        let (refunds, close_needs_stock) =
+            (objects.reach(&mapping.on_close, []), close.writes.iter().any(is_written));
+        let locks_stock = restock == RestockTime::WithClose
+            || close_needs_stock
+            || refunds.writes.iter().any(is_written)
+            || references_stock(connection, mapping, &refunds).await?;
+        assumed.refund_needs_stock.take_if(|_| !locks_stock);
         let dependencies = Self {
             refund_locks,
-            close_needs_stock: close.writes.iter().any(is_written),
+            locks_stock,
+            refunds_use_stock: refunds.tables.iter().any(|table| is_stock(mapping, table)),
+            close_needs_stock,
             close_holds_other_rows: close.is_dynamic
                 || close.writes.iter().any(changes_another_table),
             refunds_before_stock,

@@ -19,7 +19,7 @@ pub(super) struct Key {
     /// The table, as read through the key's index.
     pub table: Sql,
     /// SQLite lets an integer column hold text.
-    trusts_types: bool,
+    pub trusts_types: bool,
 }
 
 impl Key {
@@ -160,7 +160,7 @@ impl Key {
         )
     }
 
-    fn split(&self, key: &str) -> Vec<String> {
+    pub fn split(&self, key: &str) -> Vec<String> {
         match self.fields.len() {
             1 => vec![key.into()],
             _ => serde_json::from_str(key).unwrap_or_default(),

@@ -8,7 +8,7 @@ use std::slice;
 
 use super::field::{self, Field};
 use super::key;
-use super::mapping::{ItemSource, ItemsMapping};
+use super::mapping::{ItemSource, ItemsMapping, StockElsewhere};
 use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
 use super::stock::StockTable;
@@ -25,7 +25,7 @@ const SAMPLED_ORDERS: u64 = 1000;
 pub(crate) struct OrderLine {
     /// Its order's place among those asked for.
     pub order: usize,
-    /// Its place in the mapping's stock tables.
+    /// Its place among the shop's stock entries.
     pub stock: usize,
     /// The stock row's key; or the line's own value, if it is known to match no row.
     pub row: Result<String, String>,
@@ -63,7 +63,7 @@ impl Lines {
         connection: &mut Connection,
         (place, mapping): (usize, &ItemsMapping),
         orders: &Orders,
-        stock: &[StockTable],
+        (stock, elsewhere): (&[StockTable], &[StockElsewhere]),
     ) -> Result<Self> {
         let (path, moment) = (&mapping.path, orders.moment(connection.now().await?));
         let trusts_types = connection.database().capabilities().has_strict_types;
@@ -101,6 +101,15 @@ impl Lines {
             let mut item = Vec::new();
             for (name, key) in stock.mapping.item.iter().zip(&stock.key.fields) {
                 item.push(column(format!("{}.item", stock.mapping.path), name, &key.of).await?);
+            }
+            items.push((entry, item));
+        }
+        for (entry, other) in
+            (stock.len()..).zip(elsewhere).filter(|(_, other)| other.lines == place)
+        {
+            let mut item = Vec::new();
+            for name in &other.item {
+                item.push(column(format!("{}.item", other.path), name, &ColumnType::text()).await?);
             }
             items.push((entry, item));
         }
@@ -143,6 +152,16 @@ impl Lines {
         self.trusts_types && one.iter().chain(other).all(|field| field.of.kind.is_integer())
     }
 
+    /// The nth stock table, if it takes a join to find a line's row there. Stock elsewhere is
+    /// looked up when it is paid.
+    fn joined<'a>(
+        &self,
+        stock: &'a [StockTable],
+        (entry, item): &(usize, Vec<Field>),
+    ) -> Option<&'a StockTable> {
+        stock.get(*entry).filter(|stock| !self.is_plain_match(item, &stock.key.fields))
+    }
+
     /// Each row: the order's reference, the quantity, and for each stock table the line's value,
     /// followed by the stock row's key unless the match is plain.
     pub fn query(
@@ -178,10 +197,10 @@ impl Lines {
             false => join(&table.quoted, reference, &order),
         };
         let mut columns = vec![owner, expose(&self.quantity).text()];
-        for (entry, item) in &self.items {
-            let (item, stock) = (Vec::from_iter(item.iter().map(&mut expose)), &stock[*entry]);
+        for served in &self.items {
+            let item = Vec::from_iter(served.1.iter().map(&mut expose));
             columns.extend(item.iter().map(Field::text));
-            if !self.is_plain_match(&item, &stock.key.fields) {
+            if let Some(stock) = self.joined(stock, served) {
                 columns.push(join(&stock.quoted, &stock.key.fields, &item));
             }
         }
@@ -217,11 +236,11 @@ impl Lines {
                 found.without_lines.remove(&order);
             }
             let quantity = row.optional();
-            for &(entry, ref item) in &self.items {
+            for served @ &(entry, ref item) in &self.items {
                 let value = key::read(&mut row, item.len());
-                let row = match self.is_plain_match(item, &stock[entry].key.fields) {
-                    true => value,
-                    false => {
+                let row = match self.joined(stock, served) {
+                    None => value,
+                    Some(_) => {
                         key::read(&mut row, item.len()).or(value.map(|value| value.and_then(Err)))
                     }
                 };

@@ -15,7 +15,11 @@ pub(crate) struct Mapping {
     pub orders: OrdersMapping,
     /// Each source of lines that a stock entry uses.
     pub items: Vec<ItemsMapping>,
+    /// The entries whose table is in the orders' database.
     pub stock: Vec<StockMapping>,
+    /// `None` if the config does not say.
+    pub restock: Option<RestockTime>,
+    pub elsewhere: Vec<StockElsewhere>,
     pub on_close: Vec<Fragment>,
     pub on_close_locks: Vec<Fragment>,
     /// `None` if the config does not say.
@@ -29,6 +33,30 @@ impl Mapping {
         !self.orders.fields.is_empty()
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RestockTime {
+    WithClose,
+    AfterClose,
+}
+
+/// What a close must know of stock in another database or in Redis, neither of which it reaches.
+#[derive(Clone, Debug)]
+pub(crate) struct StockElsewhere {
+    /// Its place in the config, as `shop.redis_stock[0]`.
+    pub path: String,
+    /// What the journal has for its table.
+    pub table: String,
+    /// It begins with [`ELSEWHERE`].
+    pub entry: String,
+    /// The place of its lines in [`Mapping::items`].
+    pub lines: usize,
+    pub item: Vec<String>,
+    pub takes_fractions: bool,
+}
+
+/// This is part of the journal's format, and tells such stock whatever the config says by now.
+pub(crate) const ELSEWHERE: &str = "elsewhere (";
 
 #[derive(Clone, Debug)]
 pub(crate) struct OrdersMapping {

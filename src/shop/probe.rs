@@ -4,6 +4,7 @@ use super::lines::from_item;
 use super::mapping::LimitSource;
 use super::moment::Moment;
 use super::orders::flag;
+use super::other_table::OtherTable;
 use super::resolved::Shop;
 use super::{field, limits};
 use crate::db::dialect::IfBusy;
@@ -40,17 +41,7 @@ impl Shop {
         if access == Access::Write {
             probes.extend(self.writes(connection, &moment));
         }
-        for (key, statement) in probes {
-            if faults.iter().any(|(known, _)| known.starts_with(&key)) {
-                continue;
-            }
-            match connection.validate(&statement).await {
-                Ok(()) => {}
-                Err(error) if error.is_transient() => return Err(error),
-                Err(error) => faults.push((key.clone(), error.blaming(key, FIX))),
-            }
-        }
-        Ok(faults.into_iter().map(|(_, fault)| fault).collect())
+        compile(connection, probes, faults).await
     }
 
     /// The faults in what `on_close` reads, for a user who may not write: MySQL refuses such a
@@ -128,6 +119,47 @@ impl Shop {
         }
         writes
     }
+}
+
+impl OtherTable {
+    /// As [`Shop::probe`].
+    pub async fn probe(&self, connection: &mut Connection, access: Access) -> Result<Vec<Error>> {
+        let Self { stock, moment } = self;
+        let (restore, mut probes) = (&stock.mapping.restore, Vec::new());
+        if let Some(filter) = &stock.mapping.filter {
+            let value = flag(&moment.condition(Some(filter)));
+            let query = sql!("SELECT {value} FROM {table}", value, table = stock.quoted);
+            probes.push((filter.key.clone(), query));
+        }
+        let mut statements = match new_values(connection, restore, &stock.table, moment) {
+            Ok(query) => vec![query],
+            Err(fault) => return Ok(vec![fault]),
+        };
+        if access == Access::Write {
+            statements.extend(stock.restore_statements(connection, &[], moment));
+        }
+        probes.extend(statements.into_iter().map(|statement| (restore.key.clone(), statement)));
+        compile(connection, probes, Vec::new()).await
+    }
+}
+
+/// `faults` are those that are known already, each with its key.
+async fn compile(
+    connection: &mut Connection,
+    probes: Vec<Probe>,
+    mut faults: Vec<(String, Error)>,
+) -> Result<Vec<Error>> {
+    for (key, statement) in probes {
+        if faults.iter().any(|(known, _)| known.starts_with(&key)) {
+            continue;
+        }
+        match connection.validate(&statement).await {
+            Ok(()) => {}
+            Err(error) if error.is_transient() => return Err(error),
+            Err(error) => faults.push((key.clone(), error.blaming(key, FIX))),
+        }
+    }
+    Ok(faults.into_iter().map(|(_, fault)| fault).collect())
 }
 
 /// A SELECT of what `changes` assigns, which a user who may not write can compile.

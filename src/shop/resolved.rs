@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 
+use rust_decimal::Decimal;
+
 use super::atomicity::{self, Procedures};
 use super::dependencies::{Assumptions, Dependencies};
 use super::field;
 use super::limits::CurrentLimits;
 use super::lines::{FoundLines, Lines};
-use super::mapping::{ItemSource, Mapping};
+use super::mapping::{ItemSource, Mapping, RestockTime, StockElsewhere};
 use super::moment::Moment;
 use super::orders::{DueOrder, Orders};
 use super::reach::{Objects, SharedObjects};
@@ -22,6 +24,10 @@ pub(crate) struct Shop {
     pub name: String,
     pub orders: Orders,
     pub stock: Vec<StockTable>,
+    /// Whether those tables get their stock in transactions of their own.
+    pub restocks_after_close: bool,
+    /// Where stock entries are numbered, these come after the tables.
+    pub elsewhere: Vec<StockElsewhere>,
     pub dependencies: Dependencies,
     pub assumptions: Assumptions,
     pub partial_repeats: Vec<Repeat>,
@@ -40,12 +46,7 @@ impl Shop {
         mapping: &Mapping,
         shared: SharedObjects<'_>,
     ) -> Result<Self> {
-        let server = catalog::server(connection).await?;
-        if let Some(needed) = server.outdated() {
-            let (product, version) = (server.product, server.version);
-            let problem = format!("{product} {version} is too old; upgrade to {needed} or later");
-            return Err(Error::mismatch("database.url", problem));
-        }
+        let server = catalog::supported_server(connection).await?;
         if mapping.is_sample && !catalog::exists(connection, &mapping.orders.table).await? {
             return Err(Error::mismatch(
                 "shop",
@@ -60,7 +61,9 @@ impl Shop {
         }
         let mut lines = Vec::new();
         for items in mapping.items.iter().enumerate() {
-            lines.push(Lines::resolve(connection, items, &orders, &stock).await?);
+            lines.push(
+                Lines::resolve(connection, items, &orders, (&stock, &mapping.elsewhere)).await?,
+            );
         }
         let repeats = mapping.repeats(|name| found_name(name, mapping, &stock, &lines).clone());
         if let Some(repeat) = repeats.iter().find(|repeat| !repeat.is_partial) {
@@ -68,11 +71,18 @@ impl Shop {
         }
         let objects = Objects::find(connection, mapping, shared).await?;
         atomicity::require_transactions(connection, mapping, &objects).await?;
-        let (dependencies, assumptions) = Dependencies::find(connection, mapping, &objects).await?;
+        let restock = mapping.restock.unwrap_or(match connection.dialect().can_skip_busy_rows() {
+            true => RestockTime::WithClose,
+            false => RestockTime::AfterClose,
+        });
+        let (dependencies, assumptions) =
+            Dependencies::find(connection, mapping, restock, &objects).await?;
         Ok(Self {
             name: orders.table.name.to_string(),
             orders,
+            restocks_after_close: restock == RestockTime::AfterClose && !stock.is_empty(),
             stock,
+            elsewhere: mapping.elsewhere.clone(),
             lines,
             on_close: mapping.on_close.clone(),
             on_close_locks: mapping.on_close_locks.clone(),
@@ -91,6 +101,45 @@ impl Shop {
             .await?
             .name
             .to_string())
+    }
+
+    /// The number of stock entries, here and elsewhere.
+    pub fn entries(&self) -> usize {
+        self.stock.len() + self.elsewhere.len()
+    }
+
+    /// What the journal calls the table of the nth stock entry, and the entry itself.
+    pub fn entry(&self, place: usize) -> (&str, &str) {
+        match self.stock.get(place) {
+            Some(stock) => (&stock.name, stock.entry()),
+            None => {
+                let stock = &self.elsewhere[place - self.stock.len()];
+                (&stock.table, &stock.entry)
+            }
+        }
+    }
+
+    /// Whether a close leaves the nth entry's stock owed.
+    pub fn owes(&self, place: usize) -> bool {
+        self.restocks_after_close || place >= self.stock.len()
+    }
+
+    pub fn owes_any(&self) -> bool {
+        self.restocks_after_close || !self.elsewhere.is_empty()
+    }
+
+    /// Says why, if the nth entry cannot take this quantity as it is.
+    pub fn would_round(&self, place: usize, quantity: Decimal) -> Option<String> {
+        let Some(other) = place.checked_sub(self.stock.len()) else {
+            return self.stock[place].would_round(quantity);
+        };
+        let StockElsewhere { path, takes_fractions, .. } = &self.elsewhere[other];
+        (!takes_fractions && !quantity.is_integer()).then(|| {
+            format!(
+                "{path}: Redis counts in whole numbers, and the quantity is {quantity}; scale or \
+                 round it in the lines' query"
+            )
+        })
     }
 
     pub async fn lines(

@@ -4,7 +4,7 @@
 //! hold its conditions. So an undo is checked, planned and carried out by the code of a close.
 
 use super::derivation;
-use super::mapping::{Mapping, OrdersMapping, StockMapping};
+use super::mapping::{Mapping, OrdersMapping, RestockTime, StockMapping};
 use crate::db::{Fragment, Placeholder};
 
 /// A key that is needed, and that the config lacks.
@@ -46,9 +46,7 @@ impl Mapping {
             orders: OrdersMapping { close: undo, undo: close, guard, ..orders.clone() },
             on_close: self.on_undo.clone().unwrap_or_default(),
             on_close_locks: self.on_undo_locks.as_ref().unwrap_or(&self.on_close_locks).clone(),
-            items: Vec::new(),
-            stock,
-            ..self.clone()
+            ..self.with_reversed(stock)
         })
     }
 
@@ -59,13 +57,18 @@ impl Mapping {
         if !missing.is_empty() {
             return Err(missing);
         }
-        Ok(Self {
-            on_close: Vec::new(),
-            on_close_locks: Vec::new(),
-            items: Vec::new(),
+        Ok(Self { on_close: Vec::new(), on_close_locks: Vec::new(), ..self.with_reversed(stock) })
+    }
+
+    /// A correction reads no lines, and takes its stock in its own transaction.
+    fn with_reversed(&self, stock: Vec<StockMapping>) -> Self {
+        Self {
             stock,
+            items: Vec::new(),
+            restock: Some(RestockTime::WithClose),
+            elsewhere: Vec::new(),
             ..self.clone()
-        })
+        }
     }
 
     /// Two orders may need the same coupon or points, and `undo_if` must then see the first order's

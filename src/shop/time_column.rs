@@ -299,7 +299,7 @@ impl TimeColumn {
     }
 }
 
-fn epoch(instant: DateTime<Utc>, unit: EpochUnit) -> Param {
+pub(super) fn epoch(instant: DateTime<Utc>, unit: EpochUnit) -> Param {
     Param::Int(Some(match unit {
         EpochUnit::Seconds => instant.timestamp(),
         EpochUnit::Milliseconds => instant.timestamp_millis(),

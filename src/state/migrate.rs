@@ -4,7 +4,9 @@
 //! sqlx's migrator cannot do that, and its lock does nothing on MariaDB. Versions that this
 //! binary does not know are left alone, so that it keeps working during a rolling upgrade.
 
-use super::tables::{CORRECTIONS, JOURNAL, Needs, TABLES, exists, has_entries, with_grant_advice};
+use super::tables::{
+    CORRECTIONS, DEBTS, JOURNAL, Needs, TABLES, exists, has_entries, with_grant_advice,
+};
 use crate::db::sql::{Sql, sql};
 use crate::db::{ByDialect, Connection, Database, Error, ErrorKind, Result, TransactionKind};
 
@@ -57,7 +59,7 @@ fn scripts(database: &Database) -> Scripts {
     })
 }
 
-fn with_prefix(database: &Database, script: &str) -> String {
+pub(super) fn with_prefix(database: &Database, script: &str) -> String {
     let prefix = &database.table_prefix;
     let script = script.replace(" lapsed_", &format!(" {prefix}lapsed_"));
     let script = script.replace("'lapsed_", &format!("'{prefix}lapsed_"));
@@ -111,6 +113,10 @@ pub(crate) async fn require_none_dropped(connection: &mut Connection) -> Result<
             "{prefix}lapsed_{CORRECTIONS} is gone, and without it an order's stock can be retaken twice; \
              restore it from a backup, or start an empty one with `lapsed migrate --new-journal`"
         ),
+        Some(_) if dropped.contains(&DEBTS) => format!(
+            "{prefix}lapsed_{DEBTS} is gone, and with it any stock that was still owed; restore it \
+             from a backup, or start an empty one with `lapsed migrate --new-journal`"
+        ),
         Some(table) => {
             format!("{prefix}lapsed_{table} is gone; `lapsed migrate` creates it again, empty")
         }
@@ -124,7 +130,7 @@ pub(crate) async fn recreate_dropped(
     journal: LostJournal,
 ) -> Result<Vec<String>> {
     let dropped = dropped_tables(connection).await?;
-    let is_a_loss = dropped.iter().any(|table| [JOURNAL, CORRECTIONS].contains(table));
+    let is_a_loss = dropped.iter().any(|table| [JOURNAL, CORRECTIONS, DEBTS].contains(table));
     if dropped.is_empty() || (is_a_loss && journal == LostJournal::Refuse) {
         return require_none_dropped(connection).await.map(|()| Vec::new());
     }
@@ -228,6 +234,11 @@ pub(crate) async fn missing_rights(
 
 pub(crate) async fn create_sample_shop(connection: &mut Connection) -> Result<()> {
     let script = with_prefix(connection.database(), scripts(connection.database()).sample_shop);
+    create(connection, script).await
+}
+
+/// Runs a script that creates tables where they are missing.
+pub(super) async fn create(connection: &mut Connection, script: String) -> Result<()> {
     lock(connection).await?;
     let created = connection.script(script).await;
     connection.commit_or_rollback(created).await

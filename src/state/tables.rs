@@ -8,7 +8,7 @@ const FIRST_FORMAT: usize = 1;
 pub(crate) const SECOND_FORMAT: usize = 2;
 
 /// In the order in which the scripts create them, each with one of its columns and its format.
-pub(super) const TABLES: [(&str, &str, usize); 9] = [
+pub(super) const TABLES: [(&str, &str, usize); 11] = [
     ("runs", "job", FIRST_FORMAT),
     (JOURNAL, "replica", FIRST_FORMAT),
     ("holds", "detail", FIRST_FORMAT),
@@ -18,17 +18,22 @@ pub(super) const TABLES: [(&str, &str, usize); 9] = [
     ("jobs", "shop_table", SECOND_FORMAT),
     ("brakes", "watch", SECOND_FORMAT),
     (CORRECTIONS, "kind", SECOND_FORMAT),
+    (DEBTS, "error", SECOND_FORMAT),
+    ("payers", "payment", SECOND_FORMAT),
 ];
 pub(super) const JOURNAL: &str = "closures";
 pub(super) const CORRECTIONS: &str = "corrections";
+pub(super) const DEBTS: &str = "debts";
 
 /// Which of the second format's tables are needed. By default none is, so that a config without new
 /// keys runs on the first release's tables and grants.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Needs {
     pub jobs: bool,
     pub brakes: bool,
     pub corrections: bool,
+    pub debts: bool,
+    pub payers: bool,
     /// The journal's column of that name.
     pub fields: bool,
 }
@@ -44,6 +49,8 @@ impl Needs {
             "jobs" => self.jobs,
             "brakes" => self.brakes,
             CORRECTIONS => self.corrections,
+            DEBTS => self.debts,
+            "payers" => self.payers,
             _ => true,
         }
     }
@@ -54,6 +61,7 @@ impl Needs {
 pub(crate) struct Tables {
     pub has_entries: bool,
     pub has_corrections: bool,
+    pub has_debts: bool,
 }
 
 impl Tables {
@@ -61,6 +69,7 @@ impl Tables {
         Ok(Self {
             has_entries: has_entries(connection).await?,
             has_corrections: is_readable(connection, CORRECTIONS).await?,
+            has_debts: is_readable(connection, DEBTS).await?,
         })
     }
 }

@@ -2,9 +2,11 @@
 //!
 //! A [correction](super::correction) is the same transaction over a reversed mapping.
 //!
-//! A checkout waits for the stock rows, so the [`Plan`] orders the steps to hold those briefly.
+//! A checkout waits for the stock rows, so the [`Plan`] orders the steps to hold those briefly. Where
+//! stock returns after the close, the batch records what is owed in place of restoring it.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use tokio::sync::MutexGuard;
@@ -14,24 +16,26 @@ use super::context::Sweep;
 use super::correction::{Action, Examiner};
 use super::examine::examine;
 use super::outcome::{BatchError, BatchOutcome, Blocker, Busy, EndedBatch};
+use super::payer::owed_by;
 use super::policy::plan::{Plan, Queue};
 use super::records::Records;
 use super::restock::StockRow;
-use super::stock_rows::{Unlocked, lock_stock};
+use super::stock_rows::{Unlocked, lock_stock, rows_without_stock, take_turn};
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::{Connection, Error, ErrorKind, Result, Rollback};
 use crate::order::{Order, keys};
 use crate::shop::{Moment, Queued, RefundLocks, RefundRows};
+use crate::state::debts::Debts;
 use crate::state::journal::Journal;
 
 /// A batch that has done its other work asks for busy stock rows for this long before it gives up.
 const POLLING: Duration = Duration::from_millis(4);
-/// A batch that waits for other batches has orders locked, so it does not wait long.
-const LONGEST_MUTEX_WAIT: Duration = Duration::from_millis(250);
 
 pub(super) struct Batch<'a> {
     sweep: &'a Sweep<'a>,
     records: &'a Records<'a>,
+    /// The stock rows that need not be looked up again.
+    tracked_rows: &'a RefCell<HashSet<StockRow>>,
     moment: &'a Moment,
     plan: Plan,
     stock_guard: Option<MutexGuard<'a, ()>>,
@@ -44,12 +48,14 @@ impl<'a> Batch<'a> {
     pub fn new(
         sweep: &'a Sweep<'a>,
         records: &'a Records<'a>,
+        tracked_rows: &'a RefCell<HashSet<StockRow>>,
         moment: &'a Moment,
         plan: Plan,
     ) -> Self {
         Self {
             sweep,
             records,
+            tracked_rows,
             moment,
             plan,
             stock_guard: None,
@@ -106,7 +112,7 @@ impl<'a> Batch<'a> {
                 .map_err(while_writing)?;
         }
         self.close_and_refund(connection, &outcome.keys(), busy_row.as_ref()).await?;
-        if !self.plan.locks_stock_first {
+        if shop.dependencies.locks_stock && !self.plan.locks_stock_first {
             connection.allow_skipping().await.map_err(while_reading)?;
             match (&busy_row, self.plan.queue) {
                 (Some(busy_row), Queue::AfterRefunds) => {
@@ -118,7 +124,7 @@ impl<'a> Batch<'a> {
             self.claim_stock(connection, &mut outcome).await?;
             connection.refuse_to_wait().await.map_err(while_reading)?;
         }
-        self.restore_stock(connection, &outcome).await.map_err(while_writing)?;
+        self.return_stock(connection, &mut outcome).await.map_err(while_writing)?;
         if self.plan.is_trial {
             return connection.check_deferred().await.map(|()| outcome).map_err(while_writing);
         }
@@ -180,12 +186,41 @@ impl<'a> Batch<'a> {
                 .map_err(while_reading);
         }
         let examined = examine(connection, shop, self.records, &keys, self.moment).await;
-        let outcome = BatchOutcome::new(examined.map_err(while_reading)?, &locked);
-        self.sweep
-            .journal(connection, &Vec::from_iter(&outcome.closed), self.moment)
-            .await
-            .map_err(while_reading)?;
+        let mut outcome = BatchOutcome::new(examined.map_err(while_reading)?, &locked);
+        if !self.plan.is_trial {
+            self.leave_out_rows_without_stock(connection, &mut outcome)
+                .await
+                .map_err(while_reading)?;
+            self.sweep
+                .journal(connection, &Vec::from_iter(&outcome.closed), self.moment)
+                .await
+                .map_err(while_reading)?;
+        }
         Ok(outcome)
+    }
+
+    /// The journal must not have a row that gets nothing back, or an undo would take stock from it.
+    /// A batch that locks its stock rows finds those then.
+    async fn leave_out_rows_without_stock(
+        &self,
+        connection: &mut Connection,
+        outcome: &mut BatchOutcome,
+    ) -> Result<()> {
+        let shop = self.sweep.shop;
+        if shop.dependencies.locks_stock {
+            return Ok(());
+        }
+        let rows = outcome.closed.iter().flat_map(|closable| &closable.restock.returns);
+        let unknown =
+            rows.map(|(row, _)| row).filter(|row| !self.tracked_rows.borrow().contains(row));
+        let unknown = Vec::from_iter(HashSet::<_>::from_iter(unknown).into_iter().cloned());
+        let without_stock = rows_without_stock(connection, shop, &unknown, self.moment).await?;
+        let tracked = unknown.into_iter().filter(|row| !without_stock.contains_key(row));
+        self.tracked_rows.borrow_mut().extend(tracked);
+        if !without_stock.is_empty() {
+            outcome.closed.iter_mut().for_each(|closable| _ = closable.leave_out(&without_stock));
+        }
+        Ok(())
     }
 
     async fn close_and_refund(
@@ -223,8 +258,7 @@ impl<'a> Batch<'a> {
     /// Waits for this process's other batches, before the first row that they may want too.
     async fn wait_for_other_batches(&mut self) {
         if self.locking_since.is_none() {
-            self.stock_guard =
-                tokio::time::timeout(LONGEST_MUTEX_WAIT, self.sweep.stock_mutex.lock()).await.ok();
+            self.stock_guard = take_turn(self.sweep.stock_mutex).await;
             self.locking_since = Some(Instant::now());
         }
     }
@@ -261,13 +295,10 @@ impl<'a> Batch<'a> {
     ) -> Result<(), BatchError> {
         self.wait_for_other_batches().await;
         let (shop, moment) = (self.sweep.shop, self.moment);
-        let wanted =
-            outcome.sums(shop.stock.len()).into_iter().enumerate().flat_map(|(table, rows)| {
-                rows.into_iter().map(move |(key, _)| StockRow { table, key })
-            });
-        let mut unlocked = lock_stock(connection, shop, &Vec::from_iter(wanted), moment)
-            .await
-            .map_err(while_reading)?;
+        let mut wanted = Vec::from_iter(outcome.stock_rows().into_iter().cloned());
+        wanted.sort_unstable();
+        let mut unlocked =
+            lock_stock(connection, shop, &wanted, moment).await.map_err(while_reading)?;
         if self.plan.is_trial {
             unlocked.values_mut().for_each(|cause| *cause = Unlocked::Untracked);
         }
@@ -311,8 +342,8 @@ impl<'a> Batch<'a> {
             }
             outcome.closed.push(closable);
         }
-        // A correction is recorded once its orders are settled, and has nothing to rewrite.
-        if outcome.closed.is_empty() || self.correction().is_some() {
+        // A correction is recorded once its orders are settled, and a trial not at all.
+        if outcome.closed.is_empty() || self.correction().is_some() || self.plan.is_trial {
             return Ok(());
         }
         let outdated: Vec<_> = outdated.iter().map(String::as_str).collect();
@@ -321,14 +352,21 @@ impl<'a> Batch<'a> {
         self.sweep.journal(connection, &changed, self.moment).await
     }
 
-    async fn restore_stock(
+    /// Restores the stock or records it as owed, and runs the rest of `on_close`.
+    async fn return_stock(
         &self,
         connection: &mut Connection,
-        outcome: &BatchOutcome,
+        outcome: &mut BatchOutcome,
     ) -> Result<()> {
         let shop = self.sweep.shop;
-        for (stock, sums) in shop.stock.iter().zip(outcome.sums(shop.stock.len())) {
-            stock.restore(connection, &sums, self.moment).await?;
+        if !shop.restocks_after_close {
+            for (stock, sums) in shop.stock.iter().zip(outcome.sums(shop.stock.len())) {
+                stock.restore(connection, &sums, self.moment).await?;
+            }
+        }
+        if !self.plan.is_trial {
+            outcome.debts = owed_by(shop, &outcome.closed, self.moment.now.to_utc());
+            Debts(self.sweep.owner).add(connection, &outcome.debts).await?;
         }
         for statement in shop.refunds().1 {
             shop.refund(connection, statement, &outcome.keys(), self.moment).await?;

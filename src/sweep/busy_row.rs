@@ -1,4 +1,4 @@
-//! Getting the one row that a batch's orders have found busy before.
+//! Getting the one row that a batch or a payment has found busy before.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use super::restock::StockRow;
 use crate::db::{Connection, Result, TransactionKind};
 use crate::shop::{LockableRows, Moment, Queued, Shop};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// The limit behind a share lock, where the waiting batch blocks others who want to share it.
 const WAIT_BEFORE_SHARERS: Duration = Duration::from_millis(100);
 /// The limit while the batch holds its orders. It is well below PostgreSQL's `deadlock_timeout`.
@@ -34,12 +34,22 @@ impl<'a> BusyRow<'a> {
             Some(Blocker::Stock(StockRow { table, key })) => (shop.stock[*table].rows(moment), key),
             Some(Blocker::Other(_)) | None => return Ok(None),
         };
+        Self::new(connection, rows, key).await.map(Some)
+    }
+
+    /// It must be called outside a transaction.
+    pub async fn new(
+        connection: &mut Connection,
+        rows: LockableRows<'a>,
+        key: &'a str,
+    ) -> Result<Self> {
         let is_shared = rows.would_hold_up_sharers(connection, key).await?;
-        Ok(Some(Self {
-            rows,
-            key,
-            limit: if is_shared { WAIT_BEFORE_SHARERS } else { LONGEST_WAIT },
-        }))
+        Ok(Self { rows, key, limit: if is_shared { WAIT_BEFORE_SHARERS } else { LONGEST_WAIT } })
+    }
+
+    /// A server takes a limit of zero for none, so a millisecond is the least.
+    pub fn within(self, limit: Duration) -> Self {
+        Self { limit: self.limit.min(limit).max(Duration::from_millis(1)), ..self }
     }
 
     pub async fn queue(&self, connection: &mut Connection) -> Result<Queued> {

@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use tokio::sync::Mutex;
 
 use super::outcome::LEFT_WRITES;
+use super::payer::Destination;
 use super::settings::{Scope, Settings};
 use crate::brake::Brake;
 use crate::db::{Connection, Error, ErrorKind};
@@ -24,6 +25,8 @@ const LONGEST_LOG_STALL: Duration = Duration::from_secs(5);
 pub(crate) trait Supervisor {
     fn may_continue(&self) -> bool;
     fn on_progress(&self, progress: Progress);
+    /// Some of the stock that was owed has been tried.
+    fn on_payment(&self) {}
 }
 
 #[derive(Clone, Copy, Default)]
@@ -43,6 +46,8 @@ pub(crate) struct Sweep<'a> {
     pub settings: &'a Settings,
     pub gate: Option<&'a Gate>,
     pub brake: &'a Brake,
+    /// One for each of the shop's stock entries elsewhere.
+    pub destinations: &'a [Destination],
     /// This process's batches take turns at a stock table, or each would find the others' rows busy.
     pub stock_mutex: &'a Mutex<()>,
     pub replica: &'a str,
@@ -111,7 +116,8 @@ impl Sweep<'_> {
     /// the config's if the mapping no longer compiles.
     pub(super) async fn verify_mapping(&self, connection: &mut Connection) -> Result<(), Halt> {
         let mut faults = self.shop.probe(connection, Access::Write).await?;
-        faults.extend(migrate::missing_rights(connection, Needs::default()).await?);
+        let needs = Needs { debts: self.shop.owes_any(), ..Needs::default() };
+        faults.extend(migrate::missing_rights(connection, needs).await?);
         if self.tables.has_entries && !Tables::find(connection).await?.has_entries {
             faults.push(Error::new(
                 ErrorKind::Unavailable,

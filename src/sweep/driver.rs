@@ -8,10 +8,13 @@ use tracing::warn;
 
 use super::backlog::Backlog;
 use super::batch::Batch;
+use super::busy_row::LONGEST_WAIT;
 use super::context::{Halt, Progress, Sweep};
 use super::correction::LeftOrder;
 use super::isolation::fields_of;
 use super::outcome::FailedOrder;
+use super::payer::{Payer, Settlement};
+use super::paying::Paying;
 use super::policy::attempt::{Attempt, Next, Purpose};
 use super::policy::gate::Unanswered;
 use super::policy::pace::Pace;
@@ -42,6 +45,7 @@ pub(crate) struct PassReport {
     pub left: Vec<LeftOrder>,
     pub gate_failures: u64,
     pub unconfirmed_commits: Vec<UnconfirmedCommit>,
+    pub settlement: Settlement,
     pub halt: Option<Halt>,
 }
 
@@ -49,6 +53,7 @@ pub(crate) struct PassReport {
 struct PassDriver<'a> {
     sweep: &'a Sweep<'a>,
     records: Records<'a>,
+    paying: Paying<'a>,
     watch: Option<Watch>,
     backlog: RefCell<Backlog>,
     state: RefCell<PassState>,
@@ -56,25 +61,47 @@ struct PassDriver<'a> {
 
 impl Sweep<'_> {
     pub async fn run(&self, connection: &mut Connection) -> PassReport {
-        match PassDriver::begin(self, connection).await {
+        let Self { shop, owner, destinations, stock_mutex, settings, supervisor, .. } = *self;
+        let on_payment = || supervisor.on_payment();
+        let payer =
+            &Payer::new(shop, owner, destinations, stock_mutex, settings.batch_size, &on_payment);
+        let mut report = match PassDriver::begin(self, payer, connection).await {
             Ok(driver) => {
                 let halt = driver.drain(connection).await.err();
                 driver.finish(connection, halt).await
             }
             Err(halt) => PassReport { halt: Some(halt), ..PassReport::default() },
+        };
+        // Closed orders are owed their stock whatever stops the closing, and whoever closed them.
+        if self.tables.has_debts && self.scope.correction.is_none() {
+            let started = Instant::now();
+            let may_retry = || supervisor.may_continue() && started.elapsed() < self.retry_time;
+            match &report.halt {
+                Some(Halt::Failed(error)) if error.is_transient() => {}
+                _ => match Box::pin(payer.settle(connection, may_retry)).await {
+                    Ok(settlement) => report.settlement = settlement,
+                    Err(error) => _ = report.halt.get_or_insert(error.into()),
+                },
+            }
         }
+        report
     }
 }
 
 impl<'a> PassDriver<'a> {
-    async fn begin(sweep: &'a Sweep<'a>, connection: &mut Connection) -> Result<Self, Halt> {
+    async fn begin(
+        sweep: &'a Sweep<'a>,
+        payer: &'a Payer<'a>,
+        connection: &mut Connection,
+    ) -> Result<Self, Halt> {
         let Sweep { shop, settings, scope, .. } = sweep;
         let Start { backlog, records, results, watch } = Start::find(sweep, connection).await?;
         let locks_whole_database = !connection.database().capabilities().has_row_locks;
         let pace =
             Pace::new(settings, locks_whole_database, shop.refunds_one_by_one(), Instant::now());
         let state = PassState::new(settings, scope, results, pace).into();
-        Ok(Self { sweep, records, watch, backlog: backlog.into(), state })
+        let paying = Paying::new(payer, connection);
+        Ok(Self { sweep, records, paying, watch, backlog: backlog.into(), state })
     }
 
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
@@ -116,6 +143,7 @@ impl<'a> PassDriver<'a> {
             left,
             gate_failures: gate.failed_requests,
             unconfirmed_commits,
+            settlement: Settlement::default(),
             halt,
         }
     }
@@ -149,7 +177,7 @@ impl<'a> PassDriver<'a> {
         loop {
             match self.intake(role) {
                 Intake::Stop => return Ok(()),
-                Intake::Wait => self.rest(POLL).await?,
+                Intake::Wait => self.rest(connection, POLL).await?,
                 Intake::Take(count) => {
                     let candidates = self.backlog.borrow_mut().take(count)?;
                     // Passing over held orders does no I/O, and would starve the lock's renewal.
@@ -195,9 +223,13 @@ impl<'a> PassDriver<'a> {
     async fn retry(&self, connection: &mut Connection, mut retries: Retries) -> Result<(), Halt> {
         while let Some(step) = self.decide(|state| retries.next(state)) {
             match step {
-                Step::Pause(pause) => self.rest(pause).await?,
+                Step::Pause(pause) => self.rest(connection, pause).await?,
                 Step::Try { orders, wait_for } => {
-                    self.keep_pace().await?;
+                    self.keep_pace(connection).await?;
+                    // The try may wait for its row, and the connection cannot pay meanwhile.
+                    if wait_for.is_some() {
+                        self.paying.pay_if_due(connection, LONGEST_WAIT).await?;
+                    }
                     let (started, before) = (Instant::now(), self.state().results.counts.closed);
                     let purpose = Purpose::Close { wait_for: wait_for.as_ref() };
                     let attempt = self.attempt(connection, orders, purpose).await?;
@@ -239,7 +271,7 @@ impl<'a> PassDriver<'a> {
     ) -> Result<Attempt<'p>, Halt> {
         let (sweep, mut attempt) = (self.sweep, Attempt::new(orders, purpose));
         while let Some(mut orders) = attempt.next_batch() {
-            self.keep_pace().await?;
+            self.keep_pace(connection).await?;
             if let Some(gate) = sweep.gate.filter(|_| purpose != Purpose::Trial) {
                 orders = self.renew_approval(connection, gate, orders).await?;
             }
@@ -251,8 +283,11 @@ impl<'a> PassDriver<'a> {
             let can_refuse = connection.writes_can_refuse_to_wait();
             let plan =
                 attempt.plan(&self.state(), sweep.shop.dependencies, can_refuse, Instant::now());
-            let batch = Batch::new(sweep, &self.records, &moment, plan);
+            let batch = Batch::new(sweep, &self.records, &self.paying.tracked_rows, &moment, plan);
             let ended = batch.run(connection, &orders, attempt.wait_for()).await;
+            if let Ok(outcome) = &ended.result {
+                self.paying.note(&outcome.debts);
+            }
             if attempt.should_verify_mapping(&ended) {
                 sweep.verify_mapping(connection).await?;
             }
@@ -305,10 +340,12 @@ impl<'a> PassDriver<'a> {
             return Ok(Ok(orders));
         }
         let fields = fields_of(connection, self.sweep.shop, &orders, &moment).await?;
-        let answer = gate.ask(&orders, &fields, moment.now.to_utc()).await;
+        let asking =
+            async { (gate.ask(&orders, &fields, moment.now.to_utc()).await, Instant::now()) };
+        let (answer, answered_at) = self.paying.during(connection, asking).await?;
         self.report_progress();
         Ok(match answer {
-            Ok(allowed) => Ok(self.state().apply_answer(orders, allowed, Instant::now())),
+            Ok(allowed) => Ok(self.state().apply_answer(orders, allowed, answered_at)),
             Err(error) => {
                 warn!(event = "gate_failed", %error, orders = orders.len());
                 self.state().gate.note_failure(&error);
@@ -328,17 +365,18 @@ impl<'a> PassDriver<'a> {
         Ok(moment)
     }
 
-    async fn keep_pace(&self) -> Result<(), Halt> {
-        self.rest(self.decide(|state| state.pace.rest(Instant::now()))).await
+    async fn keep_pace(&self, connection: &mut Connection) -> Result<(), Halt> {
+        self.paying.pay_if_due(connection, Duration::ZERO).await?;
+        self.rest(connection, self.decide(|state| state.pace.rest(Instant::now()))).await
     }
 
-    async fn rest(&self, duration: Duration) -> Result<(), Halt> {
+    async fn rest(&self, connection: &mut Connection, duration: Duration) -> Result<(), Halt> {
         let started = Instant::now();
         while let Some(left) =
             duration.checked_sub(started.elapsed()).filter(|left| !left.is_zero())
         {
             self.sweep.require_may_continue()?;
-            tokio::time::sleep(left.min(POLL)).await;
+            self.paying.during(connection, tokio::time::sleep(left.min(POLL))).await?;
         }
         Ok(())
     }

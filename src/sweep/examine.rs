@@ -67,7 +67,7 @@ pub(super) async fn examine_due(
         let DueOrder { order, fields, shares_key, .. } = due;
         let restock = restock.and_then(|restock| {
             let mut returns = restock.returns.iter();
-            let problem = returns.find_map(|(row, sum)| shop.stock[row.table].would_round(*sum));
+            let problem = returns.find_map(|(row, sum)| shop.would_round(row.table, *sum));
             problem.map_or(Ok(restock), Err)
         });
         match restock {

@@ -29,10 +29,10 @@ impl Sweep<'_> {
     ) -> Result<()> {
         let closures = orders.iter().map(|Closable { order, fields, restock, .. }| {
             let returns =
-                || restock.returns.iter().map(|(row, sum)| (&self.shop.stock[row.table], row, sum));
-            let stock =
-                returns().map(|(table, row, sum)| (&table.name, &row.key, json_number(*sum)));
-            let entries = || Value::from_iter(returns().map(|(table, ..)| table.entry()));
+                || restock.returns.iter().map(|(row, sum)| (self.shop.entry(row.table), row, sum));
+            let stock = returns()
+                .map(|((table, _), row, sum)| (table, row.key.as_str(), json_number(*sum)));
+            let entries = || Value::from_iter(returns().map(|((_, entry), ..)| entry));
             NewClosure {
                 order,
                 stock: stock_json(stock),

@@ -1,8 +1,9 @@
 //! One pass over the due orders.
 //!
 //! A plain read finds the candidates ([`backlog`]), and each batch of them closes in one transaction
-//! ([`batch`]). [`policy`] decides what is tried next, and [`driver`] carries that out. The lock is
-//! not what makes this safe: any number of passes may run at once.
+//! ([`batch`]). [`policy`] decides what is tried next, and [`driver`] carries that out. Stock that
+//! a batch leaves owed, the [`payer`] returns. The lock is not what makes this safe: any number of
+//! passes may run at once.
 
 mod backlog;
 mod batch;
@@ -15,6 +16,8 @@ mod isolation;
 mod journaling;
 pub(crate) mod listing;
 mod outcome;
+mod payer;
+mod paying;
 mod policy;
 pub(crate) mod preview;
 mod records;
@@ -30,6 +33,7 @@ pub(crate) use self::backlog::tally;
 pub(crate) use self::context::{Halt, Progress, Supervisor, Sweep};
 pub(crate) use self::driver::PassReport;
 pub(crate) use self::outcome::FailedOrder;
+pub(crate) use self::payer::{Destination, KeyPattern, Payer, RedisStock, Settlement};
 pub(crate) use self::records::Records;
 pub(crate) use self::settings::{LAST_BATCH, RETRY_TIME, Reopened, Scope, Settings};
 pub(crate) use self::unconfirmed::UnconfirmedCommit;

@@ -7,10 +7,11 @@ use serde::Serialize;
 
 use super::correction::request::LeftOrder;
 use super::examine::{Closable, Examined};
-use super::restock::{StockRow, Sums, sums};
+use super::restock::{StockRow, Sums, rows, sums};
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::Error;
 use crate::order::{Order, keys};
+use crate::state::debts::Debt;
 
 /// The cause of [`BatchError::LeftWrites`], and its fix.
 pub(super) const LEFT_WRITES: &str = "a trigger or procedure wrote to a table without transactions, \
@@ -50,6 +51,8 @@ pub(super) struct BatchOutcome {
     pub later: Vec<Order>,
     /// Whether a stock row was busy, if only for a moment.
     pub met_checkout: bool,
+    /// The stock that it has left owed.
+    pub debts: Vec<Debt>,
 }
 
 impl BatchOutcome {
@@ -70,6 +73,10 @@ impl BatchOutcome {
 
     pub fn keys(&self) -> Vec<&str> {
         keys(self.closed.iter().map(|closable| &closable.order))
+    }
+
+    pub fn stock_rows(&self) -> HashSet<&StockRow> {
+        rows(self.closed.iter().map(|closable| &closable.restock))
     }
 
     pub fn sums(&self, tables: usize) -> Vec<Sums> {

@@ -12,9 +12,9 @@ use super::isolation::read_around_failures;
 use super::listing::Listing;
 use super::outcome::FailedOrder;
 use super::records::Records;
-use super::restock::{StockRow, json_number, sums};
+use super::restock::{StockRow, json_number, rows};
 use super::settings::{Scope, Settings};
-use super::stock_rows::unlocked_rows;
+use super::stock_rows::rows_without_stock;
 use crate::brake::Brake;
 use crate::db::{Connection, Result};
 use crate::order::{Fields, Order, keys};
@@ -147,7 +147,7 @@ pub(crate) async fn preview(
             page.iter().filter_map(|order| closable.remove(&order.key))
         {
             for row in restock.missing {
-                let table = shop.stock[row.table].name.clone();
+                let table = shop.entry(row.table).0.into();
                 preview.missing_products.push(MissingProduct {
                     order: order.number.clone(),
                     table,
@@ -157,8 +157,7 @@ pub(crate) async fn preview(
             for (row, quantity) in &restock.returns {
                 *totals.entry(row.clone()).or_default() += quantity;
             }
-            preview.without_stock +=
-                usize::from(restock.returns.is_empty() && !shop.stock.is_empty());
+            preview.without_stock += usize::from(restock.returns.is_empty() && shop.entries() > 0);
             let placed_at = placed.get(&order.key).copied();
             preview.orders.push(PreviewedOrder {
                 order,
@@ -184,14 +183,8 @@ async fn with_real_rows(
     orders: Vec<Closable>,
     moment: &Moment,
 ) -> Result<HashMap<String, Closable>> {
-    let mut unlocked = HashMap::new();
-    for (table, rows) in sums(shop.stock.len(), orders.iter().map(|closable| &closable.restock))
-        .into_iter()
-        .enumerate()
-    {
-        let keys: Vec<_> = rows.iter().map(|(key, _)| key.as_str()).collect();
-        unlocked.extend(unlocked_rows(connection, shop, table, &keys, moment).await?);
-    }
+    let wanted = rows(orders.iter().map(|closable| &closable.restock)).into_iter().cloned();
+    let unlocked = rows_without_stock(connection, shop, &Vec::from_iter(wanted), moment).await?;
     let by_key = |mut closable: Closable| {
         closable.leave_out(&unlocked);
         (closable.order.key.clone(), closable)
@@ -199,9 +192,9 @@ async fn with_real_rows(
     Ok(orders.into_iter().map(by_key).collect())
 }
 
-fn returned(shop: &Shop, sums: Vec<(StockRow, Decimal)>) -> Vec<ReturnedStock> {
+pub(super) fn returned(shop: &Shop, sums: Vec<(StockRow, Decimal)>) -> Vec<ReturnedStock> {
     let describe = |(row, sum): (StockRow, _)| ReturnedStock {
-        table: shop.stock[row.table].name.clone(),
+        table: shop.entry(row.table).0.into(),
         key: row.key,
         quantity: json_number(sum),
         label: None,

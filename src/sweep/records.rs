@@ -29,7 +29,7 @@ impl<'a> Records<'a> {
         settings: &Settings,
         looks_for_other_jobs: bool,
     ) -> Result<Self> {
-        let journals = match looks_for_other_jobs && !shop.stock.is_empty() {
+        let journals = match looks_for_other_jobs && shop.entries() > 0 {
             true => ClosedBefore::by_any_job(connection, owner, &shop.name).await?,
             false => ClosedBefore::by_this_job(owner),
         };

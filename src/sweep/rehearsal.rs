@@ -1,22 +1,28 @@
 //! Closes one order in a transaction that is rolled back, and notes what that changed.
 //!
-//! The steps come in a batch's order, and never wait while they hold a row. Nothing is journalled,
-//! so it works before the `lapsed_*` tables exist.
+//! The steps come in a batch's order, and never wait while they hold a row. Stock that returns after
+//! the close is then restored a row at a time, and rolled back too. Nothing is journalled, so it
+//! works before the `lapsed_*` tables exist.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use rust_decimal::Decimal;
 use serde::Serialize;
 
+use super::busy_row::LONGEST_WAIT;
 use super::examine::{Closable, examine_due};
 use super::outcome::LEFT_WRITES;
+use super::preview::returned;
 use super::records::Records;
-use super::restock::sums;
+use super::restock::{StockRow, sums};
 use super::settings::RETRY_TIME;
-use super::stock_rows::{Unlocked, lock_stock};
+use super::stock_rows::{Unlocked, lock_stock, rows_without_stock};
 use crate::backoff::Backoff;
-use crate::db::{Connection, Error, ErrorKind, Fragment, Result, Rollback};
+use crate::db::{Connection, Error, ErrorKind, Fragment, Result, Rollback, TransactionKind};
 use crate::order::Order;
-use crate::shop::{Change, Moment, RefundLocks, RefundRows, Shop, Snapshot};
+use crate::shop::{Change, Moment, Queued, RefundLocks, RefundRows, Shop, Snapshot};
+use crate::state::closure::ReturnedStock;
 
 const PAUSE: Backoff =
     Backoff { first: Duration::from_millis(5), longest: Duration::from_millis(100) };
@@ -26,6 +32,8 @@ const PAUSE: Backoff =
 pub(crate) struct Transcript {
     pub changes: Vec<Change>,
     pub statements: Vec<Statement>,
+    /// The stock that would return after the close.
+    pub owed: Vec<ReturnedStock>,
     /// What a person may not expect, although the close succeeds.
     pub warnings: Vec<String>,
 }
@@ -43,6 +51,7 @@ struct Rehearsal<'a> {
     moment: Moment,
     /// One for each stock table, once its rows are locked.
     stock_before: Vec<Snapshot<'a>>,
+    owed: Vec<(StockRow, Decimal)>,
     transcript: Transcript,
 }
 
@@ -60,6 +69,7 @@ pub(crate) async fn rehearse(
             key: &order.key,
             moment,
             stock_before: Vec::new(),
+            owed: Vec::new(),
             transcript: Transcript::default(),
         };
         connection.begin(shop.procedures.transaction_kind()).await?;
@@ -68,6 +78,9 @@ pub(crate) async fn rehearse(
             && !shop.procedures.uses_temporary_tables
         {
             error = Some(Error::new(ErrorKind::BadData, LEFT_WRITES));
+        }
+        if error.is_none() {
+            error = rehearsal.pay(connection).await.err();
         }
         if error.as_ref().is_none_or(|error| error.kind != ErrorKind::Contended)
             || started.elapsed() > RETRY_TIME
@@ -95,13 +108,17 @@ impl Rehearsal<'_> {
             order_before.changes(&shop.orders.snapshot(connection, self.key).await?);
         self.lock_for_refunds(connection, RefundLocks::BeforeRefunds).await?;
         self.refund(connection, early_refunds).await?;
-        if !steps.close_needs_stock {
+        if !steps.locks_stock {
+            let without_stock =
+                rows_without_stock(connection, shop, &rows(&closable), &self.moment).await?;
+            self.leave_out(&mut closable, &without_stock);
+        } else if !steps.close_needs_stock {
             connection.allow_skipping().await?;
             self.claim_stock(connection, &mut closable).await?;
             connection.refuse_to_wait().await?;
         }
         let sums = sums(shop.stock.len(), std::iter::once(&closable.restock));
-        for (stock, sums) in shop.stock.iter().zip(sums) {
+        for (stock, sums) in shop.stock.iter().zip(sums).filter(|_| !shop.restocks_after_close) {
             stock.restore(connection, &sums, &self.moment).await?;
             self.note(stock.restore_key(), sums.len() as u64);
         }
@@ -109,6 +126,44 @@ impl Rehearsal<'_> {
         self.transcript.changes =
             order_before.changes(&shop.orders.snapshot(connection, self.key).await?);
         self.compare_stock(connection, &closable).await?;
+        self.owed = closable.restock.returns;
+        self.owed.retain(|(row, _)| shop.owes(row.table));
+        self.transcript.owed = returned(shop, self.owed.clone());
+        connection.check_deferred().await
+    }
+
+    /// Pays what is owed to the tables beside the orders.
+    async fn pay(&mut self, connection: &mut Connection) -> Result<()> {
+        let (shop, owed) = (self.shop, std::mem::take(&mut self.owed));
+        for (table, stock) in shop.stock.iter().enumerate().filter(|_| shop.restocks_after_close) {
+            let own = Vec::from_iter(owed.iter().filter(|(row, _)| row.table == table));
+            for (row, quantity) in &own {
+                connection.begin(TransactionKind::ShortWait).await?;
+                let paid = self.pay_row(connection, row, *quantity).await;
+                connection.rollback().await;
+                paid?;
+            }
+            self.note(stock.restore_key(), own.len() as u64);
+        }
+        Ok(())
+    }
+
+    async fn pay_row(
+        &mut self,
+        connection: &mut Connection,
+        row: &StockRow,
+        quantity: Decimal,
+    ) -> Result<()> {
+        let (stock, keys) = (&self.shop.stock[row.table], [row.key.as_str()]);
+        if stock.rows(&self.moment).queue(connection, &row.key, LONGEST_WAIT).await?
+            == Queued::StillBusy
+        {
+            return Err(self.busy(row));
+        }
+        connection.refuse_to_wait().await?;
+        let before = stock.snapshot(connection, &keys).await?;
+        stock.restore(connection, &[(row.key.clone(), quantity)], &self.moment).await?;
+        self.transcript.changes.extend(before.changes(&stock.snapshot(connection, &keys).await?));
         connection.check_deferred().await
     }
 
@@ -149,27 +204,34 @@ impl Rehearsal<'_> {
         closable: &mut Closable,
     ) -> Result<()> {
         let shop = self.shop;
-        let wanted = Vec::from_iter(closable.restock.returns.iter().map(|(row, _)| row.clone()));
-        let unlocked = lock_stock(connection, shop, &wanted, &self.moment).await?;
+        let unlocked = lock_stock(connection, shop, &rows(closable), &self.moment).await?;
         if let Some(row) = closable.busy_row(&unlocked) {
-            let problem = format!("row {} of {} is busy", row.key, shop.stock[row.table].name);
-            return Err(Error::new(ErrorKind::Contended, problem));
+            return Err(self.busy(&row));
         }
-        closable.leave_out(&unlocked);
+        self.leave_out(closable, &unlocked);
         for (table, stock) in shop.stock.iter().enumerate() {
             self.stock_before.push(stock.snapshot(connection, &stock_keys(closable, table)).await?);
         }
+        Ok(())
+    }
+
+    fn busy(&self, row: &StockRow) -> Error {
+        let problem = format!("row {} of {} is busy", row.key, self.shop.entry(row.table).0);
+        Error::new(ErrorKind::Contended, problem)
+    }
+
+    fn leave_out(&mut self, closable: &mut Closable, unlocked: &HashMap<StockRow, Unlocked>) {
+        closable.leave_out(unlocked);
         let untracked = unlocked.iter().filter(|(_, cause)| **cause == Unlocked::Untracked);
         let untracked = untracked.map(|(row, _)| (row, "does not match its filter"));
         for (row, cause) in
             closable.restock.missing.iter().map(|row| (row, "does not exist")).chain(untracked)
         {
-            let table = &shop.stock[row.table].name;
+            let table = self.shop.entry(row.table).0;
             self.transcript
                 .warnings
                 .push(format!("row {} of {table} {cause}, and gets nothing back", row.key));
         }
-        Ok(())
     }
 
     async fn compare_stock(
@@ -200,6 +262,10 @@ impl Rehearsal<'_> {
     fn note(&mut self, key: &str, rows: u64) {
         self.transcript.statements.push(Statement { key: key.into(), rows });
     }
+}
+
+fn rows(closable: &Closable) -> Vec<StockRow> {
+    closable.restock.returns.iter().map(|(row, _)| row.clone()).collect()
 }
 
 fn stock_keys(closable: &Closable, table: usize) -> Vec<&str> {

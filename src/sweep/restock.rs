@@ -1,7 +1,7 @@
 //! What each order returns, and the sums by stock row. No I/O.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rust_decimal::Decimal;
 
@@ -10,7 +10,7 @@ use crate::shop::OrderLine;
 /// This limit keeps every sum far from overflow.
 const LARGEST_QUANTITY: i64 = 1_000_000_000_000_000_000;
 
-/// A row of the nth stock table.
+/// A row of the nth stock entry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct StockRow {
     pub table: usize,
@@ -103,6 +103,11 @@ pub(super) fn sums<'a>(tables: usize, restocks: impl Iterator<Item = &'a Restock
         rows
     };
     sums.into_iter().map(sorted).collect()
+}
+
+/// The rows that these orders return stock to, each once.
+pub(super) fn rows<'a>(restocks: impl Iterator<Item = &'a Restock>) -> HashSet<&'a StockRow> {
+    restocks.flat_map(|restock| &restock.returns).map(|(row, _)| row).collect()
 }
 
 /// The quantity keeps its exact digits.

@@ -29,7 +29,7 @@ impl<'a> Start<'a> {
         let Sweep { shop, owner, settings, scope, .. } = sweep;
         let moment = sweep.checkpoint(connection).await?;
         let (now, only) = (moment.now.to_utc(), scope.only.as_deref());
-        let tables = shop.stock.iter().map(|stock| stock.name.clone()).collect();
+        let tables = (0..shop.entries()).map(|place| shop.entry(place).0.into()).collect();
         let mut results = Results::new(tables, sweep.period, now);
         if let Some(request) = scope.correction {
             results.correction = Some(request.action);

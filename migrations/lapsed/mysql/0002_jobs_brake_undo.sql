@@ -30,6 +30,31 @@ CREATE TABLE IF NOT EXISTS lapsed_corrections (
     KEY lapsed_corrections_by_end (ends_at)
 ) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4;
 
+-- Stock that closed orders have yet to return. A row is never changed, only replaced by others.
+CREATE TABLE IF NOT EXISTS lapsed_debts (
+    orders_table VARBINARY(400) NOT NULL,
+    id           VARBINARY(40) NOT NULL,
+    -- As in the journal's `stock` and `entries`.
+    stock_table  TEXT NOT NULL,
+    entry        TEXT NOT NULL,
+    owed_since   BIGINT NOT NULL,
+    -- JSON: [[key, quantity, the first order that owes it, milliseconds from owed_since to that close], ...]
+    amounts      MEDIUMTEXT NOT NULL,
+    -- Both are set before the amounts are sent to another server.
+    payer        TEXT,
+    payment      BIGINT,
+    -- Why the last try left it unpaid.
+    error        TEXT,
+    PRIMARY KEY (orders_table, id)
+) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4;
+
+-- How other servers know each job, and the number of its last payment to one of them.
+CREATE TABLE IF NOT EXISTS lapsed_payers (
+    orders_table VARBINARY(400) NOT NULL PRIMARY KEY,
+    payer        TEXT NOT NULL,
+    payment      BIGINT NOT NULL
+) ENGINE = InnoDB DEFAULT CHARSET = utf8mb4;
+
 -- Both are JSON, and NULL in a closure of format 1. `entries` names the [[shop.stock]] entry of each triple in `stock`,
 -- and `fields` holds the order's values for orders.fields.
 -- MySQL has no ADD COLUMN IF NOT EXISTS. Batches queue behind an ALTER that waits, so it waits briefly.

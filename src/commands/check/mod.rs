@@ -9,6 +9,7 @@ mod records;
 mod rights;
 mod run;
 mod schema;
+mod stock;
 mod undo;
 mod zones;
 

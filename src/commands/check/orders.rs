@@ -32,13 +32,14 @@ impl Findings {
     pub(super) async fn orders(
         &mut self,
         reader: &mut Connection,
-        Attached { shop, owner, .. }: &Attached,
+        attached @ Attached { shop, owner, .. }: &Attached,
         job: &Job,
     ) -> Result<()> {
         let moment = shop.moment(reader).await?;
         self.limits(shop, &moment);
         self.dates(reader, shop, job, &moment).await?;
-        self.due(reader, shop, job, &moment).await?;
+        let due = self.due(reader, shop, job, &moment).await?;
+        self.restock_time(reader, job, attached, due).await?;
         self.lines(reader, shop, owner, job).await
     }
 
@@ -111,13 +112,14 @@ impl Findings {
         Ok(())
     }
 
+    /// Returns their number.
     async fn due(
         &mut self,
         reader: &mut Connection,
         shop: &Shop,
         job: &Job,
         moment: &Moment,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let (now, page) = (moment.now.to_utc(), Page::new(job.database.settings.zone, moment.now));
         let add = |total: &mut Due, facts: OrderFacts| {
             total.due += 1;
@@ -146,7 +148,7 @@ impl Findings {
                     .join(", "),
             );
         }
-        Ok(())
+        Ok(due)
     }
 
     async fn lines(

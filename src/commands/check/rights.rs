@@ -108,7 +108,7 @@ impl Findings {
     }
 
     /// Turns the missing rights among `faults` into warnings, and returns their number.
-    fn warn_of_denied(&mut self, faults: &mut Vec<Error>) -> usize {
+    pub(super) fn warn_of_denied(&mut self, faults: &mut Vec<Error>) -> usize {
         let denied = faults.extract_if(.., |fault| fault.kind == ErrorKind::Denied);
         let denied = Vec::from_iter(denied);
         for fault in &denied {

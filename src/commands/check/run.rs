@@ -59,12 +59,13 @@ impl Findings {
         if self.all_errors("mapping", shop.probe(reader, Access::Read).await?) {
             self.mapping(reader, shop).await?;
             // A server compiles a write only in a session that may write. None is run.
-            self.rights(&mut job.connect(), shop, job.config.needs).await?;
+            self.rights(&mut job.connect(), shop, job.needs(shop)).await?;
             self.undo(job).await;
             self.records(reader, job, &attached).await?;
             self.speed(reader, shop, &job.config.mapping).await?;
             self.preset(reader, job).await?;
             self.orders(reader, &attached, job).await?;
+            self.stock_elsewhere(reader, job, shop).await?;
             self.brake(reader, job, &attached.owner).await?;
         }
         Ok(())

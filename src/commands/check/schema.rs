@@ -8,7 +8,7 @@ use crate::shop::{AfterClose, Repeat, Shop};
 impl Findings {
     /// The mapping's SQL must have compiled.
     pub(super) async fn mapping(&mut self, reader: &mut Connection, shop: &Shop) -> Result<()> {
-        let stock: Vec<_> = shop.stock.iter().map(|stock| stock.name.as_str()).collect();
+        let stock: Vec<_> = (0..shop.entries()).map(|place| shop.entry(place).0).collect();
         let stock = if stock.is_empty() {
             "no stock returns".into()
         } else {

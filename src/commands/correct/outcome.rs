@@ -47,7 +47,7 @@ impl Outcome {
         }
     }
 
-    /// Makes the pass, and also returns how many orders it has corrected.
+    /// Pays what is owed and makes the pass. It also returns how many orders it has corrected.
     pub async fn of_pass(
         pass: &ManualPass<'_>,
         job: &Job,
@@ -56,6 +56,10 @@ impl Outcome {
         request: Request,
         only: Option<Vec<Order>>,
     ) -> (u64, Self) {
+        let paid = async { Ok(job.pay_debts(connection, &attached.owner).await?) };
+        if let Err(failure) = pass.unless_stopped(paid).await {
+            return (0, Self { halt: Some(failure), ..Self::default() });
+        }
         let scope = Scope { only, correction: Some(request), ..Scope::default() };
         match pass.run(job, connection, attached, scope, Utc::now(), None).await {
             Ok((_, report)) => {

@@ -13,6 +13,7 @@ use crate::job::{Attached, Job};
 use crate::shop::{LimitFault, Moment, OrderFacts, Shop};
 use crate::state::brakes::{BrakeRecord, Brakes, Trip};
 use crate::state::corrections::Corrections;
+use crate::state::debts::{Debts, Owed};
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::Journal;
 use crate::state::migrate;
@@ -43,6 +44,7 @@ pub(crate) struct Status {
     pub brake: Option<Trip>,
     pub backlog: Backlog,
     pub webhook: Webhook,
+    pub owed: Owed,
     pub replicas: Vec<ReplicaState>,
     /// Newest first.
     pub runs: Vec<Run>,
@@ -120,6 +122,11 @@ pub(crate) async fn gather(
         status.problems.extend(job.outdated_replicas(connection, attached).await?);
         (status.webhook.pending, status.webhook.oldest) =
             Journal(owner).backlog(connection).await?;
+        if Debts::are_readable(connection).await? {
+            status.owed = Debts(owner).owed(connection).await?;
+            let warning = |error| format!("stock stays owed: {error}");
+            status.warnings.extend(status.owed.error.as_ref().map(warning));
+        }
         holds = Holds(owner).all(connection).await?;
         graces = Corrections(owner).graces_if_there(connection, now).await?;
         status.look_at_brake(job, Brakes(owner).read_if_there(connection).await?);

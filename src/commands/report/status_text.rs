@@ -68,14 +68,26 @@ impl Report for Status {
             }
             pause => pause.as_ref().map_or("no".into(), |pause| page.pause(pause)),
         };
-        page.facts([health].into_iter().chain(warnings).chain([
-            ("Paused", paused),
-            ("Lock", self.describe_lock()),
-            ("Last tick", when(self.last_tick)),
-            ("Next tick", when(self.next_tick)),
-            ("Due", self.backlog.describe()),
-            ("Webhook", format!("{} pending{}", self.webhook.pending, oldest.unwrap_or_default())),
-        ]));
+        page.facts(
+            [health]
+                .into_iter()
+                .chain(warnings)
+                .chain([
+                    ("Paused", paused),
+                    ("Lock", self.describe_lock()),
+                    ("Last tick", when(self.last_tick)),
+                    ("Next tick", when(self.next_tick)),
+                    ("Due", self.backlog.describe()),
+                    (
+                        "Webhook",
+                        format!("{} pending{}", self.webhook.pending, oldest.unwrap_or_default()),
+                    ),
+                ])
+                .chain(self.owed.oldest.map(|at| {
+                    let rows = count(self.owed.rows, "stock row");
+                    ("Owed", format!("to {rows}, the oldest for a close {}", page.distance(at)))
+                })),
+        );
         if let Some(Trip { reason, since, orders, cause, next, .. }) = &self.brake {
             page.heading(format!("The brake tripped at {}", page.when(*since)));
             let orders = describe_orders(orders, *since);

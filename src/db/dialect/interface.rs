@@ -107,6 +107,10 @@ pub(crate) trait Transactions {
     fn allow_skipping(&self) -> &'static str {
         ""
     }
+    /// Without `SKIP LOCKED` and `NOWAIT`, every locking read joins a busy row's queue.
+    fn can_skip_busy_rows(&self) -> bool {
+        true
+    }
     /// Whether busy rows are better found by failing on them than by `SKIP LOCKED`.
     fn skips_by_trying(&self) -> bool {
         false

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use crate::lock::backend::{Backend, Claim, Error, Holder, Mode, Request, Response};
-use crate::lock::redis::{Redis, RedisConnection};
+use crate::lock::redis::{Redis, RedisConnection, in_slot_of};
 
 macro_rules! script {
     ($file:literal) => {
@@ -52,7 +52,7 @@ impl Scripted {
         let key_format = self.connection.key_format();
         let mut keys = vec![key_format.encode(key)];
         if self.mode == Mode::SetnxGetset {
-            keys.push(companion(&keys[0]));
+            keys.push([&in_slot_of(&keys[0])[..], b":owner"].concat());
         }
         let (verb, guards) = match request {
             Request::Acquire => ("acquire", 1),
@@ -129,15 +129,6 @@ impl Backend for Scripted {
         claim: &'a Claim,
     ) -> BoxFuture<'a, Result<Response, Error>> {
         Box::pin(self.run(request, claim))
-    }
-}
-
-/// A key in the same Cluster slot.
-fn companion(key: &[u8]) -> Vec<u8> {
-    let after_brace = key.splitn(2, |byte| *byte == b'{').nth(1);
-    match after_brace.and_then(|rest| rest.iter().position(|byte| *byte == b'}')) {
-        Some(1..) => [key, b":owner"].concat(),
-        _ => [b"{", key, b"}:owner"].concat(),
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Redis {
     identity: Option<ClientTlsConfig>,
     user: Option<String>,
     pub(super) password: Option<String>,
+    /// The config's section that advice speaks of.
+    pub(super) section: &'static str,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -128,6 +130,10 @@ impl Redis {
         Self { key_format, ..self }
     }
 
+    pub(crate) fn in_section(self, section: &'static str) -> Self {
+        Self { section, ..self }
+    }
+
     fn of(
         urls: impl IntoIterator<Item = impl AsRef<str>>,
         topology: Topology,
@@ -146,6 +152,7 @@ impl Redis {
             identity: None,
             user: None,
             password: None,
+            section: "lock",
         })
     }
 
@@ -156,16 +163,19 @@ impl Redis {
     }
 
     /// What to do about a URL of the form `redis://X@host`, which logs in as no one.
-    pub(super) fn login_advice(&self) -> Option<&'static str> {
+    pub(super) fn login_advice(&self) -> Option<String> {
         let has_lone_user = |node: &ConnectionInfo| {
             let settings = node.redis_settings();
             settings.username().is_some_and(|user| user != "default")
                 && settings.password().is_none()
         };
-        (self.password.is_none() && self.nodes.iter().any(has_lone_user)).then_some(
-            "the URL has a user but no password, so it is not used to log in; write \
-             redis://:PASSWORD@HOST with the colon, or set lock.password_file",
-        )
+        (self.password.is_none() && self.nodes.iter().any(has_lone_user)).then(|| {
+            format!(
+                "the URL has a user but no password, so it is not used to log in; write \
+                 redis://:PASSWORD@HOST with the colon, or set {}.password_file",
+                self.section
+            )
+        })
     }
 
     pub(super) fn logged_in(&self, node: &ConnectionInfo) -> ConnectionInfo {

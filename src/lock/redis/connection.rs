@@ -6,7 +6,7 @@ use std::time::Duration;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
-use redis::{Cmd, FromRedisValue, RedisResult};
+use redis::{Cmd, FromRedisValue, RedisError, RedisResult};
 use tokio::sync::Mutex;
 
 use super::address::{Redis, Topology};
@@ -25,7 +25,7 @@ enum Transport {
     Cluster(ClusterConnection),
 }
 
-pub(in crate::lock) struct RedisConnection {
+pub(crate) struct RedisConnection {
     redis: Redis,
     /// It is held while connecting, so that requests keep their order.
     connecting: Mutex<()>,
@@ -47,13 +47,34 @@ impl RedisConnection {
 
     /// The command must be safe to repeat.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Error> {
+        self.answer(|| self.send(command)).await
+    }
+
+    /// As [`Self::query`]. The inner error is the fault of the value that the command's key holds.
+    pub async fn query_about_value<T: FromRedisValue>(
+        &self,
+        command: &Cmd,
+    ) -> Result<Result<T, String>, Error> {
+        let send = || async {
+            match self.send(command).await {
+                Err(error) if is_about_a_value(&error) => Ok(Err(error.to_string())),
+                answer => answer.map(Ok),
+            }
+        };
+        self.answer(send).await
+    }
+
+    async fn answer<T, F>(&self, send: impl Fn() -> F) -> Result<T, Error>
+    where
+        F: Future<Output = RedisResult<T>>,
+    {
         let answered = async {
             let is_reused = self.current().is_some();
-            match self.send(command).await {
+            match send().await {
                 // The server may have closed it while it was idle.
                 Err(_) if is_reused => {
                     self.replace(None);
-                    self.send(command).await
+                    send().await
                 }
                 answer => answer,
             }
@@ -66,7 +87,10 @@ impl RedisConnection {
                     && !error.is_connection_refusal()
                     && self.redis.is_anonymous_over_tls() =>
             {
-                format!("{error}; if the server wants a client certificate, set lock.cert_file")
+                let section = self.redis.section;
+                format!(
+                    "{error}; if the server wants a client certificate, set {section}.cert_file"
+                )
             }
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer in {DEADLINE:?}"),
@@ -118,6 +142,11 @@ impl RedisConnection {
             *open = connection;
         }
     }
+}
+
+/// Redis 6 gives every error of a script the same code, so only the words tell.
+fn is_about_a_value(error: &RedisError) -> bool {
+    ["WRONGTYPE", "not an integer"].iter().any(|words| error.to_string().contains(words))
 }
 
 async fn connect_to_cluster(redis: &Redis) -> RedisResult<ClusterConnection> {

@@ -41,6 +41,15 @@ impl KeyFormat {
     }
 }
 
+/// A name that stays in the key's Cluster slot, whatever plain text is put around it.
+pub(crate) fn in_slot_of(key: &[u8]) -> Vec<u8> {
+    let after_brace = key.splitn(2, |byte| *byte == b'{').nth(1);
+    match after_brace.and_then(|rest| rest.iter().position(|byte| *byte == b'}')) {
+        Some(1..) => key.into(),
+        _ => [b"{", key, b"}"].concat(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::KeyFormat;

@@ -6,5 +6,5 @@ mod key_format;
 mod sentinel;
 
 pub use self::address::Redis;
-pub(super) use self::connection::RedisConnection;
-pub(crate) use self::key_format::KeyFormat;
+pub(crate) use self::connection::RedisConnection;
+pub(crate) use self::key_format::{KeyFormat, in_slot_of};

@@ -7,9 +7,11 @@ use super::allotment::{Allotment, Question, Taken};
 use super::request::{Action, Cause, LeftOrder, Request};
 use crate::db::{Connection, Result};
 use crate::order::{Fields, Order, keys};
+use crate::shop::mapping::ELSEWHERE;
 use crate::shop::{Availability, Moment, Shop, Standing};
 use crate::state::closure::{Closure, ReturnedStock};
 use crate::state::corrections::{CorrectedClosure, Corrections, Kind};
+use crate::state::debts::{Debts, OwedRows};
 use crate::state::journal::Journal;
 use crate::state::tables::Tables;
 use crate::sweep::examine::{Closable, SHARED_KEY};
@@ -42,6 +44,10 @@ impl Examiner<'_> {
             true => journal.of_orders_with_entries(connection, &keys).await?,
             false => journal.of_orders(connection, &keys).await?,
         };
+        let owed = match closures.iter().map(|closure| closure.closed_at).max() {
+            Some(last) if self.tables.has_debts => Debts(self.owner).rows(connection, last).await?,
+            _ => OwedRows::default(),
+        };
         let mut closures = by_key(closures, |closure| &closure.order.key);
         let corrections = match self.tables.has_corrections {
             true => Corrections(self.owner).of_orders(connection, &keys).await?,
@@ -63,6 +69,7 @@ impl Examiner<'_> {
                         standing,
                         closures,
                         corrections.get(&order.key).map_or(&[], Vec::as_slice),
+                        &owed,
                     )
                 }
             };
@@ -83,6 +90,7 @@ impl Examiner<'_> {
         standing: Standing,
         mut closures: Vec<Closure>,
         corrections: &[CorrectedClosure],
+        owed: &OwedRows,
     ) -> Verdict<Closable> {
         let Standing { order, change, is_paid, may_be_written, shares_key } = standing;
         if shares_key {
@@ -120,7 +128,16 @@ impl Examiner<'_> {
             }
             _ => {}
         }
+        if latest.entries.iter().flatten().any(|entry| entry.starts_with(ELSEWHERE)) {
+            return skipped(
+                "some of its stock is in another database or in Redis, and cannot be taken with the rest",
+            );
+        }
         let restock = self.returned_by(latest)?;
+        if owed.include(latest) {
+            let reason = "its stock is still owed, and must return first; see `lapsed status`";
+            return Err((Cause::Short, reason.into()));
+        }
         if matches!(action, Action::Undo { .. }) && !may_be_written {
             let reason = "it fails shop.orders.undo_if, as when its coupon or its points have been spent again";
             return Err((Cause::Short, reason.into()));

@@ -8,6 +8,7 @@ pub(super) mod attempt;
 mod fixtures;
 pub(super) mod gate;
 pub(super) mod pace;
+pub(super) mod payments;
 pub(super) mod plan;
 mod postponed;
 pub(super) mod results;

@@ -40,7 +40,10 @@ impl Plan {
     pub fn new(steps: Dependencies, now: Conditions, wait_for: Option<&Blocker>) -> Self {
         let is_contended = now.has_stock_contention || wait_for.is_some();
         let locks_stock_first = steps.close_needs_stock
-            || (is_contended && now.writes_can_refuse_to_wait && now.writes_are_quick);
+            || (steps.locks_stock
+                && is_contended
+                && now.writes_can_refuse_to_wait
+                && now.writes_are_quick);
         let queue = match (wait_for, steps.refund_locks) {
             (None | Some(Blocker::Other(_)), _) => Queue::Never,
             (Some(Blocker::Order(_)), _) => Queue::AtStart,
@@ -66,6 +69,8 @@ mod tests {
     fn plan(can_refuse: bool, is_quick: bool, refund_locks: RefundLocks) -> (bool, Queue) {
         let steps = Dependencies {
             refund_locks,
+            locks_stock: true,
+            refunds_use_stock: false,
             close_needs_stock: false,
             close_holds_other_rows: false,
             refunds_before_stock: 1,

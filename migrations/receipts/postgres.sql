@@ -1,0 +1,7 @@
+-- For a database that has stock, and not the orders. A row has the highest payment that one job has
+-- made to one stock row, so that a repeat changes nothing. No row may be deleted.
+
+CREATE TABLE IF NOT EXISTS lapsed_receipts (
+    id      TEXT COLLATE "C" NOT NULL PRIMARY KEY,
+    payment BIGINT NOT NULL
+);
