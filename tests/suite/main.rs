@@ -16,6 +16,7 @@ mod checkout;
 mod commands;
 mod corrections;
 mod daemon;
+mod debts;
 mod faults;
 mod init;
 mod jobs;

@@ -28,6 +28,8 @@ struct Armed {
     marker: &'static str,
     requests_after: usize,
     action: Action,
+    /// The requests since the marker, where those of all connections count together.
+    shared_count: Option<Option<usize>>,
 }
 
 /// Springs once, in whichever of the proxies that share it comes first.
@@ -42,7 +44,23 @@ impl Trap {
         requests_after: usize,
         action: impl FnOnce(usize) -> Fate + Send + 'static,
     ) {
-        *self.0.lock().unwrap() = Some(Armed { marker, requests_after, action: Box::new(action) });
+        *self.0.lock().unwrap() =
+            Some(Armed { marker, requests_after, action: Box::new(action), shared_count: None });
+    }
+
+    /// As [`Self::arm`], counting the requests of every connection.
+    pub fn arm_across_connections(
+        &self,
+        marker: &'static str,
+        requests_after: usize,
+        action: impl FnOnce(usize) -> Fate + Send + 'static,
+    ) {
+        *self.0.lock().unwrap() = Some(Armed {
+            marker,
+            requests_after,
+            action: Box::new(action),
+            shared_count: Some(None),
+        });
     }
 
     pub fn is_armed(&self) -> bool {
@@ -59,11 +77,16 @@ impl Trap {
         let is_marked = slot.as_ref().is_some_and(|armed| {
             request.windows(armed.marker.len()).any(|part| part == armed.marker.as_bytes())
         });
-        *since_marker = if is_marked {
-            Some(0)
+        if let Some(count) = slot.as_mut().and_then(|armed| armed.shared_count.as_mut()) {
+            *count = count.map(|count| count + 1).or(is_marked.then_some(0));
+            *since_marker = *count;
         } else {
-            since_marker.filter(|_| slot.is_some()).map(|count| count + 1)
-        };
+            *since_marker = if is_marked {
+                Some(0)
+            } else {
+                since_marker.filter(|_| slot.is_some()).map(|count| count + 1)
+            };
+        }
         let sprung = slot.take_if(|armed| Some(armed.requests_after) == *since_marker);
         sprung.map_or(Fate::Passes, |armed| tokio::task::block_in_place(|| (armed.action)(proxy)))
     }

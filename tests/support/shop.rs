@@ -315,11 +315,22 @@ impl Shop {
 
     /// Makes the database refuse to change the orders for which `condition` on `NEW` holds.
     pub fn refuse_updates(&self, condition: &str) {
-        let head = "CREATE TRIGGER refuse BEFORE UPDATE ON sample_orders FOR EACH ROW";
+        self.refuse_updates_of("sample_orders", condition);
+    }
+
+    pub fn allow_updates_of(&self, table: &str) {
+        self.run(&format!(
+            "DROP TRIGGER refuse {}",
+            self.engine.pick("", &format!("ON {table}"), "")
+        ));
+    }
+
+    pub fn refuse_updates_of(&self, table: &str, condition: &str) {
+        let head = format!("CREATE TRIGGER refuse BEFORE UPDATE ON {table} FOR EACH ROW");
         self.run(&self.engine.pick(
             format!("{head} IF {condition} THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'under review'; END IF"),
             format!(
-                "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''under review''; END'; \
+                "CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''under review''; END'; \
                  {head} WHEN ({condition}) EXECUTE FUNCTION refuse()"
             ),
             format!("{head} WHEN {condition} BEGIN SELECT RAISE(ABORT, 'under review'); END"),
