@@ -38,6 +38,17 @@ pub(crate) struct Transcript {
     pub warnings: Vec<String>,
 }
 
+impl Transcript {
+    /// Two stock entries may be for the same row.
+    fn add_changes(&mut self, changes: Vec<Change>) {
+        for change in changes {
+            if !self.changes.contains(&change) {
+                self.changes.push(change);
+            }
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub(crate) struct Statement {
     pub key: String,
@@ -134,16 +145,20 @@ impl Rehearsal<'_> {
 
     /// Pays what is owed to the tables beside the orders.
     async fn pay(&mut self, connection: &mut Connection) -> Result<()> {
-        let (shop, owed) = (self.shop, std::mem::take(&mut self.owed));
+        let (shop, mut owed) = (self.shop, std::mem::take(&mut self.owed));
+        owed.retain(|(row, _)| row.table < shop.stock.len());
+        // Two entries may be for the same row, which then shows their sum.
+        let place = |(row, _): &(StockRow, _)| (shop.entry(row.table).0, row.key.clone());
+        owed.sort_by_key(place);
+        for same_row in owed.chunk_by(|a, b| place(a) == place(b)) {
+            connection.begin(TransactionKind::ShortWait).await?;
+            let paid = self.pay_row(connection, same_row).await;
+            connection.rollback().await;
+            paid?;
+        }
         for (table, stock) in shop.stock.iter().enumerate().filter(|_| shop.restocks_after_close) {
-            let own = Vec::from_iter(owed.iter().filter(|(row, _)| row.table == table));
-            for (row, quantity) in &own {
-                connection.begin(TransactionKind::ShortWait).await?;
-                let paid = self.pay_row(connection, row, *quantity).await;
-                connection.rollback().await;
-                paid?;
-            }
-            self.note(stock.restore_key(), own.len() as u64);
+            let rows = owed.iter().filter(|(row, _)| row.table == table);
+            self.note(stock.restore_key(), rows.count() as u64);
         }
         Ok(())
     }
@@ -151,19 +166,28 @@ impl Rehearsal<'_> {
     async fn pay_row(
         &mut self,
         connection: &mut Connection,
-        row: &StockRow,
-        quantity: Decimal,
+        owed: &[(StockRow, Decimal)],
     ) -> Result<()> {
-        let (stock, keys) = (&self.shop.stock[row.table], [row.key.as_str()]);
-        if stock.rows(&self.moment).queue(connection, &row.key, LONGEST_WAIT).await?
-            == Queued::StillBusy
-        {
-            return Err(self.busy(row));
+        let (shop, mut snapshots) = (self.shop, Vec::new());
+        for (row, _) in owed {
+            let stock = &shop.stock[row.table];
+            if stock.rows(&self.moment).queue(connection, &row.key, LONGEST_WAIT).await?
+                == Queued::StillBusy
+            {
+                return Err(self.busy(row));
+            }
+            snapshots.push(stock.snapshot(connection, &[&row.key]).await?);
         }
         connection.refuse_to_wait().await?;
-        let before = stock.snapshot(connection, &keys).await?;
-        stock.restore(connection, &[(row.key.clone(), quantity)], &self.moment).await?;
-        self.transcript.changes.extend(before.changes(&stock.snapshot(connection, &keys).await?));
+        for (row, quantity) in owed {
+            shop.stock[row.table]
+                .restore(connection, &[(row.key.clone(), *quantity)], &self.moment)
+                .await?;
+        }
+        for ((row, _), before) in owed.iter().zip(snapshots) {
+            let after = shop.stock[row.table].snapshot(connection, &[&row.key]).await?;
+            self.transcript.add_changes(before.changes(&after));
+        }
         connection.check_deferred().await
     }
 
@@ -241,12 +265,7 @@ impl Rehearsal<'_> {
     ) -> Result<()> {
         for (table, (stock, before)) in self.shop.stock.iter().zip(&self.stock_before).enumerate() {
             let after = stock.snapshot(connection, &stock_keys(closable, table)).await?;
-            // Two entries may be for the same row.
-            for change in before.changes(&after) {
-                if !self.transcript.changes.contains(&change) {
-                    self.transcript.changes.push(change);
-                }
-            }
+            self.transcript.add_changes(before.changes(&after));
         }
         Ok(())
     }
