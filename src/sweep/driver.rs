@@ -73,15 +73,13 @@ impl Sweep<'_> {
             Err(halt) => PassReport { halt: Some(halt), ..PassReport::default() },
         };
         // Closed orders are owed their stock whatever stops the closing, and whoever closed them.
-        if self.tables.has_debts && self.scope.correction.is_none() {
+        let may_owe = shop.owes_any() || !matches!(report.halt, Some(Halt::Failed(_)));
+        if self.tables.has_debts && self.scope.correction.is_none() && may_owe {
             let started = Instant::now();
             let may_retry = || supervisor.may_continue() && started.elapsed() < self.retry_time;
-            match &report.halt {
-                Some(Halt::Failed(error)) if error.is_transient() => {}
-                _ => match Box::pin(payer.settle(connection, may_retry)).await {
-                    Ok(settlement) => report.settlement = settlement,
-                    Err(error) => _ = report.halt.get_or_insert(error.into()),
-                },
+            match Box::pin(payer.settle(connection, may_retry)).await {
+                Ok(settlement) => report.settlement = settlement,
+                Err(error) => _ = report.halt.get_or_insert(error.into()),
             }
         }
         report
