@@ -1,6 +1,7 @@
 //! What the database says about itself and its tables.
 
 use super::connection::Connection;
+use super::dialect::flavor;
 use super::error::{Error, Result};
 use super::row::Row;
 use super::schema::{
@@ -18,7 +19,10 @@ pub(crate) async fn server(connection: &mut Connection) -> Result<ServerInfo> {
     if zone.starts_with(|c: char| c.is_ascii_digit()) {
         zone.insert(0, '+');
     }
-    Ok(ServerInfo { product, version, zone, is_zone_assumed: row.flag() })
+    let is_zone_assumed = row.flag();
+    let imitator = row.optional().and_then(|comment| flavor::imitator(&version, &comment));
+    let product = imitator.map_or(product, Into::into);
+    Ok(ServerInfo { product, version, zone, is_zone_assumed, is_untested: imitator.is_some() })
 }
 
 /// As [`server`], but fails for one that is too old.

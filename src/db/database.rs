@@ -14,7 +14,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 
 use super::abandoned::{self, Abandoned, SessionId};
 use super::dialect::{
-    Capabilities, Dialect, MARIADB, MARIADB_ROLLING_BACK, MYSQL, Postgres, SessionSettings, Sqlite,
+    Capabilities, Dialect, MARIADB_ROLLING_BACK, MYSQL, Postgres, SessionSettings, Sqlite, flavor,
 };
 use super::driver::{Driver, Options, Rows};
 use super::error::{Error, ErrorKind, Result, within_limit};
@@ -209,12 +209,11 @@ impl Database {
         let mut dialect = self.presumed_dialect();
         match self.syntax() {
             Syntax::MySql => {
-                if driver.script("SELECT VERSION()".into()).await?.text().contains("MariaDB") {
-                    let ask = "SELECT IF(@@innodb_rollback_on_timeout, 1, 0)";
-                    dialect = match driver.script(ask.into()).await?.flag() {
-                        true => &MARIADB_ROLLING_BACK,
-                        false => &MARIADB,
-                    };
+                let mut row = driver.script("SELECT VERSION(), @@version_comment".into()).await?;
+                dialect = flavor::dialect(&row.text(), &row.text());
+                let ask = "SELECT IF(@@innodb_rollback_on_timeout, 1, 0)";
+                if dialect.writes_can_refuse_to_wait() && driver.script(ask.into()).await?.flag() {
+                    dialect = &MARIADB_ROLLING_BACK;
                 }
             }
             Syntax::Postgres => {

@@ -104,6 +104,12 @@ impl Fragment {
         Self { key: self.key.clone(), syntax: self.syntax, tokens: tokens.into() }
     }
 
+    /// The same SQL with each of these words taken out, wherever it stands outside quotes.
+    pub fn without(&self, word: &str) -> Self {
+        let is_it = |token: &&Token| matches!(token, Token::Word(own) | Token::Text(own) if own.eq_ignore_ascii_case(word));
+        self.part(&Vec::from_iter(self.tokens.iter().filter(|token| !is_it(token)).cloned()))
+    }
+
     pub fn outline(&self) -> Outline {
         Outline::of(&self.text(), self.syntax)
     }

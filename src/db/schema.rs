@@ -185,13 +185,15 @@ pub(crate) struct ServerInfo {
     pub zone: String,
     /// This user cannot read the server's zone, and `zone` is that of its log.
     pub is_zone_assumed: bool,
+    /// It only speaks MySQL's protocol.
+    pub is_untested: bool,
 }
 
 impl ServerInfo {
     /// The oldest version that will do, if this one is older.
     pub fn outdated(&self) -> Option<&'static str> {
         let (needed, name) = match self.product.as_str() {
-            "MySQL" => ([8, 0], "8.0"),
+            "MySQL" => ([5, 7], "5.7"),
             "MariaDB" => ([10, 6], "10.6"),
             "PostgreSQL" => ([13, 0], "13"),
             _ => return None,

@@ -266,9 +266,9 @@ impl Lines {
             return Ok(Vec::new());
         }
         let query = sql!(
-            "SELECT lapsed_key FROM (SELECT {key} AS lapsed_key, \
-             COUNT(*) OVER (PARTITION BY {reference}) AS lapsed_count FROM {quoted} WHERE {chosen}) \
-             lapsed_counts WHERE lapsed_count > 1",
+            "SELECT {key} FROM (SELECT {reference} AS lapsed_reference FROM {quoted} WHERE {chosen} \
+             GROUP BY {reference} HAVING COUNT(*) > 1) lapsed_shared \
+             JOIN {quoted} ON {reference} = lapsed_reference",
             key = key.text(),
             reference = reference.sql,
             quoted,

@@ -3,6 +3,8 @@
 //! MariaDB's `SKIP LOCKED` joins a busy row's queue, and leaves it an instant later. A checkout
 //! that begins to wait for the batch in that instant finds a cycle, and is killed. `NOWAIT` joins
 //! no queue, so there the keys are split until each busy row stands alone.
+//!
+//! MySQL 5.7 has neither clause. There a short deadline stands in for `NOWAIT`.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -15,6 +17,10 @@ use crate::db::{Connection, ErrorKind, Result};
 
 /// Each try is a round trip while rows are held. Past this many, `SKIP LOCKED` does less harm.
 const MOST_TRIES: usize = 100;
+/// The deadline that stands in for `NOWAIT`, and what each key adds to it. A row that seems busy only
+/// because the server was slow is tried again.
+const BRIEF_WAIT: Duration = Duration::from_millis(10);
+const TIME_A_KEY: Duration = Duration::from_micros(100);
 
 pub(crate) struct LockableRows<'a> {
     pub(super) key: &'a Key,
@@ -91,18 +97,25 @@ impl LockableRows<'_> {
         }
     }
 
-    /// Returns `None` if too many rows are busy.
+    /// If too many rows are busy it returns `None`, or, without `SKIP LOCKED`, those that it has got.
     async fn lock_around_busy(
         &self,
         connection: &mut Connection,
         keys: &[&str],
     ) -> Result<Option<Vec<String>>> {
-        if let LockResult::Locked(locked) = self.try_lock(connection, keys).await? {
-            return Ok(Some(locked));
+        match self.try_lock(connection, keys).await? {
+            LockResult::Locked(locked) => return Ok(Some(locked)),
+            LockResult::Busy { .. } if keys.len() == 1 => return Ok(Some(Vec::new())),
+            LockResult::Busy { .. } => {}
         }
         // In the server's order, the row after the last that was sent is the likely busy one. But
         // a plan may sort or read ahead, so a row counts as busy only once it has failed alone.
-        let rows = self.keys(connection, &self.select_in_order(keys, &Sql::default())).await?;
+        let rows = self
+            .keys(
+                connection,
+                &sql!("SELECT {rows}", rows = self.select_in_order(keys, &Sql::default())),
+            )
+            .await?;
         let mut parts = vec![Vec::from_iter(rows.iter().map(String::as_str))];
         let mut locked = Vec::new();
         for _ in 0..MOST_TRIES {
@@ -112,17 +125,26 @@ impl LockableRows<'_> {
                 LockResult::Busy { .. } if part.len() <= 1 => {}
                 LockResult::Busy { rows_sent } => {
                     let suspect = vec![part.remove(rows_sent.min(part.len() - 1))];
-                    let half = part.split_off(part.len() / 2);
-                    parts.extend([half, part, suspect].into_iter().filter(|part| !part.is_empty()));
+                    let mut halves = [part.split_off(part.len() / 2), part];
+                    // A search that runs out of tries then reaches other rows the next time.
+                    fastrand::shuffle(&mut halves);
+                    parts.extend(
+                        halves.into_iter().chain([suspect]).filter(|part| !part.is_empty()),
+                    );
                 }
             }
         }
-        Ok(None)
+        Ok((!connection.dialect().can_skip_busy_rows()).then_some(locked))
     }
 
     async fn try_lock(&self, connection: &mut Connection, keys: &[&str]) -> Result<LockResult> {
-        let lock = connection.dialect().for_update(IfBusy::Fail);
-        let query = self.select_in_order(keys, &lock);
+        let dialect = connection.dialect();
+        let rows = self.select_in_order(keys, &dialect.for_update(IfBusy::Fail));
+        let has_deadline = !dialect.can_skip_busy_rows();
+        let query = match has_deadline {
+            true => dialect.select_within(BRIEF_WAIT + TIME_A_KEY * keys.len() as u32, &rows).1,
+            false => sql!("SELECT {rows}", rows),
+        };
         let mut locked = Vec::new();
         let mut keep = |mut row: Row| {
             locked.push(self.key.read(&mut row));
@@ -130,7 +152,11 @@ impl LockableRows<'_> {
         };
         match connection.stream(&query, &mut keep).await {
             Ok(_) => Ok(LockResult::Locked(locked)),
-            Err(error) if error.is_lock_timeout => Ok(LockResult::Busy { rows_sent: locked.len() }),
+            Err(error)
+                if error.is_lock_timeout || (has_deadline && error.kind == ErrorKind::TimedOut) =>
+            {
+                Ok(LockResult::Busy { rows_sent: locked.len() })
+            }
             Err(error) => Err(error),
         }
     }
@@ -146,6 +172,6 @@ impl LockableRows<'_> {
 
     fn select_in_order(&self, keys: &[&str], lock: &Sql) -> Sql {
         let ending = sql!("{ordering} {lock}", ordering = self.key.ordering(), lock);
-        sql!("SELECT {rows}", rows = self.select(keys, &ending))
+        self.select(keys, &ending)
     }
 }

@@ -71,10 +71,12 @@ impl Shop {
         }
         let objects = Objects::find(connection, mapping, shared).await?;
         atomicity::require_transactions(connection, mapping, &objects).await?;
-        let restock = mapping.restock.unwrap_or(match connection.dialect().can_skip_busy_rows() {
-            true => RestockTime::WithClose,
-            false => RestockTime::AfterClose,
-        });
+        let can_skip = connection.dialect().can_skip_busy_rows();
+        let usual = if can_skip { RestockTime::WithClose } else { RestockTime::AfterClose };
+        let restock = mapping.restock.unwrap_or(usual);
+        // One preset then serves every version of MySQL.
+        let for_this_server =
+            |sql: &Fragment| if can_skip { sql.clone() } else { sql.without("NOWAIT") };
         let (dependencies, assumptions) =
             Dependencies::find(connection, mapping, restock, &objects).await?;
         Ok(Self {
@@ -84,7 +86,7 @@ impl Shop {
             stock,
             elsewhere: mapping.elsewhere.clone(),
             lines,
-            on_close: mapping.on_close.clone(),
+            on_close: mapping.on_close.iter().map(for_this_server).collect(),
             on_close_locks: mapping.on_close_locks.clone(),
             procedures: Procedures::find(connection, mapping, &objects).await?,
             dependencies,

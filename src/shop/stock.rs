@@ -33,8 +33,7 @@ pub(crate) struct StockTable {
     pub(super) mapping: mapping::StockMapping,
     /// The column of `restore` that keeps the fewest decimal places, and how many.
     pub(super) coarsest: Option<(u32, String)>,
-    /// MySQL assigns left to right, but only in an UPDATE of one table.
-    assigns_in_order: bool,
+    reads_own_writes: bool,
 }
 
 impl StockTable {
@@ -58,8 +57,7 @@ impl StockTable {
             table,
             key,
             label,
-            assigns_in_order: connection.database().capabilities().assigns_in_order
-                && mapping.restore.reads_own_writes(),
+            reads_own_writes: mapping.restore.reads_own_writes(),
             mapping: mapping.clone(),
         })
     }
@@ -239,7 +237,10 @@ impl StockTable {
         let changes = |quantity: &Sql| fill(&self.mapping.restore, quantity, moment);
         let (of, quantities) = quantities(sums);
         let keys = sums.iter().map(|(key, _)| key.as_str());
-        if self.assigns_in_order && !sums.is_empty() {
+        // MySQL assigns left to right only in an UPDATE of one table, which for one row is quicker too.
+        if connection.database().capabilities().assigns_in_order
+            && (sums.len() == 1 || (self.reads_own_writes && !sums.is_empty()))
+        {
             let mut by_quantity = BTreeMap::<_, Vec<_>>::new();
             for (key, quantity) in keys.zip(&quantities) {
                 by_quantity.entry(quantity).or_default().push(key);

@@ -1,6 +1,6 @@
 //! MariaDB (or MySQL, under `TEST_MYSQL_HOME`) and PostgreSQL servers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -44,10 +44,14 @@ pub struct Setup {
     pub clock_offset: Option<i64>,
     /// On MySQL, a lock timeout undoes the whole transaction, and not one statement.
     pub rolls_back_on_timeout: bool,
-    /// MySQL's binary log is on by default, and MariaDB's off.
+    /// The binary log is on by default only in MySQL 8.0 and later.
     pub has_binary_log: bool,
     /// A Galera cluster of one node, which is always MariaDB.
     pub is_galera: bool,
+    /// The version that it claims to have, for which it is always MariaDB.
+    pub poses_as: Option<&'static str>,
+    /// It stands in for `TEST_MYSQL_HOME`.
+    pub mysql_home: Option<&'static Path>,
 }
 
 pub struct Server {
@@ -125,6 +129,11 @@ impl Server {
         Session::open(&self.admin_url()).text("SELECT VERSION()").contains("MariaDB")
     }
 
+    /// MySQL 5.7 has no `SKIP LOCKED`, `CHECK` or `JSON_TABLE`, and returns stock after the close.
+    pub fn is_mysql_5(&self) -> bool {
+        Session::open(&self.admin_url()).text("SELECT VERSION()").starts_with("5.7")
+    }
+
     pub fn admin_url(&self) -> String {
         self.url(if self.engine == Engine::MySql { "mysql" } else { "postgres" })
     }
@@ -149,25 +158,40 @@ fn mysql(port: u16, setup: Setup) -> Process {
         process.path("data"),
         process.path("")
     );
-    let (server, own) =
-        match std::env::var_os("TEST_MYSQL_HOME").filter(|_| !is_galera).map(PathBuf::from) {
-            Some(home) => {
-                let server = home.join("bin/mysqld");
-                run(process
-                    .command(&server)
-                    .args(common.split_whitespace())
-                    .arg("--initialize-insecure"));
-                (server, "--mysqlx=OFF --performance-schema=OFF")
-            }
-            None => {
-                let options = ["--auth-root-authentication-method=normal", "--skip-test-db"];
-                run(process
-                    .command(program("mariadb-install-db"))
-                    .args(common.split_whitespace())
-                    .args(options));
-                (program("mariadbd"), if has_binary_log { "--log-bin=binlog" } else { "" })
-            }
-        };
+    let home = setup
+        .mysql_home
+        .map(PathBuf::from)
+        .or(std::env::var_os("TEST_MYSQL_HOME").map(PathBuf::from));
+    let (server, own) = match home.filter(|_| !is_galera && setup.poses_as.is_none()) {
+        Some(home) => {
+            let server = home.join("bin/mysqld");
+            run(process
+                .command(&server)
+                .args(common.split_whitespace())
+                .arg("--initialize-insecure"));
+            // The build of 5.7 does not find its own error messages.
+            let messages = ["share/mysql", "share"].map(|place| home.join(place));
+            let messages = messages.iter().find(|place| place.join("english").is_dir());
+            let messages = messages.map(|place| format!("--lc-messages-dir={}", place.display()));
+            (
+                server,
+                format!(
+                    "--loose-mysqlx=OFF --performance-schema=OFF {}",
+                    messages.unwrap_or_default()
+                ),
+            )
+        }
+        None => {
+            let options = ["--auth-root-authentication-method=normal", "--skip-test-db"];
+            run(process
+                .command(program("mariadb-install-db"))
+                .args(common.split_whitespace())
+                .args(options));
+            let version = setup.poses_as.map(|version| format!("--version={version}"));
+            (program("mariadbd"), version.unwrap_or_default())
+        }
+    };
+    let log = if has_binary_log { "--log-bin=binlog --server-id=1" } else { "" };
     let disk = match is_durable {
         true => {
             "--innodb-flush-log-at-trx-commit=1 --innodb-buffer-pool-size=2G \
@@ -192,7 +216,7 @@ fn mysql(port: u16, setup: Setup) -> Process {
     process.set_line(
         &server,
         &format!(
-            "{common} {network} {disk} {locks} {own} {cluster} --character-set-server=utf8mb4"
+            "{common} {network} {disk} {locks} {log} {own} {cluster} --character-set-server=utf8mb4"
         ),
     );
     process

@@ -17,6 +17,8 @@ use super::session::Session;
 pub const EVERY_SECOND: &str = "[schedule]\ncron = '* * * * * *'\n";
 /// Its one tick, which a replica catches up on at start, never gives way to another in a test.
 pub const ONE_TICK: &str = "[schedule]\ncron = '0 0 0 29 2 *'\n";
+/// It is the default everywhere but on MySQL 5.7.
+pub const WITH_CLOSE: &str = "close.restock = 'with-close'\n";
 pub const SAMPLE_TABLES: &str = "sample_orders sample_order_items sample_products";
 pub const LOCK_KEY: &str = "CLOSE_ORDER_TASK_LOCK";
 /// The password of every user that a test makes.
@@ -129,6 +131,12 @@ impl Shop {
         std::fs::write(self.path("db-password"), format!("{PASSWORD}\r\n")).unwrap();
         self.configure(&format!("[database]\nurl = '{url}'\npassword_file = 'db-password'"));
         (user, url.into())
+    }
+
+    /// Whether it is on MySQL 8.0 or later.
+    pub fn is_on_recent_mysql(&self) -> bool {
+        let version = self.run("SELECT VERSION()");
+        !version.contains("MariaDB") && !version.starts_with("5.")
     }
 
     pub fn database(&self) -> String {

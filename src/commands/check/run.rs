@@ -45,7 +45,11 @@ async fn check(job: &Job, reader: &mut Connection) -> Findings {
 impl Findings {
     async fn database(&mut self, reader: &mut Connection, job: &Job) -> Result<()> {
         let server = catalog::server(reader).await?;
-        self.ok("database", format!("{} {} at {}", server.product, server.version, job.database));
+        let name = format!("{} {} at {}", server.product, server.version, job.database);
+        match server.is_untested {
+            true => self.warn("database", format!("{name} only speaks MySQL's protocol, and is untested; it is treated as MySQL 5.7, so see that its SELECT … FOR UPDATE locks rows, and try `lapsed rehearse` first")),
+            false => self.ok("database", name),
+        }
         self.clock(reader, job).await?;
         let attached = match job.resolve(reader, &job.config.mapping).await {
             Err(fault) if !fault.is_transient() => {

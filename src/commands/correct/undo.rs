@@ -150,6 +150,9 @@ async fn warnings(
     {
         warnings.push("closing is not paused, and a replica keeps to the grace only if its user may read lapsed_corrections".into());
     }
+    if !connection.dialect().can_skip_busy_rows() && !attached.shop.stock.is_empty() {
+        warnings.push("this server cannot skip busy rows, so an undo can make a checkout a deadlock's victim; run large ones at a quiet time".into());
+    }
     if job.gate.is_some() {
         warnings.push("a payment that the gate has cancelled stays cancelled".into());
     }

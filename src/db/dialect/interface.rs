@@ -266,7 +266,7 @@ pub(crate) trait Expressions {
 
 /// Queries about the schema, each with the same columns on every database.
 pub(crate) trait Catalog {
-    /// Product, version, the server's zone, and whether that zone is only assumed.
+    /// Product, version, the server's zone, whether that zone is only assumed, and any comment on the version.
     fn server(&self) -> Sql;
     /// Name and value of each setting that would stop a batch.
     fn write_obstacles(&self) -> Option<Sql> {

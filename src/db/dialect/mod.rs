@@ -8,7 +8,7 @@ mod sqlite;
 
 pub(crate) use self::capabilities::Capabilities;
 pub(crate) use self::interface::{Dialect, IfBusy, SessionSettings, TransactionKind, Values};
-pub(super) use self::mysql::{MARIADB, MARIADB_ROLLING_BACK, MYSQL};
+pub(super) use self::mysql::{MARIADB_ROLLING_BACK, MYSQL, flavor};
 pub(super) use self::postgres::Postgres;
 pub(super) use self::sqlite::Sqlite;
 
@@ -22,8 +22,12 @@ mod tests {
     use crate::db::sql::Sql;
     use crate::db::syntax::Syntax;
 
-    const DIALECTS: [(&dyn Dialect, Syntax); 3] =
-        [(&MYSQL, Syntax::MySql), (&Postgres, Syntax::Postgres), (&Sqlite, Syntax::Sqlite)];
+    const DIALECTS: [(&dyn Dialect, Syntax); 4] = [
+        (&MYSQL, Syntax::MySql),
+        (&mysql::MYSQL_5, Syntax::MySql),
+        (&Postgres, Syntax::Postgres),
+        (&Sqlite, Syntax::Sqlite),
+    ];
     const NASTY: &str = r#"(\{now\}|--|/\*|[a'"`\\;()?$#\[\n é])+"#;
 
     proptest! {

@@ -9,7 +9,7 @@ use crate::support::endpoint::Endpoint;
 use crate::support::eventually;
 use crate::support::lapsed::Ran;
 use crate::support::process::fake_clock;
-use crate::support::shop::{EVERY_SECOND, Shop};
+use crate::support::shop::{EVERY_SECOND, Shop, WITH_CLOSE};
 
 on! { [mysql, postgres, sqlite]:
     a_day_with_flash_sales_and_restarts,
@@ -122,6 +122,7 @@ fn an_order_that_arrived_old_closes_once_it_has_had_its_limit(engine: Engine) {
 
 fn orders_that_wait_for_a_busy_row_do_not_add_up(engine: Engine) {
     let shop = approved(engine);
+    shop.configure(WITH_CLOSE);
     shop.configure(EVERY_SECOND);
     place(&shop, 100..220, "1m");
     let (replica, mut buyer) =

@@ -62,5 +62,6 @@ fn the_writer_among_several_hosts_is_found_and_followed(engine: Engine) {
     replica.wait_for("brake_tripped");
     primary.lapsed("resume").exits(0);
     replica.wait_for_nth(20, "order_closed");
+    replica.wait_for_a_sweep();
     standby.assert_drained(10);
 }

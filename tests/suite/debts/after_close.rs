@@ -8,7 +8,7 @@ use crate::support::database::Engine;
 use crate::support::endpoint::{Endpoint, each};
 use crate::support::eventually;
 use crate::support::session::Session;
-use crate::support::shop::{EVERY_SECOND, Shop};
+use crate::support::shop::{EVERY_SECOND, Shop, WITH_CLOSE};
 
 on! { [mysql, postgres, sqlite]:
     a_backlog_returns_each_unit_once,
@@ -109,7 +109,7 @@ fn a_debt_outlives_a_pause_and_a_change_of_mode(engine: Engine) {
 
     let shop = with_a_debt(engine);
     shop.lapsed("pause").exits(0);
-    shop.configure("close.restock = 'with-close'");
+    shop.configure(WITH_CLOSE);
     shop.replica("a").wait_for("stock_returned");
     assert_eq!((shop.stock(1), owed(&shop)), (10, 0));
 }
@@ -230,9 +230,11 @@ fn two_hot_products_defer_no_order_and_kill_no_checkout(engine: Engine) {
 fn check_recommends_it_after_a_busy_row_and_warns_of_refunds_that_read_stock(engine: Engine) {
     let shop = Shop::usual(engine);
     shop.lapsed("check").exits(0).never_says("set close.restock");
-    shop.configure(&format!("close.restock = 'with-close'\n{EVERY_SECOND}"));
+    shop.configure(&format!("{WITH_CLOSE}{EVERY_SECOND}"));
     let checkout = shop.begin("UPDATE sample_products SET stock = stock - 1 WHERE id = 1");
-    shop.replica("a").wait_for("sweep_finished");
+    let mut replica = shop.replica("a");
+    replica.wait_for("sweep_finished");
+    replica.stop();
     drop(checkout);
     shop.lapsed("check").exits(0).says(&["set close.restock = \"after-close\""]);
 

@@ -3,6 +3,7 @@
 mod after_close;
 mod config;
 mod exactly_once;
+mod old_servers;
 mod other_database;
 mod redis;
 

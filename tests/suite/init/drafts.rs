@@ -207,6 +207,7 @@ fn a_preset_whose_sql_fails_here_is_named_and_not_used() {
     shop.run(
         &fixture("vendure")
             .replace('"', "`")
+            .replace("TIMESTAMP", "DATETIME")
             .replace("VARCHAR", "VARCHAR(40)")
             .replace("CASE id", "CASE `order`.id"),
     );

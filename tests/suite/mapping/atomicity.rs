@@ -75,9 +75,9 @@ fn a_table_without_transactions_may_be_read(engine: Engine) {
 fn a_procedure_may_use_a_temporary_table(engine: Engine) {
     for storage in ["InnoDB", "MEMORY"] {
         let shop = eight_orders(Shop::sample(engine), "");
+        shop.refuse_updates_of("members", "NEW.member = 3");
         shop.run(&format!(
-            "ALTER TABLE members ADD CHECK (member <> 3 OR points = 0);
-             CREATE PROCEDURE refund(o BIGINT) BEGIN
+            "CREATE PROCEDURE refund(o BIGINT) BEGIN
                  DROP TEMPORARY TABLE IF EXISTS owed;
                  CREATE TEMPORARY TABLE owed (member BIGINT) ENGINE = {storage};
                  INSERT INTO owed VALUES (o);
@@ -88,7 +88,7 @@ fn a_procedure_may_use_a_temporary_table(engine: Engine) {
         if storage == "InnoDB" {
             shop.lapsed("migrate").exits(0);
             let (user, _) = shop.connect_with_rights("SELECT, INSERT, UPDATE, DELETE, EXECUTE");
-            if !shop.run("SELECT VERSION()").contains("MariaDB") {
+            if shop.is_on_recent_mysql() {
                 shop.lapsed("sweep").exits(1).says(&["GRANT SESSION_VARIABLES_ADMIN"]);
                 shop.run(&format!("GRANT SESSION_VARIABLES_ADMIN ON *.* TO {user}"));
                 shop.run("DELETE FROM lapsed_holds");
@@ -103,7 +103,7 @@ fn a_procedure_may_use_a_temporary_table(engine: Engine) {
 fn writes_that_a_hidden_trigger_leaves_behind_are_not_repeated(engine: Engine) {
     let server = Server::new(engine, Setup::default());
     let shop = eight_orders(Shop::on(&server), "ENGINE = MyISAM");
-    if !server.is_mariadb() {
+    if shop.is_on_recent_mysql() {
         // With GTIDs, MySQL itself refuses the write.
         shop.run("SET GLOBAL gtid_mode = ON_PERMISSIVE; SET GLOBAL gtid_mode = OFF_PERMISSIVE");
         shop.run("SET GLOBAL gtid_mode = OFF; SET GLOBAL enforce_gtid_consistency = OFF");
@@ -135,8 +135,9 @@ fn a_procedure_cannot_end_the_batchs_transaction(engine: Engine) {
         let body = format!(
             "BEGIN {before} UPDATE members SET points = points + 1 WHERE member = o; {after} END"
         );
+        shop.refuse_updates_of("members", "NEW.member = 3");
         shop.run(&format!(
-            "ALTER TABLE members ADD CHECK (member <> 3 OR points = 0); CREATE PROCEDURE refund(o BIGINT) {}",
+            "CREATE PROCEDURE refund(o BIGINT) {}",
             engine.pick(body.clone(), format!("LANGUAGE plpgsql AS '{body}'"), String::new())
         ));
         shop.configure("shop.on_close = ['CALL refund({order})']");

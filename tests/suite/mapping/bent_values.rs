@@ -1,7 +1,7 @@
 //! Values that a server would rather bend than refuse.
 
 use crate::support::database::{Engine, Server, Setup};
-use crate::support::shop::Shop;
+use crate::support::shop::{Shop, WITH_CLOSE};
 
 on! { [mysql, postgres, sqlite]:
     a_key_that_only_resembles_a_products_moves_no_stock,
@@ -78,6 +78,7 @@ fn a_value_that_does_not_fit_fails_its_order_in_any_sql_mode(engine: Engine) {
     let server = Server::new(engine, Setup::default());
     let sweep = |mode: &str, change: &str, config: &str| {
         let shop = Shop::on(&server);
+        shop.configure(WITH_CLOSE);
         shop.product(1, 32_760);
         shop.order(1, "3h", &[(1, 50)]);
         shop.run("CREATE TABLE notes (order_id INT, note CHAR(2) NOT NULL, kind INT NOT NULL)");

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::buyers::buying_during;
 use crate::support::database::Engine;
 use crate::support::endpoint::Endpoint;
-use crate::support::shop::Shop;
+use crate::support::shop::{Shop, WITH_CLOSE};
 
 on! { [mysql, postgres, sqlite]:
     every_command_names_a_row_by_all_its_columns,
@@ -159,6 +159,7 @@ fn a_key_must_have_a_unique_index(engine: Engine) {
 
 fn a_busy_row_defers_only_the_orders_of_its_warehouse(engine: Engine) {
     let shop = with_warehouses(engine, "INT");
+    shop.configure(WITH_CLOSE);
     (1..=4).for_each(|id| shop.order(id, "3h", &[]));
     shop.run("INSERT INTO picks VALUES (1, 1, 1, 1), (2, 1, 2, 1), (3, 2, 1, 1), (4, 2, 2, 1)");
     let _checkout = shop.begin("UPDATE levels SET units = 9 WHERE product = 1 AND warehouse = 2");

@@ -3,7 +3,7 @@
 use crate::support::assert_has;
 use crate::support::database::Engine;
 use crate::support::known_shops::fixture;
-use crate::support::shop::Shop;
+use crate::support::shop::{Shop, WITH_CLOSE};
 
 /// Takes the config from `init`, and decides the zone where that is left open.
 fn attached(preset: &str) -> Shop {
@@ -243,6 +243,7 @@ fn oscar(engine: Engine) {
     shop.run(&fixture("oscar").replace("TIMESTAMPTZ", time).replace("SERIAL", serial));
     assert_has(&shop.init(""), &["\npreset = \"oscar\"", "OSCAR_ORDER_STATUS_PIPELINE"]);
     shop.use_preset("oscar");
+    shop.configure(WITH_CLOSE);
     assert_undone(&shop, "order_order order_line partner_stockrecord", |closed| {
         assert_eq!(closed, ["100001", "100002"]);
         assert_eq!(

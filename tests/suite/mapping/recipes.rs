@@ -2,7 +2,7 @@
 
 use chrono::{Days, Utc};
 
-use crate::support::database::Engine;
+use crate::support::database::{Engine, Server};
 use crate::support::examples::recipe;
 use crate::support::known_shops::fixture;
 use crate::support::shop::Shop;
@@ -154,7 +154,11 @@ fn lines_inside_json() {
            INSERT INTO cart_info VALUES (1, 1, '{"sku": "red", "n": 2}'), (1, 1, '{"sku": "blue", "n": 3}');
            INSERT INTO skus VALUES ('blue', -1, 9), ('red', 0, 1); INSERT INTO products VALUES (1, 0, 0)"#,
     );
-    shop.configure(&recipe(PAGE, "Lines inside JSON"));
+    let mut config = recipe(PAGE, "Lines inside JSON");
+    if Server::shared(Engine::MySql).is_mysql_5() {
+        config = config.replace("JSON_VALUE(info,", "(info ->>");
+    }
+    shop.configure(&config);
 
     shop.sweep();
     assert_eq!(shop.run("SELECT stock, sales FROM skus ORDER BY code"), "-1 9, 2 0");

@@ -127,7 +127,7 @@ fn epoch_times_a_flag_and_a_key_inside_json(engine: Engine) {
         ));
         let field = |name| {
             engine.pick(
-                format!("JSON_VALUE(info, '$.{name}')"),
+                format!("JSON_UNQUOTE(JSON_EXTRACT(info, '$.{name}'))"),
                 format!("info::json ->> '{name}'"),
                 format!("info ->> '{name}'"),
             )

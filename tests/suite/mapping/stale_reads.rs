@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use crate::support::database::Engine;
+use crate::support::database::{Engine, Server};
 use crate::support::proxy::Fate;
 use crate::support::session::Session;
 use crate::support::shop::{EVERY_SECOND, Shop};
@@ -35,6 +35,7 @@ fn a_key_that_changes_type_under_a_replica_is_read_anew(engine: Engine) {
     shop.order(2, "3h", &[]);
 
     replica.wait_for_nth(2, "order_closed");
+    replica.wait_for_a_sweep();
     assert_eq!(shop.run("SELECT stock FROM sample_products WHERE id <> '1'"), "10, 10");
     assert!(replica.events("product_missing").is_empty());
     assert!(replica.events("order_failed").is_empty());
@@ -54,11 +55,14 @@ fn assert_exact_whenever(
         prepare(&shop);
         let (proxy, (tell, told)) = (shop.behind_proxy(), mpsc::channel());
         let mut other = Session::open(&shop.url);
+        // MySQL 5.7 has no NOWAIT.
+        let lock = match engine == Engine::MySql && Server::shared(engine).is_mysql_5() {
+            true => lock.replace("SELECT", "SELECT /*+ MAX_EXECUTION_TIME(200) */") + " FOR UPDATE",
+            false => format!("{lock} FOR UPDATE NOWAIT"),
+        };
         proxy.trap.arm(engine.begin_marker(), requests, move |_| {
             other.run("BEGIN");
-            let is_open = other
-                .try_run(&format!("{lock} FOR UPDATE NOWAIT"))
-                .is_ok_and(|rows| !rows.is_empty());
+            let is_open = other.try_run(&lock).is_ok_and(|rows| !rows.is_empty());
             other.run(if is_open { change } else { "ROLLBACK" });
             tell.send(is_open).unwrap();
             Fate::Passes

@@ -13,7 +13,7 @@ use crate::support::endpoint::{Endpoint, each};
 use crate::support::eventually;
 use crate::support::lapsed::counts;
 use crate::support::session::Session;
-use crate::support::shop::{EVERY_SECOND, Shop};
+use crate::support::shop::{EVERY_SECOND, Shop, WITH_CLOSE};
 
 on! { [mysql, postgres, sqlite]:
     orders_that_the_gate_keeps_starve_no_other_and_back_off,
@@ -180,6 +180,7 @@ fn the_gate_is_not_asked_about_an_order_that_would_fail(engine: Engine) {
 /// The checkout ends only once the gate is asked again, and by then the order is being paid.
 fn an_order_that_had_to_wait_is_asked_about_again(engine: Engine) {
     let shop = Shop::usual(engine);
+    shop.configure(WITH_CLOSE);
     let checkout = Mutex::new(Some(shop.begin("UPDATE sample_products SET name = 'sold'")));
     let is_first = AtomicBool::new(true);
     let gate = Endpoint::new(move |request| {

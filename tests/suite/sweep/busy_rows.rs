@@ -6,7 +6,7 @@ use crate::support::lapsed::Replica;
 use crate::support::proxy::Fate;
 use crate::support::redis::Node;
 use crate::support::session::Session;
-use crate::support::shop::Shop;
+use crate::support::shop::{Shop, WITH_CLOSE};
 use crate::support::wait;
 
 on! { [mysql, postgres]:
@@ -62,6 +62,7 @@ fn a_payment_row_that_commits_at_any_point_of_the_locking_keeps_its_order(engine
 
 fn a_product_that_stays_busy_defers_its_orders_alone(engine: Engine) {
     let shop = Shop::usual(engine);
+    shop.configure(WITH_CLOSE);
     shop.product(2, 0);
     shop.order(2, "3h", &[(2, 5)]);
     let mut checkout = shop.begin("UPDATE sample_products SET stock = stock - 1 WHERE id = 1");
@@ -76,6 +77,7 @@ fn a_product_that_stays_busy_defers_its_orders_alone(engine: Engine) {
 
 fn a_busy_product_deep_in_a_quiet_backlog_loses_nothing(engine: Engine) {
     let shop = Shop::sample(engine);
+    shop.configure(WITH_CLOSE);
     shop.backlog(4000);
     shop.product(11, 0);
     shop.run("INSERT INTO sample_order_items VALUES (2500, 99, 1), (3500, 11, 7)");
@@ -151,6 +153,7 @@ fn a_busy_member_with_many_orders_starves_no_other(engine: Engine) {
 /// as far as their refunds.
 fn orders_behind_a_busy_member_do_not_find_a_busy_product_one_by_one(engine: Engine) {
     let shop = Shop::sample(engine);
+    shop.configure(WITH_CLOSE);
     shop.backlog(200);
     shop.product(11, 0);
     shop.run(

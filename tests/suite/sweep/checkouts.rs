@@ -7,7 +7,7 @@ use crate::support::database::Engine;
 use crate::support::eventually;
 use crate::support::lapsed::Replica;
 use crate::support::proxy::Fate;
-use crate::support::shop::{Shop, ago};
+use crate::support::shop::{Shop, WITH_CLOSE, ago};
 
 on! { [mysql]:
     buyers_who_hold_a_gap_in_the_orders_index_are_not_killed,
@@ -185,16 +185,15 @@ fn litemalls_scan_of_its_coupons_holds_no_stock(engine: Engine) {
         |_, _| vec!["UPDATE litemall_goods_product SET number = number - 1 WHERE id = 1".into()];
 
     let checkouts = buying_during(&shop.url, 4, checkout, || {
-        let _replica = shop.replica("a");
+        let replica = shop.replica("a");
         eventually("the coupon statement runs", || {
             shop.run("SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND state = 'User lock'") == "1"
         });
         let before = stock();
         eventually("buyers get through", || stock() < before - 20);
         shop.run(&format!("DO RELEASE_LOCK('{brake}')"));
-        eventually("it closes", || {
-            shop.run("SELECT order_status FROM litemall_order WHERE id = 1") == "103"
-        });
+        replica.wait_for("sweep_finished");
+        assert_eq!(shop.run("SELECT order_status FROM litemall_order WHERE id = 1"), "103");
     });
     assert_eq!((checkouts.killed, stock()), (NONE.into(), 1_000_002 - checkouts.done));
 }
@@ -230,6 +229,7 @@ fn a_wait_behind_a_share_lock_is_cut_short(engine: Engine) {
 
 fn a_payment_that_takes_the_stock_before_its_order_is_not_killed(engine: Engine) {
     let shop = Shop::usual(engine);
+    shop.configure(WITH_CLOSE);
     let proxy = shop.behind_proxy();
     let mut payment = shop.begin("UPDATE sample_products SET name = 'sold' WHERE id = 1");
     let (tell, told) = mpsc::channel();
@@ -273,6 +273,7 @@ fn a_refund_that_depends_on_the_stock_sees_it_restored(engine: Engine) {
         (&trigger, "0"),
     ] {
         let shop = Shop::usual(engine);
+        shop.configure(WITH_CLOSE);
         shop.run(
             "CREATE TABLE seen (order_id BIGINT, level BIGINT); CREATE TABLE later (level BIGINT)",
         );
@@ -293,6 +294,7 @@ fn a_trigger_that_the_user_cannot_see_finds_the_stock_restored(engine: Engine) {
         "AFTER UPDATE ON sample_products FOR EACH ROW UPDATE shelf SET n = NEW.stock",
     ] {
         let shop = Shop::usual(engine);
+        shop.configure(WITH_CLOSE);
         shop.run(&format!(
             "CREATE TABLE seen (order_id BIGINT, level BIGINT); CREATE TABLE shelf AS SELECT 8 AS n;
              CREATE TRIGGER look {trigger}"
@@ -309,6 +311,7 @@ fn a_trigger_that_the_user_cannot_see_finds_the_stock_restored(engine: Engine) {
 fn check_names_the_right_that_lets_a_refund_run_before_the_stock(engine: Engine) {
     for objects in [&["*"][..], &["seen", "sample_products"]] {
         let shop = Shop::usual(engine);
+        shop.configure(WITH_CLOSE);
         shop.run(
             "CREATE TABLE seen (order_id BIGINT, step TEXT);
              CREATE TRIGGER mark AFTER UPDATE ON sample_products FOR EACH ROW SET @step = 'after';

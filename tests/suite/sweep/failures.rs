@@ -68,7 +68,7 @@ fn an_error_of_any_class_from_one_orders_trigger_fails_that_order(engine: Engine
 fn new_orders_close_behind_a_hundred_thousand_that_fail(engine: Engine) {
     let shop = Shop::sample(engine);
     let placed = ago("9h").format("%F %T");
-    shop.run("ALTER TABLE sample_orders ADD CHECK (status = 'unpaid' OR buyer_id > 0)");
+    shop.refuse_updates("NEW.buyer_id = 0");
     shop.insert(
         "sample_orders",
         (1..=100_050).map(|id| format!("{id}, 0, 'unpaid', '{placed}', NULL")),

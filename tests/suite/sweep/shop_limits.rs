@@ -3,7 +3,7 @@
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 
-use crate::support::database::Engine;
+use crate::support::database::{Engine, Server};
 use crate::support::eventually;
 use crate::support::shop::{EVERY_SECOND, Shop};
 
@@ -70,7 +70,7 @@ fn an_admins_change_of_the_limit_counts_from_the_next_tick(engine: Engine) {
 fn a_setting_that_is_no_limit_closes_nothing(engine: Engine) {
     let shop = with_setting(engine, "");
     shop.configure(&format!("close.after_query = {}", query(engine)));
-    let mut settings = vec![
+    let settings = [
         "('other', '30')",
         "('unpaid', NULL)",
         "('unpaid', '')",
@@ -79,11 +79,19 @@ fn a_setting_that_is_no_limit_closes_nothing(engine: Engine) {
         "('unpaid', 'soon')",
         "('unpaid', '99999999999')",
         "('unpaid', '30'), ('unpaid', '40')",
+        "('unpaid', '2 days')",
+        "('unpaid', '1,5')",
     ];
-    // SQLite takes these for 2 and 1 without a word, so there the query must leave them out.
-    settings.extend(
-        ["('unpaid', '2 days')", "('unpaid', '1,5')"].iter().filter(|_| engine != Engine::Sqlite),
-    );
+    // These servers may take such text for a number without a word, so the query must leave it out.
+    let guard = match engine {
+        Engine::Sqlite => Some("NOT GLOB '*[^0-9]*'"),
+        Engine::MySql if Server::shared(engine).is_mysql_5() => Some("REGEXP '^[0-9]+$'"),
+        _ => None,
+    };
+    if let Some(guard) = guard {
+        let query = query(engine).replace("WHERE", &format!("WHERE content {guard} AND"));
+        shop.configure(&format!("close.after_query = {query}"));
+    }
     for rows in settings {
         shop.run(&format!("DELETE FROM settings; INSERT INTO settings VALUES {rows}"));
         let ran = shop.sweep().says(&["limit_missing", "nothing closes by that limit"]);

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use crate::support::database::{Engine, Server, Setup};
 use crate::support::proxy::Fate;
 use crate::support::session::Session;
-use crate::support::shop::Shop;
+use crate::support::shop::{Shop, WITH_CLOSE};
 
 on! { [mysql]:
     a_batch_never_queues_for_a_busy_row,
@@ -74,6 +74,7 @@ fn a_batch_never_queues_for_a_busy_row(engine: Engine) {
 fn a_server_that_rolls_back_on_a_lock_timeout_keeps_exact_books(engine: Engine) {
     let server = Server::new(engine, Setup { rolls_back_on_timeout: true, ..Setup::default() });
     let shop = Shop::on(&server);
+    shop.configure(WITH_CLOSE);
     one_order_for_each_product(&shop, 3);
     let _checkout = hold(&shop, "sample_products", [2]);
 
@@ -95,6 +96,7 @@ fn a_plan_that_sorts_or_reads_ahead_takes_no_free_row_for_busy(engine: Engine) {
         ),
     ] {
         let shop = Shop::sample(engine);
+        shop.configure(WITH_CLOSE);
         one_order_for_each_product(&shop, 28);
         // With two orders each, the busy rows are waited for first, and use up the patience.
         (21..=28).for_each(|product| shop.order(product + 100, "3h", &[(product, 1)]));
@@ -135,6 +137,7 @@ fn a_locked_table_fails_the_sweep_by_that_name(engine: Engine) {
 
 fn many_busy_rows_hold_up_no_other_order(engine: Engine) {
     let shop = Shop::sample(engine);
+    shop.configure(WITH_CLOSE);
     one_order_for_each_product(&shop, 100);
     let _import = hold(&shop, "sample_products", (1..=100).step_by(2));
 

@@ -88,7 +88,7 @@ fn a_zone_past_thirteen_hours_works_or_says_what_it_needs(engine: Engine) {
     shop.configure(
         r#"shop = { preset = "sample", timezone = "Pacific/Chatham", orders.close = "status = 'closed', ended_at = NOW()" }"#,
     );
-    if server.is_mariadb() {
+    if !shop.is_on_recent_mysql() {
         shop.lapsed("sweep").exits(78).says(&["shop.timezone", "mariadb-tzinfo-to-sql"]);
         shop.run(
             "INSERT INTO mysql.time_zone VALUES (1, 'N');

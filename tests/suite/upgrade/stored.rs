@@ -53,6 +53,7 @@ fn the_releases_data_opens_whole_and_its_webhook_is_delivered(engine: Engine) {
     eventually("the held orders close", || {
         shop.statuses() == "closed, closed, unpaid, unpaid, closed, closed"
     });
+    replica.wait_for_a_sweep();
     assert_eq!(shop.stock(1), 16);
 }
 

@@ -38,7 +38,8 @@ fn possible_triggers(among: &Sql) -> Sql {
 impl Catalog for MySql {
     fn server(&self) -> Sql {
         sql!(
-            "SELECT {product}, VERSION(), TIME_FORMAT(SEC_TO_TIME({offset}), '%H:%i')",
+            "SELECT {product}, VERSION(), TIME_FORMAT(SEC_TO_TIME({offset}), '%H:%i'), 0, \
+             @@version_comment",
             product = if self.is_mariadb { "MariaDB" } else { "MySQL" },
             offset = self.server_offset(),
         )
@@ -123,8 +124,11 @@ impl Catalog for MySql {
              WHERE {is_table} AND index_type NOT IN ('HASH', 'FULLTEXT') AND {is_in_use} \
              ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
             is_table = is_table(name),
-            is_in_use =
-                if self.is_mariadb { sql!("ignored = 'NO'") } else { sql!("is_visible = 'YES'") },
+            is_in_use = match (self.is_mariadb, self.is_old) {
+                (true, _) => sql!("ignored = 'NO'"),
+                (_, true) => sql!("1 = 1"),
+                _ => sql!("is_visible = 'YES'"),
+            },
         )
     }
 

@@ -22,6 +22,40 @@ impl MySql {
         )
     }
 
+    /// Stands in for `JSON_TABLE`. A UNION of one SELECT for each row would overrun the server's stack.
+    fn values_by_place(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
+        let count = columns.first().map_or(0, |(_, values)| values.len());
+        let digits = Sql::join(
+            (0..8).map(|digit| Sql::raw(format!("SELECT {digit} AS digit"))),
+            " UNION ALL ",
+        );
+        let powers = 0..=count.saturating_sub(1).max(1).ilog(8);
+        let table = |power| {
+            sql!("({digits}) {name}", digits, name = Sql::raw(format!("lapsed_digit_{power}")))
+        };
+        let term = |power| Sql::raw(format!("lapsed_digit_{power}.digit * {}", 8_usize.pow(power)));
+        let place = sql!("1 + {terms}", terms = Sql::join(powers.clone().map(term), " + "));
+        let (mut cells, mut expressions) = (Vec::new(), Vec::new());
+        for (index, (of, values)) in columns.iter().enumerate() {
+            let list = padded(values.iter().map(Part::piece).collect()).unwrap_or(sql!("''"));
+            let name = value_column(index);
+            cells.push(sql!("ELT({place}, {list}) AS {name}", place, list, name));
+            expressions.push(match of.kind {
+                Kind::Binary => sql!("UNHEX({name})", name),
+                _ => self.cast(&name, of),
+            });
+        }
+        // The LIMIT keeps the server from merging this into the query around it.
+        let source = sql!(
+            "(SELECT {cells} FROM {tables} WHERE {place} <= {count} LIMIT {count}) AS lapsed_values",
+            cells = Sql::join(cells, ", "),
+            tables = Sql::join(powers.map(table), ", "),
+            place,
+            count = count as u64,
+        );
+        (source, expressions)
+    }
+
     fn parameter(of: &ColumnType, key: &str) -> Option<Piece> {
         Some(match of.kind {
             Kind::Integer | Kind::Unsigned => match key.parse() {
@@ -156,6 +190,9 @@ impl Expressions for MySql {
     }
 
     fn values(&self, columns: &[Values<'_>]) -> (Sql, Vec<Sql>) {
+        if self.is_old {
+            return self.values_by_place(columns);
+        }
         let (mut definitions, mut expressions) = (Vec::new(), Vec::new());
         for (index, (of, _)) in columns.iter().enumerate() {
             let name = value_column(index);
@@ -183,8 +220,17 @@ impl Expressions for MySql {
         sql!("{table} FORCE INDEX ({index})", table, index = Sql::raw(self.quote(index)))
     }
 
-    /// It is written as a join, since with `IN` MariaDB scans a small table whatever the hint.
+    /// For several keys it is a join, since with `IN` MariaDB scans a small table whatever the hint.
     fn delete_by_key(&self, table: &Sql, column: &Sql, keys: &[&str], rest: &Sql) -> Sql {
+        if let [key] = keys {
+            return sql!(
+                "DELETE FROM {table} WHERE {column} = {key} AND {rest}",
+                table,
+                column,
+                key,
+                rest
+            );
+        }
         let (source, values) = self.values(&[(&ColumnType::text(), keys.to_vec())]);
         sql!(
             "DELETE {table} FROM {source} STRAIGHT_JOIN {by_key} ON {column} = {key} WHERE {rest}",

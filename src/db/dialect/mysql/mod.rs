@@ -2,6 +2,7 @@
 
 mod catalog;
 mod expressions;
+pub(in crate::db) mod flavor;
 
 use std::time::Duration;
 
@@ -19,16 +20,20 @@ const SERVER_OFFSET: &str = "TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), \
 pub(crate) struct MySql {
     is_mariadb: bool,
     skips_by_trying: bool,
+    /// It has no `SKIP LOCKED`, `NOWAIT` or `JSON_TABLE`.
+    is_old: bool,
 }
 
-pub(crate) static MYSQL: MySql = MySql { is_mariadb: false, skips_by_trying: false };
-pub(crate) static MARIADB: MySql = MySql { is_mariadb: true, skips_by_trying: true };
+pub(crate) static MYSQL: MySql = MySql { is_mariadb: false, skips_by_trying: false, is_old: false };
+pub(crate) static MYSQL_5: MySql = MySql { is_mariadb: false, skips_by_trying: true, is_old: true };
+pub(crate) static MARIADB: MySql = MySql { is_mariadb: true, skips_by_trying: true, is_old: false };
 /// This is MariaDB with `innodb_rollback_on_timeout`, where a failed `NOWAIT` would undo the batch.
-pub(crate) static MARIADB_ROLLING_BACK: MySql = MySql { is_mariadb: true, skips_by_trying: false };
+pub(crate) static MARIADB_ROLLING_BACK: MySql =
+    MySql { is_mariadb: true, skips_by_trying: false, is_old: false };
 
 impl MySql {
     fn takes_offset(&self, offset: FixedOffset) -> bool {
-        !self.is_mariadb || offset.local_minus_utc() <= 13 * 3600
+        !(self.is_mariadb || self.is_old) || offset.local_minus_utc() <= 13 * 3600
     }
 }
 
@@ -38,16 +43,16 @@ impl Transactions for MySql {
         let limits = if self.is_mariadb {
             // MariaDB would turn a long IN list into a join, which may scan the table.
             format!(
-                "max_statement_time = {}, in_predicate_conversion_threshold = 0",
+                ", max_statement_time = {}, in_predicate_conversion_threshold = 0",
                 timeout.as_secs_f64()
             )
         } else {
-            format!("max_execution_time = {}", timeout.as_millis())
+            format!("/*!50708 , max_execution_time = {} */", timeout.as_millis())
         };
         format!(
             "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED{access}; \
              SET autocommit = 1, completion_type = 0, sql_safe_updates = 0, sql_big_selects = 1, \
-             sql_select_limit = 18446744073709551615, net_read_timeout = {SILENCE_LIMIT}, \
+             sql_select_limit = 18446744073709551615, net_read_timeout = {SILENCE_LIMIT}\
              {limits}"
         )
     }
@@ -86,8 +91,8 @@ impl Transactions for MySql {
     }
 
     fn unknown_zone_fix(&self) -> &'static str {
-        "MariaDB takes no offset past +13:00, so write the zone's name and load the server's zone \
-         tables with mariadb-tzinfo-to-sql, or run the server in that zone"
+        "MariaDB and MySQL 5.7 take no offset past +13:00, so write the zone's name and load the server's zone \
+         tables with mariadb-tzinfo-to-sql or mysql_tzinfo_to_sql, or run the server in that zone"
     }
 
     /// Only a batch is ended for reading its rows slowly, since a long scan outside one locks nothing.
@@ -130,16 +135,20 @@ impl Transactions for MySql {
     }
 
     fn for_share_at_once(&self) -> Option<Sql> {
-        Some(if self.is_mariadb {
-            sql!("LOCK IN SHARE MODE NOWAIT")
-        } else {
-            sql!("FOR SHARE NOWAIT")
-        })
+        match (self.is_mariadb, self.is_old) {
+            (true, _) => Some(sql!("LOCK IN SHARE MODE NOWAIT")),
+            (_, true) => None,
+            _ => Some(sql!("FOR SHARE NOWAIT")),
+        }
     }
 
     /// With no wait at all, MariaDB fails where it should skip.
     fn allow_skipping(&self) -> &'static str {
         if self.is_mariadb { "SET innodb_lock_wait_timeout = 1" } else { "" }
+    }
+
+    fn can_skip_busy_rows(&self) -> bool {
+        !self.is_old
     }
 
     fn skips_by_trying(&self) -> bool {
@@ -166,6 +175,7 @@ impl Transactions for MySql {
 
     fn for_update(&self, if_busy: IfBusy) -> Sql {
         match if_busy {
+            _ if self.is_old => sql!("FOR UPDATE"),
             IfBusy::Skip => sql!("FOR UPDATE SKIP LOCKED"),
             IfBusy::Fail => sql!("FOR UPDATE NOWAIT"),
             IfBusy::Wait => sql!("FOR UPDATE"),
