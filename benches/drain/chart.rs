@@ -3,18 +3,22 @@
 use crate::drain::Rates;
 
 pub fn bars(databases: &[(&str, Rates)]) -> String {
-    let fastest =
-        databases.iter().map(|(_, rates)| rates.bulk.max(rates.lapsed)).fold(1.0, f64::max);
+    let fastest = databases
+        .iter()
+        .map(|(_, rates)| rates.lapsed.iter().map(|(_, rate)| *rate).fold(rates.bulk, f64::max))
+        .fold(1.0, f64::max);
     let (mut shapes, mut y) = (String::new(), 0);
     for (name, rates) in databases {
         y += 30;
         shapes +=
             &format!("<text x='12' y='{y}' font-weight='bold'>{name}, orders a second</text>\n");
-        for (label, rate, colour) in [
-            ("the per-order loop", rates.classic, "#9aa5b1"),
-            ("lapsed", rates.lapsed, "#1f6feb"),
-            ("bulk SQL, which stalls checkout", rates.bulk, "#9aa5b1"),
-        ] {
+        let lapsed = rates
+            .lapsed
+            .iter()
+            .map(|(restock, rate)| (format!("lapsed, {restock}"), *rate, "#1f6feb"));
+        let classic = ("the per-order loop".into(), rates.classic, "#9aa5b1");
+        let bulk = ("bulk SQL, which stalls checkout".into(), rates.bulk, "#9aa5b1");
+        for (label, rate, colour) in [classic].into_iter().chain(lapsed).chain([bulk]) {
             y += 24;
             let width = 400.0 * rate / fastest;
             shapes += &format!(

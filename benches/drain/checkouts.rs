@@ -10,7 +10,7 @@ use crate::client::Client;
 use crate::quantile;
 use crate::support::database::Server;
 use crate::support::shop::Shop;
-use crate::workload::{MEMBERS, PRODUCTS, USUAL, Workload, cart};
+use crate::workload::{MEMBERS, PRODUCTS, Restock, USUAL, Workload, cart};
 
 /// What a client takes, in this order, without a pause between its checkouts.
 #[derive(Clone, Copy)]
@@ -28,10 +28,22 @@ pub struct Checkouts {
 }
 
 pub fn beside_a_checkout(server: &Server) {
+    Restock::on(server)
+        .into_iter()
+        .for_each(|restock| one_buyer(server, Workload { restock, ..USUAL }));
+}
+
+pub fn in_a_flash_sale(server: &Server) {
+    Restock::on(server)
+        .into_iter()
+        .for_each(|restock| hot_products(server, Workload { restock, ..USUAL }));
+}
+
+fn one_buyer(server: &Server, usual: Workload) {
     for (label, workload, habit) in [
-        ("integer keys", USUAL, Habit::Cart),
-        ("varchar keys", Workload { has_text_keys: true, ..USUAL }, Habit::Cart),
-        ("refunded member rows", USUAL, Habit::MemberAndCart),
+        ("integer keys", usual, Habit::Cart),
+        ("varchar keys", Workload { has_text_keys: true, ..usual }, Habit::Cart),
+        ("refunded member rows", usual, Habit::MemberAndCart),
     ] {
         let has_refunds = matches!(habit, Habit::MemberAndCart);
         let loaded = workload.load_into(Shop::on(server), |shop| {
@@ -47,7 +59,8 @@ pub fn beside_a_checkout(server: &Server) {
         }
         loaded.verify(USUAL.due.into());
         println!(
-            "  beside a checkout, {label}: {} of {} killed; p99 {:.1} ms, then {:.1} ms (longest {:.0} ms); {:.0} orders/s",
+            "  {}, beside a checkout, {label}: {} of {} killed; p99 {:.1} ms, then {:.1} ms (longest {:.0} ms); {:.0} orders/s",
+            usual.restock,
             beside.killed,
             beside.millis.len(),
             quantile(&quiet.millis, 0.99),
@@ -58,13 +71,13 @@ pub fn beside_a_checkout(server: &Server) {
     }
 }
 
-pub fn in_a_flash_sale(server: &Server) {
+fn hot_products(server: &Server, usual: Workload) {
     for (label, hot, orders) in [
         ("one hot product in every order", 1, "1 = 1"),
         ("two hot products in a tenth of the orders", 2, "id % 10 = 0"),
     ] {
         let hot = PRODUCTS..PRODUCTS + hot;
-        let loaded = USUAL.load_into(Shop::on(server), |shop| {
+        let loaded = usual.load_into(Shop::on(server), |shop| {
             for product in hot.clone() {
                 shop.product(product, 100_000_000);
                 shop.run(&format!("INSERT INTO sample_order_items SELECT id, {product}, 1 FROM sample_orders WHERE {orders}"));
@@ -77,7 +90,8 @@ pub fn in_a_flash_sale(server: &Server) {
         ));
         loaded.verify(swept.closed);
         println!(
-            "  {label}, four buyers each: {} closed and {} deferred ({others_left} without them) in {:.1} s; {} of {} checkouts killed, p99 {:.0} ms",
+            "  {}, {label}, four buyers each: {} closed and {} deferred ({others_left} without them) in {:.1} s; {} of {} checkouts killed, p99 {:.0} ms",
+            usual.restock,
             swept.closed,
             swept.deferred,
             swept.seconds,

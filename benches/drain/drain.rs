@@ -6,37 +6,53 @@ use std::time::Instant;
 use crate::client::Client;
 use crate::quantile;
 use crate::support::database::{Engine, Server};
-use crate::workload::{Loaded, Swept, USUAL, Workload};
+use crate::workload::{Loaded, Restock, USUAL, Workload};
 
-const RUNS: usize = 3;
+const RUNS: usize = 5;
 /// The loop takes as long for each order, and minutes for them all.
 const LOOP_ORDERS: u32 = 5000;
 
 /// Orders a second.
 pub struct Rates {
-    pub lapsed: f64,
+    pub lapsed: Vec<(Restock, f64)>,
     pub classic: f64,
     pub bulk: f64,
 }
 
-pub fn three_ways(server: &Server) -> Rates {
-    // In turns, so that a slow minute of the machine falls on all three.
+pub fn each_way(server: &Server) -> Rates {
+    let restocks = Restock::on(server);
+    // In turns, so that a slow minute of the machine falls on all the ways.
     let turns = [(); RUNS].map(|()| {
-        let lapsed = f64::from(USUAL.due) / sweep(server, USUAL).seconds;
-        [lapsed, rate(server, bulk_statements), rate(server, classic_loop)]
+        let loads = Vec::from_iter(
+            restocks.iter().map(|&restock| Workload { restock, ..USUAL }.load(server)),
+        );
+        let [bulk, classic] = [(); 2].map(|()| USUAL.load(server));
+        let mut rates = Vec::from_iter(
+            loads.iter().map(|loaded| f64::from(USUAL.due) / loaded.sweep().seconds),
+        );
+        rates.extend([rate(bulk, bulk_statements), rate(classic, classic_loop)]);
+        loads.into_iter().for_each(|loaded| loaded.verify(USUAL.due.into()));
+        rates
     });
-    let [lapsed, bulk, classic] = [0, 1, 2].map(|way| turns.map(|turn| turn[way]));
-    println!(
-        "  lapsed, orders/s: {lapsed:.0?}\n  two bulk statements: {bulk:.0?}\n  the per-order loop: {classic:.0?}"
-    );
-    let [lapsed, bulk, classic] = [lapsed, bulk, classic].map(|rates| quantile(&rates, 0.5));
-    let rates = Rates { lapsed, classic, bulk };
-    println!(
-        "  medians: {:.1} times the loop, {:.2} of bulk",
-        rates.lapsed / rates.classic,
-        rates.lapsed / rates.bulk
-    );
-    rates
+    let labels = restocks
+        .iter()
+        .map(Restock::to_string)
+        .chain(["two bulk statements", "the per-order loop"].map(Into::into));
+    let mut medians = Vec::from_iter(labels.enumerate().map(|(way, label)| {
+        let rates = turns.each_ref().map(|turn| turn[way]);
+        println!("  {label}, orders/s: {rates:.0?}");
+        quantile(&rates, 0.5)
+    }));
+    let (classic, bulk) = (medians.pop().unwrap(), medians.pop().unwrap());
+    let lapsed = Vec::from_iter(restocks.into_iter().zip(medians));
+    for (restock, rate) in &lapsed {
+        println!(
+            "  {restock}, by the medians: {:.1} times the loop, {:.2} of bulk",
+            rate / classic,
+            rate / bulk
+        );
+    }
+    Rates { lapsed, classic, bulk }
 }
 
 /// Each build goes first in half of the pairs.
@@ -81,18 +97,10 @@ pub fn at_a_set_rate(server: &Server) {
     println!("  with max_rate = 2000: {:.0} orders/s", swept.closed as f64 / swept.seconds);
 }
 
-fn sweep(server: &Server, workload: Workload) -> Swept {
-    let loaded = workload.load(server);
-    let swept = loaded.sweep();
-    loaded.verify(workload.due.into());
-    swept
-}
-
 /// `close` returns how many orders it closed.
-fn rate(server: &Server, close: fn(&mut Client, Engine) -> u32) -> f64 {
-    let loaded = USUAL.load(server);
+fn rate(loaded: Loaded, close: fn(&mut Client, Engine) -> u32) -> f64 {
     let (mut client, started) = (Client::new(&loaded.shop.url), Instant::now());
-    let closed = close(&mut client, server.engine);
+    let closed = close(&mut client, loaded.shop.engine);
     let seconds = started.elapsed().as_secs_f64();
     loaded.verify(closed.into());
     f64::from(closed) / seconds

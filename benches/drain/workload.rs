@@ -1,5 +1,6 @@
 //! The sample shop with a backlog: every third order is due, and the others are paid.
 
+use std::fmt;
 use std::fs::File;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -22,10 +23,39 @@ pub struct Workload {
     pub days: u64,
     pub has_text_keys: bool,
     pub has_scan_index: bool,
+    pub restock: Restock,
 }
 
-pub const USUAL: Workload =
-    Workload { due: 50_000, days: 0, has_text_keys: false, has_scan_index: true };
+#[derive(Clone, Copy, PartialEq)]
+pub enum Restock {
+    /// The config does not say.
+    Usual,
+    WithClose,
+    AfterClose,
+}
+
+impl Restock {
+    /// The ways that are meant for this server.
+    pub fn on(server: &Server) -> Vec<Self> {
+        let with_close =
+            (server.engine != Engine::MySql || !server.is_mysql_5()).then_some(Self::WithClose);
+        with_close.into_iter().chain([Self::AfterClose]).collect()
+    }
+}
+
+impl fmt::Display for Restock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::AfterClose { "after-close" } else { "with-close" })
+    }
+}
+
+pub const USUAL: Workload = Workload {
+    due: 50_000,
+    days: 0,
+    has_text_keys: false,
+    has_scan_index: true,
+    restock: Restock::Usual,
+};
 
 pub struct Loaded {
     pub shop: Shop,
@@ -84,6 +114,9 @@ impl Workload {
         shop.insert("sample_order_items", lines);
         more(&shop);
         shop.run(&format!("CREATE TABLE books AS {}", books(&shop)));
+        if self.restock != Restock::Usual {
+            shop.configure(&format!("close.restock = '{}'", self.restock));
+        }
         shop.lapsed("migrate").exits(0);
         settle(&shop);
         Loaded { shop }
