@@ -187,6 +187,23 @@ impl Fragment {
         self.tokens.split(is_and).map(|tokens| self.part(tokens)).collect()
     }
 
+    /// Whether it is seen to depend on nothing but the row that it is about: it has no subquery, and
+    /// calls no function that could hide one.
+    pub fn reads_one_row(&self) -> bool {
+        const BEFORE_PARENTHESES: [&str; 9] =
+            ["IN", "AND", "OR", "NOT", "COALESCE", "NULLIF", "WHEN", "THEN", "ELSE"];
+        let words = self.normalized();
+        let is_name = |word: &str| word.starts_with(|c: char| c == '`' || c == '"' || is_word(c));
+        let is_call = |pair: &[&str]| {
+            pair[1] == "("
+                && is_name(pair[0])
+                && !BEFORE_PARENTHESES.iter().any(|own| own.eq_ignore_ascii_case(pair[0]))
+        };
+        // On PostgreSQL, `orders.is_paid` may be a call too.
+        !["SELECT", "TABLE", "."].iter().any(|word| self.mentions(word))
+            && !words.windows(2).any(is_call)
+    }
+
     /// Whether an assignment reads a column that an earlier one wrote.
     pub fn reads_own_writes(&self) -> bool {
         let mut written = HashSet::new();
@@ -438,6 +455,22 @@ mod tests {
                 let again = parse(&embedded, syntax).unwrap();
                 prop_assert!(again.uses(Orders) && again.has_keyword("AND"));
             }
+        }
+    }
+
+    #[test]
+    fn only_plain_conditions_are_taken_to_read_one_row() {
+        let reads_one_row =
+            |text| Fragment::parse("key", text, Syntax::MySql, &[]).unwrap().reads_one_row();
+        assert!(reads_one_row("status IN (0, 1) AND NOT (COALESCE(paid, 0) = 1 OR note = 'f(x)')"));
+        for text in [
+            "is_paid(id)",
+            "`is paid` (id)",
+            "id NOT IN (SELECT id FROM paid)",
+            "id IN (TABLE paid)",
+            "o.paid",
+        ] {
+            assert!(!reads_one_row(text), "{text}");
         }
     }
 }

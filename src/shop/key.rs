@@ -107,8 +107,10 @@ impl Key {
     }
 
     /// What follows the word SELECT, in a query for those of these keys whose row matches `filter`.
-    pub fn select(&self, keys: &[&str], filter: &Sql, ending: &Sql) -> Sql {
-        let (key, table, dialect) = (self.text(), &self.table, self.fields[0].dialect);
+    /// It selects the key, and then any other `columns`.
+    pub fn select(&self, keys: &[&str], columns: Option<&Sql>, filter: &Sql, ending: &Sql) -> Sql {
+        let key = Sql::join([&self.text()].into_iter().chain(columns), ", ");
+        let (table, dialect) = (&self.table, self.fields[0].dialect);
         if self.fields.len() > 1 {
             let (source, values) = dialect.values(&self.values(&self.parts(keys.iter().copied())));
             let condition =

@@ -26,6 +26,8 @@ pub(crate) struct LockableRows<'a> {
     pub(super) key: &'a Key,
     /// Rows that fail it are left out.
     pub(super) filter: Sql,
+    /// What is read of each row as it is locked.
+    pub(super) columns: Option<Sql>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +37,7 @@ pub(crate) enum Queued {
 }
 
 enum LockResult {
-    Locked(Vec<String>),
+    Locked(Vec<Row>),
     Busy { rows_sent: usize },
 }
 
@@ -46,7 +48,21 @@ impl LockableRows<'_> {
         connection: &mut Connection,
         keys: &[&str],
     ) -> Result<HashSet<String>> {
-        let mut locked = HashSet::with_capacity(keys.len());
+        Ok(self
+            .lock_rows(connection, keys)
+            .await?
+            .iter_mut()
+            .map(|row| self.key.read(row))
+            .collect())
+    }
+
+    /// As [`Self::lock`]. Each row has the key, and then the columns.
+    pub(super) async fn lock_rows(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<Vec<Row>> {
+        let mut locked = Vec::with_capacity(keys.len());
         for keys in keys.chunks(self.key.most()) {
             if connection.dialect().skips_by_trying()
                 && let Some(around_busy) = self.lock_around_busy(connection, keys).await?
@@ -56,7 +72,7 @@ impl LockableRows<'_> {
             }
             let lock = connection.dialect().for_update(IfBusy::Skip);
             let query = sql!("SELECT {rows}", rows = self.select(keys, &lock));
-            locked.extend(self.keys(connection, &query).await?);
+            locked.extend(connection.rows(&query).await?);
         }
         Ok(locked)
     }
@@ -102,7 +118,7 @@ impl LockableRows<'_> {
         &self,
         connection: &mut Connection,
         keys: &[&str],
-    ) -> Result<Option<Vec<String>>> {
+    ) -> Result<Option<Vec<Row>>> {
         match self.try_lock(connection, keys).await? {
             LockResult::Locked(locked) => return Ok(Some(locked)),
             LockResult::Busy { .. } if keys.len() == 1 => return Ok(Some(Vec::new())),
@@ -146,8 +162,8 @@ impl LockableRows<'_> {
             false => sql!("SELECT {rows}", rows),
         };
         let mut locked = Vec::new();
-        let mut keep = |mut row: Row| {
-            locked.push(self.key.read(&mut row));
+        let mut keep = |row| {
+            locked.push(row);
             Ok(())
         };
         match connection.stream(&query, &mut keep).await {
@@ -167,7 +183,7 @@ impl LockableRows<'_> {
 
     /// What follows the word SELECT.
     fn select(&self, keys: &[&str], ending: &Sql) -> Sql {
-        self.key.select(keys, &self.filter, ending)
+        self.key.select(keys, self.columns.as_ref(), &self.filter, ending)
     }
 
     fn select_in_order(&self, keys: &[&str], lock: &Sql) -> Sql {

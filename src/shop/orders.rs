@@ -230,7 +230,61 @@ impl Orders {
 
     /// Its rows, for locking.
     pub fn rows(&self, moment: &Moment) -> LockableRows<'_> {
-        LockableRows { key: &self.by_key, filter: moment.dates.clone().unwrap_or(sql!("1 = 1")) }
+        LockableRows {
+            key: &self.by_key,
+            filter: moment.dates.clone().unwrap_or(sql!("1 = 1")),
+            columns: None,
+        }
+    }
+
+    /// Whether the statement that locks an order can also tell that it is due. A subquery in it would
+    /// see an older snapshot than the row.
+    pub fn are_tested_by_lock(&self) -> bool {
+        let rules = self.limits.rules.iter().map(|rule| &rule.when);
+        let values =
+            self.mapping.due_at.iter().chain(self.mapping.fields.iter().map(|(_, value)| value));
+        !self.may_share_keys()
+            && rules.chain(values).chain([&self.mapping.unpaid]).all(Fragment::reads_one_row)
+    }
+
+    /// Locks those that are free, and returns their keys, with the due ones among all of them.
+    pub async fn lock_and_test(
+        &self,
+        connection: &mut Connection,
+        keys: &[&str],
+        moment: &Moment,
+    ) -> Result<(HashSet<String>, Vec<DueOrder>)> {
+        let rows = LockableRows {
+            columns: Some(self.tested_columns(&self.is_due(moment))),
+            ..self.rows(moment)
+        };
+        let (mut locked, mut due) =
+            (HashSet::with_capacity(keys.len()), Vec::with_capacity(keys.len()));
+        for mut row in rows.lock_rows(connection, keys).await.map_err(blame_conditions)? {
+            locked.insert(row.text());
+            let (is_due, order) = self.read_tested(&mut row);
+            due.extend(is_due.then_some(order));
+        }
+        if locked.len() < keys.len() {
+            let others = Vec::from_iter(keys.iter().copied().filter(|key| !locked.contains(*key)));
+            due.extend(self.due_among(connection, &others, moment).await?);
+        }
+        Ok((locked, due))
+    }
+
+    /// The columns that [`Self::read_tested`] takes.
+    fn tested_columns(&self, condition: &Sql) -> Sql {
+        // In the WHERE, the conditions might be tested on other rows first, and fail on one of those.
+        sql!(
+            "{holds}, {columns}",
+            holds = flag(condition),
+            columns = self.with_fields(self.due_columns())
+        )
+    }
+
+    fn read_tested(&self, row: &mut Row) -> (bool, DueOrder) {
+        let (holds, due) = (row.flag(), self.read_due(row));
+        (holds, DueOrder { fields: self.read_fields(row), ..due })
     }
 
     /// As [`Self::due_among`], whatever their age.
@@ -250,19 +304,13 @@ impl Orders {
         condition: &Sql,
         moment: &Moment,
     ) -> Result<Vec<DueOrder>> {
-        // In the WHERE, the conditions might be tested on other rows first, and fail on one of those.
         let query = sql!(
-            "SELECT {is_due}, {columns} {among}",
-            columns = self.with_fields(self.due_columns()),
+            "SELECT {columns} {among}",
+            columns = self.tested_columns(condition),
             among = self.among(keys, moment),
-            is_due = flag(condition),
         );
-        let read = |row: &mut Row| {
-            let (is_due, due) = (row.flag(), self.read_due(row));
-            (is_due, DueOrder { fields: self.read_fields(row), ..due })
-        };
         let mut rows = connection.rows(&query).await.map_err(blame_conditions)?;
-        let mut orders = Vec::from_iter(rows.iter_mut().map(read));
+        let mut orders = Vec::from_iter(rows.iter_mut().map(|row| self.read_tested(row)));
         if self.may_share_keys() {
             // A due row comes first among those of its key, and stands for them all.
             orders.sort_by(|(a_is_due, a), (b_is_due, b)| {

@@ -90,7 +90,7 @@ impl StockTable {
     /// Its rows that track stock, for locking.
     pub fn rows(&self, moment: &Moment) -> LockableRows<'_> {
         let filter = moment.condition(self.mapping.filter.as_ref());
-        LockableRows { key: &self.key, filter }
+        LockableRows { key: &self.key, filter, columns: None }
     }
 
     /// For each row that exists, whether it tracks stock. A plain read, which sees busy rows too.

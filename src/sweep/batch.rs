@@ -14,7 +14,7 @@ use tokio::sync::MutexGuard;
 use super::busy_row::BusyRow;
 use super::context::Sweep;
 use super::correction::{Action, Examiner};
-use super::examine::examine;
+use super::examine::examine_due;
 use super::outcome::{BatchError, BatchOutcome, Blocker, Busy, EndedBatch};
 use super::payer::owed_by;
 use super::policy::plan::{Plan, Queue};
@@ -169,23 +169,25 @@ impl<'a> Batch<'a> {
         connection: &mut Connection,
         orders: &[Order],
     ) -> Result<BatchOutcome, BatchError> {
-        let shop = self.sweep.shop;
+        let (Sweep { shop, owner, tables, scope, .. }, moment) = (self.sweep, self.moment);
         let keys = keys(orders);
-        let locked =
-            shop.orders.rows(self.moment).lock(connection, &keys).await.map_err(while_reading)?;
-        let ours = Vec::from_iter(keys.iter().copied().filter(|key| locked.contains(*key)));
-        self.lock_for_refunds(connection, RefundLocks::BeforeReading, &ours).await?;
-        // They are tested in a statement of their own, since a subquery in the locking one would see
-        // an older snapshot.
-        if let Some(request) = self.sweep.scope.correction {
-            let Sweep { owner, tables, .. } = *self.sweep;
-            let examiner = Examiner { shop, owner, tables, request, moment: self.moment };
+        if let Some(request) = scope.correction {
+            let locked = self.lock_orders(connection, &keys).await?;
+            let examiner = Examiner { shop, owner, tables: *tables, request, moment };
             return examiner
                 .examine(connection, orders, &locked, &HashMap::new())
                 .await
                 .map_err(while_reading);
         }
-        let examined = examine(connection, shop, self.records, &keys, self.moment).await;
+        let (locked, due) = if shop.orders.are_tested_by_lock()
+            && shop.dependencies.refund_locks != RefundLocks::BeforeReading
+        {
+            shop.orders.lock_and_test(connection, &keys, moment).await.map_err(while_reading)?
+        } else {
+            let locked = self.lock_orders(connection, &keys).await?;
+            (locked, shop.orders.due_among(connection, &keys, moment).await.map_err(while_reading)?)
+        };
+        let examined = examine_due(connection, shop, self.records, due, moment).await;
         let mut outcome = BatchOutcome::new(examined.map_err(while_reading)?, &locked);
         if !self.plan.is_trial {
             self.leave_out_rows_without_stock(connection, &mut outcome)
@@ -197,6 +199,18 @@ impl<'a> Batch<'a> {
                 .map_err(while_reading)?;
         }
         Ok(outcome)
+    }
+
+    /// Also locks the rows that guard what is read of the orders. Returns the keys of those it got.
+    async fn lock_orders(
+        &mut self,
+        connection: &mut Connection,
+        keys: &[&str],
+    ) -> Result<HashSet<String>, BatchError> {
+        let rows = self.sweep.shop.orders.rows(self.moment);
+        let locked = rows.lock(connection, keys).await.map_err(while_reading)?;
+        let ours = Vec::from_iter(keys.iter().copied().filter(|key| locked.contains(*key)));
+        self.lock_for_refunds(connection, RefundLocks::BeforeReading, &ours).await.map(|()| locked)
     }
 
     /// The journal must not have a row that gets nothing back, or an undo would take stock from it.

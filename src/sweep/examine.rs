@@ -7,7 +7,7 @@ use super::records::Records;
 use super::restock::{Restock, StockRow, restocks};
 use super::stock_rows::Unlocked;
 use crate::db::{Connection, Result};
-use crate::order::{Fields, Order};
+use crate::order::{Fields, Order, keys};
 use crate::shop::{DueOrder, FoundLines, Moment, Shop};
 use crate::state::closure::Closure;
 use crate::state::journal::LONGEST_KEY;
@@ -42,9 +42,7 @@ pub(super) async fn examine(
     keys: &[&str],
     moment: &Moment,
 ) -> Result<Examined> {
-    let mut due = shop.orders.due_among(connection, keys, moment).await?;
-    let graces = records.graces_among(connection, keys, moment.now.to_utc()).await?;
-    due.retain(|due| !graces.contains_key(&due.order.key));
+    let due = shop.orders.due_among(connection, keys, moment).await?;
     examine_due(connection, shop, records, due, moment).await
 }
 
@@ -52,10 +50,12 @@ pub(super) async fn examine_due(
     connection: &mut Connection,
     shop: &Shop,
     records: &Records<'_>,
-    due: Vec<DueOrder>,
+    mut due: Vec<DueOrder>,
     moment: &Moment,
 ) -> Result<Examined> {
-    let mut examined = Examined::default();
+    let (mut examined, keys) = (Examined::default(), keys(due.iter().map(|due| &due.order)));
+    let graces = records.graces_among(connection, &keys, moment.now.to_utc()).await?;
+    due.retain(|due| !graces.contains_key(&due.order.key));
     if due.is_empty() {
         return Ok(examined);
     }
