@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
 
+use super::closure::ClosedOrder;
 use super::corrections::Corrections;
 use super::journal::Journal;
 use super::{jobs, owner};
@@ -64,13 +65,19 @@ impl<'a> ClosedBefore<'a> {
             return Ok(HashSet::new());
         }
         let keys = Vec::from_iter(orders.keys().copied());
-        let mut closed = self.own.closed_among(connection, &keys).await?;
-        if !self.others.is_empty() {
-            let all = Journal::restocked_among(connection, &keys).await?.into_iter();
-            closed.extend(all.filter(|(by, _)| self.others.contains(by)).map(|(_, order)| order));
-        }
+        let all = match Journal::around(connection, &keys).await? {
+            Some(all) => all,
+            None => {
+                Journal::closed_among(connection, self.others.is_empty().then_some(self.own), &keys)
+                    .await?
+            }
+        };
+        let counts = |ClosedOrder { owner, returned_stock, .. }: &ClosedOrder| {
+            owner == self.own.0 || (*returned_stock && self.others.contains(owner))
+        };
+        let closed = all.into_iter().filter(counts).map(|closed| closed.order);
         let is_same =
             |closed: &Order| orders.get(&*closed.key).is_some_and(|now| may_be_same(now, closed));
-        Ok(closed.into_iter().filter(is_same).map(|closed| closed.key).collect())
+        Ok(closed.filter(is_same).map(|closed| closed.key).collect())
     }
 }

@@ -61,6 +61,23 @@ impl Closure {
     }
 }
 
+/// As much of a closure as tells that its order was closed before.
+pub(super) struct ClosedOrder {
+    pub owner: String,
+    pub order: Order,
+    pub returned_stock: bool,
+}
+
+impl ClosedOrder {
+    pub fn columns() -> Sql {
+        sql!("orders_table, order_key, order_number, CASE WHEN stock <> '[]' THEN 1 ELSE 0 END")
+    }
+
+    pub fn read(row: &mut Row) -> Self {
+        Self { owner: row.text(), order: Order::read(row), returned_stock: row.flag() }
+    }
+}
+
 /// A place in the journal, which is ordered by time and then by key.
 pub(crate) type Position = (DateTime<Utc>, String);
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
 
-use super::closure::{Closure, Position, columns, from_json};
+use super::closure::{ClosedOrder, Closure, Position, columns, from_json};
 use super::tables;
 use crate::db::error::expect_rows;
 use crate::db::row::Row;
@@ -82,31 +82,44 @@ impl Journal<'_> {
         expect_rows(connection.execute(&insert).await?, closures.len(), "the journal")
     }
 
-    /// Those of these orders that it has, once for each closure.
-    pub(super) async fn closed_among(
-        self,
+    /// Every owner's closures from the lowest of these keys to the highest, unless they are many.
+    ///
+    /// Orders of one age tend to have neighbouring keys. One look at their range then costs far less
+    /// than a look for each key.
+    pub(super) async fn around(
         connection: &mut Connection,
         keys: &[&str],
-    ) -> Result<Vec<Order>> {
-        let among = self.among(connection, keys);
-        let query = sql!("SELECT order_key, order_number FROM {among}", among);
-        Ok(connection.rows(&query).await?.iter_mut().map(Order::read).collect())
+    ) -> Result<Option<Vec<ClosedOrder>>> {
+        let limit = keys.len() / 4 + 1;
+        let query = sql!(
+            "SELECT {columns} FROM {closures} WHERE order_key >= {first} AND order_key <= {last} \
+             ORDER BY order_key LIMIT {limit}",
+            columns = ClosedOrder::columns(),
+            closures = by_key(connection),
+            first = keys.iter().min().unwrap_or(&""),
+            last = keys.iter().max().unwrap_or(&""),
+            limit = limit as u64,
+        );
+        let mut rows = connection.rows(&query).await?;
+        Ok((rows.len() < limit).then(|| rows.iter_mut().map(ClosedOrder::read).collect()))
     }
 
-    /// The orders with these keys that any owner has returned stock for, each with that owner. The
-    /// caller picks the owners, since a list of a thousand would make MySQL give up on the index.
-    pub(super) async fn restocked_among(
+    /// The closures of the orders with these keys, by one owner or by all. A list of a thousand owners
+    /// would make MySQL give up on the index.
+    pub(super) async fn closed_among(
         connection: &mut Connection,
+        only: Option<Self>,
         keys: &[&str],
-    ) -> Result<Vec<(String, Order)>> {
+    ) -> Result<Vec<ClosedOrder>> {
         let query = sql!(
-            "SELECT orders_table, order_key, order_number FROM {closures} \
-             WHERE {chosen} AND stock <> '[]'",
+            "SELECT {columns} FROM {closures} WHERE {chosen} AND {is_wanted}",
+            is_wanted =
+                only.map_or(sql!("1 = 1"), |only| sql!("orders_table = {owner}", owner = only.0)),
+            columns = ClosedOrder::columns(),
             closures = by_key(connection),
             chosen = has_key(connection, keys),
         );
-        let mut rows = connection.rows(&query).await?;
-        Ok(rows.iter_mut().map(|row| (row.text(), Order::read(row))).collect())
+        Ok(connection.rows(&query).await?.iter_mut().map(ClosedOrder::read).collect())
     }
 
     /// Newest first.
