@@ -94,12 +94,13 @@ impl Pool {
 
     /// A turn that no one is waiting for.
     pub fn spare_turn(&self) -> Option<Turn> {
-        self.0
-            .turns
-            .clone()
-            .try_acquire_owned()
-            .ok()
-            .map(|permit| Turn { _permits: [Some(permit), None] })
+        Some(Turn { _permits: [Some(self.0.turns.clone().try_acquire_owned().ok()?), None] })
+    }
+
+    pub fn spare_slow_turn(&self) -> Option<Turn> {
+        let (slow, Turn { _permits: [turn, _] }) =
+            (self.0.slow_turns.clone().try_acquire_owned().ok()?, self.spare_turn()?);
+        Some(Turn { _permits: [turn, Some(slow)] })
     }
 
     pub async fn close_idle(&self) {

@@ -1,9 +1,10 @@
 //! Carries out what [`super::policy`] decides, against the database and the gate.
 
 use std::cell::{RefCell, RefMut};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
+use chrono::{DateTime, Utc};
 use tracing::warn;
 
 use super::backlog::Backlog;
@@ -16,8 +17,9 @@ use super::outcome::FailedOrder;
 use super::payer::{Payer, Settlement};
 use super::paying::Paying;
 use super::policy::attempt::{Attempt, Next, Purpose};
-use super::policy::gate::Unanswered;
+use super::policy::gate::{QUICK, Unanswered};
 use super::policy::pace::Pace;
+use super::policy::postponed::Rank;
 use super::policy::results::Results;
 use super::policy::retry::{Retries, Step};
 use super::policy::second_chance::SecondChance;
@@ -27,7 +29,7 @@ use super::start::Start;
 use super::unconfirmed::UnconfirmedCommit;
 use crate::db::Connection;
 use crate::notify::Gate;
-use crate::order::{Order, keys};
+use crate::order::{Fields, Order, keys};
 use crate::shop::Moment;
 use crate::state::brakes::Watch;
 use crate::state::holds::Holds;
@@ -105,7 +107,11 @@ impl<'a> PassDriver<'a> {
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
         let mut second = Connection::new(connection.database());
         let is_wanted = self.state().wants_second_connection(self.backlog.borrow().total());
-        let turn = is_wanted.then(|| second.pool().spare_turn()).flatten();
+        let turn = match self.sweep.gate {
+            _ if !is_wanted => None,
+            Some(_) => second.pool().spare_slow_turn(),
+            None => second.pool().spare_turn(),
+        };
         let has_second = turn.is_some() && second.now().await.is_ok();
         let drained = self.drain_backlog(connection, has_second.then_some(&mut second)).await;
         second.close().await;
@@ -250,15 +256,17 @@ impl<'a> PassDriver<'a> {
         connection: &mut Connection,
         mut orders: Vec<Order>,
     ) -> Result<Option<Unanswered>, Halt> {
+        let mut unanswered = None;
         if let Some(gate) = self.sweep.gate {
+            let started = Instant::now();
             let trial = self.attempt(connection, orders.clone(), Purpose::Trial).await?;
             keep_those_in(&mut orders, &trial.would_close);
-            orders = match self.ask(connection, gate, orders).await? {
-                Ok(allowed) => allowed,
-                Err(unanswered) => return Ok(Some(unanswered)),
-            };
+            let due_at = (!trial.has_met_busy_rows).then_some(started);
+            (orders, unanswered) = self.ask(connection, gate, orders, due_at).await?;
         }
-        self.attempt(connection, orders, Purpose::Close { wait_for: None }).await.map(|_| None)
+        self.attempt(connection, orders, Purpose::Close { wait_for: None })
+            .await
+            .map(|_| unanswered)
     }
 
     async fn attempt<'p>(
@@ -310,40 +318,71 @@ impl<'a> PassDriver<'a> {
         match self.decide(|state| state.approval(orders, Instant::now())) {
             Approval::Valid(orders) => Ok(orders),
             Approval::Expired(orders) => {
-                Ok(self.ask(connection, gate, orders).await?.unwrap_or_else(|unanswered| {
-                    self.state().give_up_asking(unanswered);
-                    Vec::new()
-                }))
+                let (allowed, unanswered) = self.ask(connection, gate, orders, None).await?;
+                unanswered.into_iter().for_each(|request| self.state().give_up_asking(request));
+                Ok(allowed)
             }
         }
     }
 
+    /// Returns the orders that the gate allows, and the request that failed, after which the others
+    /// are postponed. `due_at` is when all the orders were last seen to be due.
     async fn ask(
         &self,
         connection: &mut Connection,
         gate: &Gate,
         mut orders: Vec<Order>,
+        mut due_at: Option<Instant>,
+    ) -> Result<(Vec<Order>, Option<Unanswered>), Halt> {
+        let (shop, mut allowed) = (self.sweep.shop, Vec::new());
+        while !orders.is_empty() {
+            let (moment, started) = (self.checkpoint(connection).await?, Instant::now());
+            if due_at.take().is_none_or(|at| at.elapsed() > QUICK) {
+                match shop.orders.due_among(connection, &keys(&orders), &moment).await {
+                    Ok(due) => keep_those_in(&mut orders, due.iter().map(|due| &due.order)),
+                    // An order on which the condition fails is left to its batch, which reports it.
+                    Err(error) if error.may_depend_on_rows => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            let (fields, first_asked_at) =
+                (fields_of(connection, shop, &orders, &moment).await?, Instant::now());
+            while !orders.is_empty() {
+                let request =
+                    Vec::from_iter(orders.drain(..self.state().request_size().min(orders.len())));
+                let now = moment.now.to_utc() + started.elapsed();
+                match self.request(connection, gate, request, &fields, now).await? {
+                    Ok(more) => allowed.extend(more),
+                    Err(unanswered) => {
+                        self.state().results.postpone(orders, Rank::Unasked);
+                        return Ok((allowed, Some(unanswered)));
+                    }
+                }
+                if first_asked_at.elapsed() > QUICK {
+                    break;
+                }
+            }
+        }
+        Ok((allowed, None))
+    }
+
+    async fn request(
+        &self,
+        connection: &mut Connection,
+        gate: &Gate,
+        orders: Vec<Order>,
+        fields: &HashMap<String, Fields>,
+        now: DateTime<Utc>,
     ) -> Result<Result<Vec<Order>, Unanswered>, Halt> {
-        if orders.is_empty() {
-            return Ok(Ok(orders));
-        }
-        let moment = self.checkpoint(connection).await?;
-        match self.sweep.shop.orders.due_among(connection, &keys(&orders), &moment).await {
-            Ok(due) => keep_those_in(&mut orders, due.iter().map(|due| &due.order)),
-            // An order on which the condition fails is left to its batch, which reports it.
-            Err(error) if error.may_depend_on_rows => {}
-            Err(error) => return Err(error.into()),
-        }
-        if orders.is_empty() {
-            return Ok(Ok(orders));
-        }
-        let fields = fields_of(connection, self.sweep.shop, &orders, &moment).await?;
-        let asking =
-            async { (gate.ask(&orders, &fields, moment.now.to_utc()).await, Instant::now()) };
+        let asked_at = Instant::now();
+        let asking = async { (gate.ask(&orders, fields, now).await, Instant::now()) };
         let (answer, answered_at) = self.paying.during(connection, asking).await?;
         self.report_progress();
         Ok(match answer {
-            Ok(allowed) => Ok(self.state().apply_answer(orders, allowed, answered_at)),
+            Ok(allowed) => {
+                self.state().gate.note_time(answered_at - asked_at);
+                Ok(self.state().apply_answer(orders, allowed, answered_at))
+            }
             Err(error) => {
                 warn!(event = "gate_failed", %error, orders = orders.len());
                 self.state().gate.note_failure(&error);

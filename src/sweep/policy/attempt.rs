@@ -40,6 +40,8 @@ pub(in crate::sweep) struct Attempt<'a> {
     splitter: Splitter,
     /// After a trial, the orders that are due and are not known to fail.
     pub would_close: Vec<Order>,
+    /// A trial's batch was rolled back by a lock, so its orders may not even be due.
+    pub has_met_busy_rows: bool,
     /// The orders that were not tried, since the row that they wait for stayed busy.
     pub still_waiting: Vec<Order>,
     locks_met: u32,
@@ -54,6 +56,7 @@ impl<'a> Attempt<'a> {
             purpose,
             splitter: Splitter::new(orders, usize::MAX),
             would_close: Vec::new(),
+            has_met_busy_rows: false,
             still_waiting: Vec::new(),
             locks_met: 0,
             has_met_busy_stock: false,
@@ -120,7 +123,10 @@ impl<'a> Attempt<'a> {
                 state.budget.charge(orders.len(), batch.took);
                 self.split(state, orders, &error);
             }
-            Err(BatchError::Busy(_)) if is_trial => self.would_close.extend(orders),
+            Err(BatchError::Busy(_)) if is_trial => {
+                self.would_close.extend(orders);
+                self.has_met_busy_rows = true;
+            }
             Err(BatchError::Busy(busy)) => self.set_busy_aside(state, orders, busy, now),
             Err(BatchError::LeftWrites) => return Next::PauseJob,
             Err(BatchError::Fatal(error, commit)) => {

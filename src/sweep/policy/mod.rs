@@ -10,7 +10,7 @@ pub(super) mod gate;
 pub(super) mod pace;
 pub(super) mod payments;
 pub(super) mod plan;
-mod postponed;
+pub(super) mod postponed;
 pub(super) mod results;
 pub(super) mod retry;
 pub(super) mod second_chance;

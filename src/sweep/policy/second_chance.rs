@@ -27,7 +27,9 @@ impl SecondChance {
     pub fn next(&mut self, state: &mut PassState) -> Option<Vec<Order>> {
         let is_useless = state.budget.is_spent() || state.gate.is_down();
         while let Some((rank, splitter)) = self.ranks.front_mut() {
-            if let Some(orders) = splitter.next(if is_useless { 0 } else { state.room() }) {
+            if let Some(orders) =
+                splitter.next(if is_useless { 0 } else { state.room().min(state.request_size()) })
+            {
                 return Some(orders);
             }
             state.results.postpone(splitter.take_rest(), *rank);

@@ -69,14 +69,22 @@ impl PassState {
     pub fn room(&self) -> usize {
         let closed = usize::try_from(self.results.counts.closed).unwrap_or(usize::MAX);
         let left = self.limit.map(|limit| limit.saturating_sub(closed));
-        left.into_iter().chain(self.settings.gate_batch_size).fold(self.pace.size(), usize::min)
+        let asked = self
+            .settings
+            .gate_batch_size
+            .map(|size| size.saturating_mul(self.gate.requests_a_batch()));
+        left.into_iter().chain(asked).fold(self.pace.size(), usize::min)
+    }
+
+    /// The most orders in one request to the gate.
+    pub fn request_size(&self) -> usize {
+        self.settings.gate_batch_size.unwrap_or(usize::MAX)
     }
 
     /// A second connection reads and journals one batch while the first writes another.
     pub fn wants_second_connection(&self, candidates: u64) -> bool {
         candidates > 2 * self.settings.batch_size as u64
             && self.pace.allows_overlap()
-            && self.settings.gate_batch_size.is_none()
             && self.limit.is_none()
     }
 
@@ -87,6 +95,13 @@ impl PassState {
             _ if self.results.waiting.len() >= self.most_waiting => Intake::Stop,
             // Two connections would hand the stock rows to each other, and leave checkouts no gap.
             _ if role == Role::Second && self.pace.has_stock_contention(now) => Intake::Wait,
+            // A gate that is slow or failing gets one request at a time.
+            _ if role == Role::Second
+                && self.settings.gate_batch_size.is_some()
+                && self.gate.requests_a_batch() == 1 =>
+            {
+                Intake::Wait
+            }
             room => Intake::Take(room),
         }
     }
@@ -178,6 +193,16 @@ mod tests {
         assert_eq!(state.room(), 20);
         state.results.record(closed(&orders(50..70)));
         assert_eq!(state.intake(Role::Main, true, Instant::now()), Intake::Stop);
+    }
+
+    #[test]
+    fn a_quick_gate_is_asked_several_times_for_one_batch_until_it_fails() {
+        let (mut state, now) = (PassState::for_tests(Some(10), None), Instant::now());
+        assert_eq!(state.intake(Role::Second, true, now), Intake::Wait);
+        state.gate.note_time(Duration::from_millis(40));
+        assert_eq!(state.intake(Role::Second, true, now), Intake::Take(50));
+        state.gate.note_failure(&"500".to_owned().into());
+        assert_eq!((state.room(), state.intake(Role::Second, true, now)), (10, Intake::Wait));
     }
 
     #[test]
