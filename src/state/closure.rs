@@ -87,7 +87,7 @@ pub(super) fn columns() -> Sql {
 
 /// What the `stock` column holds: a list of table, key and quantity.
 pub(crate) fn stock_json<'a>(
-    rows: impl Iterator<Item = (&'a str, &'a str, serde_json::Number)>,
+    rows: impl Iterator<Item = (&'a str, &'a str, impl Serialize)>,
 ) -> String {
     serde_json::to_string(&Vec::from_iter(rows)).unwrap_or_default()
 }

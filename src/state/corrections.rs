@@ -76,7 +76,7 @@ impl Corrections<'_> {
     ) -> Result<u64> {
         let triples = |closure: &&Closure| {
             let rows = closure.stock.iter();
-            closure::stock_json(rows.map(|row| (&*row.table, &*row.key, row.quantity.clone())))
+            closure::stock_json(rows.map(|row| (&*row.table, &*row.key, &row.quantity)))
         };
         let stock = Vec::from_iter(closures.iter().map(triples));
         let times =

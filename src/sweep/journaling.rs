@@ -1,12 +1,12 @@
 //! What a batch writes to the `lapsed_*` tables, in the transaction that changes the shop.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::context::Sweep;
 use super::correction::Action;
 use super::examine::Closable;
 use super::outcome::BatchOutcome;
-use super::restock::json_number;
+use super::restock::JsonQuantity;
 use crate::db::error::expect_rows;
 use crate::db::{Connection, Result};
 use crate::shop::Moment;
@@ -31,12 +31,15 @@ impl Sweep<'_> {
             let returns =
                 || restock.returns.iter().map(|(row, sum)| (self.shop.entry(row.table), row, sum));
             let stock = returns()
-                .map(|((table, _), row, sum)| (table, row.key.as_str(), json_number(*sum)));
-            let entries = || Value::from_iter(returns().map(|((_, entry), ..)| entry));
+                .map(|((table, _), row, sum)| (table, row.key.as_str(), JsonQuantity(*sum)));
+            let entries = || Vec::from_iter(returns().map(|((_, entry), ..)| entry));
             NewClosure {
                 order,
                 stock: stock_json(stock),
-                entries: self.tables.has_entries.then(|| entries().to_string()),
+                entries: self
+                    .tables
+                    .has_entries
+                    .then(|| serde_json::to_string(&entries()).unwrap_or_default()),
                 fields: (self.tables.has_entries && !fields.is_empty())
                     .then(|| json!(fields).to_string()),
             }

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 
 use rust_decimal::Decimal;
+use serde::{Serialize, Serializer};
 
 use crate::shop::OrderLine;
 
@@ -112,9 +113,18 @@ pub(super) fn rows<'a>(restocks: impl Iterator<Item = &'a Restock>) -> HashSet<&
 
 /// The quantity keeps its exact digits.
 pub(super) fn json_number(quantity: Decimal) -> serde_json::Number {
-    match u64::try_from(quantity.mantissa()) {
-        Ok(whole) if quantity.scale() == 0 => whole.into(),
-        _ => quantity.normalize().to_string().parse().unwrap_or(0.into()),
+    quantity.normalize().to_string().parse().unwrap_or(0.into())
+}
+
+/// It is written as [`json_number`] is, and saves making one for a whole number.
+pub(super) struct JsonQuantity(pub Decimal);
+
+impl Serialize for JsonQuantity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match u64::try_from(self.0.mantissa()) {
+            Ok(whole) if self.0.scale() == 0 => whole.serialize(serializer),
+            _ => json_number(self.0).serialize(serializer),
+        }
     }
 }
 

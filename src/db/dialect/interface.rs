@@ -303,8 +303,9 @@ pub(crate) trait Catalog {
 /// The rows of `columns` as a JSON array of arrays.
 pub(super) fn json_rows(columns: &[Values<'_>]) -> String {
     let count = columns.first().map_or(0, |(_, values)| values.len());
-    let row = |index| columns.iter().map(|(_, values)| values.get(index)).collect::<Vec<_>>();
-    serde_json::to_string(&(0..count).map(row).collect::<Vec<_>>()).unwrap_or_default()
+    let cell = |place: usize| columns[place % columns.len()].1.get(place / columns.len());
+    let cells = Vec::from_iter((0..count * columns.len()).map(cell));
+    serde_json::to_string(&Vec::from_iter(cells.chunks(columns.len().max(1)))).unwrap_or_default()
 }
 
 /// The operator's SQL sees these names, so they are ones that no shop has.
