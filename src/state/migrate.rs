@@ -276,7 +276,9 @@ async fn apply_after(connection: &mut Connection, done: Option<usize>) -> Result
 
 /// SQLite has no way to add a column only where it is missing, so those lines are left out here.
 async fn run(connection: &mut Connection, script: &str, has_column: bool) -> Result<()> {
-    let lines = script.lines().filter(|line| !(has_column && line.starts_with("ALTER TABLE")));
+    let lines = script
+        .lines()
+        .filter(|line| !(has_column && line.starts_with("ALTER TABLE lapsed_closures")));
     connection.script(with_prefix(connection.database(), &Vec::from_iter(lines).join("\n"))).await
 }
 

@@ -47,6 +47,8 @@ CREATE TABLE IF NOT EXISTS lapsed_debts (
     error        TEXT,
     PRIMARY KEY (orders_table, id)
 );
+-- A debt lives for seconds, and is not worth compressing.
+ALTER TABLE lapsed_debts ALTER amounts SET STORAGE EXTERNAL;
 
 -- How other servers know each job, and the number of its last payment to one of them.
 CREATE TABLE IF NOT EXISTS lapsed_payers (
