@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
+use futures_util::future::join_all;
 use tracing::warn;
 
 use super::backlog::Backlog;
@@ -12,6 +13,7 @@ use super::batch::Batch;
 use super::busy_row::LONGEST_WAIT;
 use super::context::{Halt, Progress, Sweep};
 use super::correction::LeftOrder;
+use super::helper::Helper;
 use super::isolation::fields_of;
 use super::outcome::FailedOrder;
 use super::payer::{Payer, Settlement};
@@ -51,7 +53,7 @@ pub(crate) struct PassReport {
     pub halt: Option<Halt>,
 }
 
-/// A pass under way. Its two connections share it on one thread, and no borrow spans an `await`.
+/// A pass under way. Its connections share it on one thread, and no borrow spans an `await`.
 struct PassDriver<'a> {
     sweep: &'a Sweep<'a>,
     records: Records<'a>,
@@ -105,17 +107,10 @@ impl<'a> PassDriver<'a> {
     }
 
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
-        let mut second = Connection::new(connection.database());
-        let is_wanted = self.state().wants_second_connection(self.backlog.borrow().total());
-        let turn = match self.sweep.gate {
-            _ if !is_wanted => None,
-            Some(_) => second.pool().spare_slow_turn(),
-            None => second.pool().spare_turn(),
-        };
-        let has_second = turn.is_some() && second.now().await.is_ok();
-        let drained = self.drain_backlog(connection, has_second.then_some(&mut second)).await;
-        second.close().await;
-        drop(turn);
+        let wanted = self.state().helpers_wanted(self.backlog.borrow().total());
+        let mut helpers = Helper::hire(connection, wanted, self.sweep.gate.is_some()).await;
+        let drained = self.drain_backlog(connection, &mut helpers).await;
+        join_all(helpers.into_iter().map(Helper::dismiss)).await;
         drained?;
         self.close_postponed(connection).await?;
         self.retry(connection, Retries::until_idle_for(self.sweep.retry_time)).await?;
@@ -155,20 +150,18 @@ impl<'a> PassDriver<'a> {
     async fn drain_backlog(
         &self,
         main: &mut Connection,
-        mut second: Option<&mut Connection>,
+        helpers: &mut [Helper],
     ) -> Result<(), Halt> {
         while self.intake(Role::Main) != Intake::Stop {
-            let work = async |connection: Option<&mut Connection>, role| {
-                let Some(connection) = connection else { return Ok(()) };
+            let work = async |(connection, role): (&mut Connection, Role)| {
                 self.take_from_backlog(connection, role)
                     .await
                     .inspect_err(|_| self.state().is_halting = true)
             };
-            let (one, other) = tokio::join!(
-                work(Some(main), Role::Main),
-                work(second.as_deref_mut(), Role::Second)
-            );
-            one.and(other)?;
+            let helpers = helpers.iter_mut().map(|helper| (&mut helper.connection, Role::Helper));
+            let all =
+                join_all([(&mut *main, Role::Main)].into_iter().chain(helpers).map(work)).await;
+            all.into_iter().collect::<Result<(), _>>()?;
             if !self.backlog.borrow().is_empty() {
                 self.retry(main, Retries::one_round()).await?;
             }

@@ -12,6 +12,7 @@ mod context;
 pub(crate) mod correction;
 mod driver;
 mod examine;
+mod helper;
 mod isolation;
 mod journaling;
 pub(crate) mod listing;

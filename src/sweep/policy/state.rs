@@ -14,12 +14,13 @@ use crate::sweep::settings::{Scope, Settings};
 
 /// Busy orders get a round of retries each time that this many more are waiting.
 const WAITING_STEP: usize = 5000;
+const MOST_HELPERS: usize = 2;
 
-/// Which of a pass's two connections is asking.
+/// Which of a pass's connections is asking.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::sweep) enum Role {
     Main,
-    Second,
+    Helper,
 }
 
 /// What a connection does about the backlog.
@@ -81,11 +82,12 @@ impl PassState {
         self.settings.gate_batch_size.unwrap_or(usize::MAX)
     }
 
-    /// A second connection reads and journals one batch while the first writes another.
-    pub fn wants_second_connection(&self, candidates: u64) -> bool {
-        candidates > 2 * self.settings.batch_size as u64
-            && self.pace.allows_overlap()
-            && self.limit.is_none()
+    /// Further connections keep the server at work while this process prepares a batch, or logs one.
+    pub fn helpers_wanted(&self, candidates: u64) -> usize {
+        let batches =
+            usize::try_from(candidates).unwrap_or(usize::MAX).div_ceil(self.settings.batch_size);
+        let may_overlap = self.pace.allows_overlap() && self.limit.is_none();
+        if may_overlap { MOST_HELPERS.min(batches.saturating_sub(2)) } else { 0 }
     }
 
     pub fn intake(&self, role: Role, has_backlog: bool, now: Instant) -> Intake {
@@ -93,10 +95,10 @@ impl PassState {
             0 => Intake::Stop,
             _ if self.is_halting || !has_backlog => Intake::Stop,
             _ if self.results.waiting.len() >= self.most_waiting => Intake::Stop,
-            // Two connections would hand the stock rows to each other, and leave checkouts no gap.
-            _ if role == Role::Second && self.pace.has_stock_contention(now) => Intake::Wait,
+            // Several connections would hand the stock rows to each other, and leave checkouts no gap.
+            _ if role == Role::Helper && self.pace.has_stock_contention(now) => Intake::Wait,
             // A gate that is slow or failing gets one request at a time.
-            _ if role == Role::Second
+            _ if role == Role::Helper
                 && self.settings.gate_batch_size.is_some()
                 && self.gate.requests_a_batch() == 1 =>
             {
@@ -198,23 +200,26 @@ mod tests {
     #[test]
     fn a_quick_gate_is_asked_several_times_for_one_batch_until_it_fails() {
         let (mut state, now) = (PassState::for_tests(Some(10), None), Instant::now());
-        assert_eq!(state.intake(Role::Second, true, now), Intake::Wait);
+        assert_eq!(state.intake(Role::Helper, true, now), Intake::Wait);
         state.gate.note_time(Duration::from_millis(40));
-        assert_eq!(state.intake(Role::Second, true, now), Intake::Take(50));
+        assert_eq!(state.intake(Role::Helper, true, now), Intake::Take(50));
         state.gate.note_failure(&"500".to_owned().into());
-        assert_eq!((state.room(), state.intake(Role::Second, true, now)), (10, Intake::Wait));
+        assert_eq!((state.room(), state.intake(Role::Helper, true, now)), (10, Intake::Wait));
     }
 
     #[test]
-    fn the_second_connection_waits_while_checkouts_contend_for_the_stock() {
+    fn helpers_wait_while_checkouts_contend_for_the_stock() {
         let (mut state, now) = (PassState::for_tests(None, None), Instant::now());
-        assert!(state.wants_second_connection(401) && !state.wants_second_connection(400));
+        assert_eq!(
+            [400, 401, 9000].map(|orders| state.helpers_wanted(orders)),
+            [0, 1, MOST_HELPERS]
+        );
 
         state.pace.note_stock_contention(now);
         assert_eq!(state.intake(Role::Main, true, now), Intake::Take(200));
-        assert_eq!(state.intake(Role::Second, true, now), Intake::Wait);
+        assert_eq!(state.intake(Role::Helper, true, now), Intake::Wait);
         assert_eq!(
-            state.intake(Role::Second, true, now + Duration::from_secs(5)),
+            state.intake(Role::Helper, true, now + Duration::from_secs(5)),
             Intake::Take(200)
         );
     }
