@@ -17,10 +17,13 @@ use crate::backoff::Backoff;
 use crate::db::{Connection, Result};
 use crate::shop::{Shop, StockTable};
 use crate::state::debts::{Debt, DebtHead, Debts, EntryName, Owed, Replaced};
-use crate::sweep::policy::splitting::FailureBudget;
+use crate::sweep::helper::Helper;
 
 /// The most stock rows that one transaction holds.
 const MOST_ROWS: usize = 500;
+/// Many small transactions spend their time on commits, which several connections can share.
+const DEBTS_A_HELPER: usize = 100;
+const MOST_HELPERS: usize = 3;
 /// How long a round waits for busy rows in the middle of a pass, and at its end.
 const WAIT_BETWEEN_BATCHES: Duration = Duration::from_millis(250);
 const WAIT_AT_THE_END: Duration = Duration::from_secs(1);
@@ -129,7 +132,7 @@ impl<'a> Payer<'a> {
         self.should_retry.set(false);
         let (shop, shared) = (self.shop, &Mutex::new(connection));
         let pay = async |(to, heads): (EntryName, Vec<DebtHead>)| {
-            let patience = &mut Patience { wait, budget: FailureBudget::default() };
+            let patience = &mut Patience::new(wait);
             let place = (0..shop.entries()).find(|place| name_of(shop, *place) == to);
             let elsewhere = place.and_then(|place| place.checked_sub(shop.stock.len()));
             let rows = match (place, elsewhere) {
@@ -165,16 +168,40 @@ impl<'a> Payer<'a> {
         let mut paid = 0;
         for heads in [untried, failed] {
             let summed = self.sum(*shared.lock().await, &heads).await?;
-            for debt in summed {
-                let (connection, rows) = (&mut **shared.lock().await, debt.amounts.len());
-                let mut payment =
-                    TablePayment { stock, moment, record, left: Unpaid::new(debt, Cause::Busy) };
-                let replaced = payment.pay(connection, patience).await?;
-                paid += rows - payment.left.debt.amounts.len();
-                match replaced {
-                    Replaced::Done => self.store(connection, payment.left).await?,
-                    Replaced::TakenByAnother => self.should_retry.set(true),
-                }
+            let wanted = (summed.len() / DEBTS_A_HELPER).min(MOST_HELPERS);
+            let mut helpers = Helper::hire(*shared.lock().await, wanted, false).await;
+            let payment =
+                |debt| TablePayment { stock, moment, record, left: Unpaid::new(debt, Cause::Busy) };
+            let (queue, wait) = (&RefCell::new(summed.into_iter().map(payment)), patience.wait);
+            let help = async |helper: &mut Helper| {
+                let own = Mutex::new(&mut helper.connection);
+                self.pay_each(&own, queue, &mut Patience::new(wait)).await
+            };
+            let (own, others) = tokio::join!(
+                self.pay_each(shared, queue, patience),
+                join_all(helpers.iter_mut().map(help))
+            );
+            join_all(helpers.into_iter().map(Helper::dismiss)).await;
+            paid += own? + others.into_iter().sum::<Result<usize>>()?;
+        }
+        Ok(paid)
+    }
+
+    /// Several connections may take from one queue.
+    async fn pay_each<'p>(
+        &self,
+        shared: &Shared<'_>,
+        queue: &RefCell<impl Iterator<Item = TablePayment<'p>>>,
+        patience: &mut Patience,
+    ) -> Result<usize> {
+        let mut paid = 0;
+        for mut payment in std::iter::from_fn(|| queue.borrow_mut().next()) {
+            let (connection, rows) = (&mut **shared.lock().await, payment.left.debt.amounts.len());
+            let replaced = payment.pay(connection, patience).await?;
+            paid += rows - payment.left.debt.amounts.len();
+            match replaced {
+                Replaced::Done => self.store(connection, payment.left).await?,
+                Replaced::TakenByAnother => self.should_retry.set(true),
             }
         }
         Ok(paid)

@@ -41,6 +41,12 @@ pub(super) struct Patience {
     pub budget: FailureBudget,
 }
 
+impl Patience {
+    pub fn new(wait: Duration) -> Self {
+        Self { wait, budget: FailureBudget::default() }
+    }
+}
+
 /// How a transaction has ended.
 enum Tried {
     /// It comes with the amounts whose rows were busy.
