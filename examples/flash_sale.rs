@@ -8,8 +8,13 @@
 //! ```
 //!
 //! Beside it, `lapsed run -c config/no-server.toml` puts unpaid units on sale again.
+//!
+//! With `--redis redis://127.0.0.1 --stock-in-redis`, a buyer must first take a unit from a count
+//! in Redis, so only as many reach the database as there are units. `config/flash-sale.toml`
+//! returns unpaid units to that count too.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::time::Duration;
 
 use axum::Router;
@@ -17,13 +22,20 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use clap::Parser;
+use lapsed::Database;
 use lapsed::checkout::{Checkout, Payment, Sale};
 use lapsed::lock::{Lock, Redis};
-use lapsed::{Database, DatabaseError};
+use redis::AsyncTypedCommands;
+use redis::aio::MultiplexedConnection;
 use tokio::net::TcpListener;
 
 const PRODUCT: i64 = 1;
 const LONGEST_QUEUE: Duration = Duration::from_secs(5);
+/// The key of the product's count in Redis.
+const UNITS: &str = "flash-sale:stock:1";
+const TAKE_A_UNIT: &str = "if tonumber(redis.call('GET', KEYS[1]) or 0) < 1 then return 0 end
+                           redis.call('DECR', KEYS[1])
+                           return 1";
 
 #[derive(Parser)]
 struct Options {
@@ -32,6 +44,9 @@ struct Options {
     /// Without it, buyers queue at a lock in the database
     #[arg(long, value_name = "URL")]
     redis: Option<String>,
+    /// Counts the units on sale in Redis
+    #[arg(long, requires = "redis")]
+    stock_in_redis: bool,
     /// 0 takes a free one
     #[arg(long, default_value_t = 8001)]
     port: u16,
@@ -44,6 +59,8 @@ struct Options {
 struct Shop {
     checkout: Checkout,
     lock: Lock,
+    /// The Redis that counts the units, if one does.
+    units: Option<MultiplexedConnection>,
 }
 
 type Reply = Result<String, (StatusCode, String)>;
@@ -57,6 +74,12 @@ async fn main() -> Result<(), Box<dyn Error>> {
     if let Err(error) = checkout.add_product(PRODUCT, "Flash sale", options.stock).await {
         checkout.stock(PRODUCT).await?.ok_or(error)?;
     }
+    let mut units = None;
+    if let Some(url) = options.redis.as_deref().filter(|_| options.stock_in_redis) {
+        let mut redis = redis::Client::open(url)?.get_multiplexed_async_connection().await?;
+        redis.set_nx(UNITS, checkout.stock(PRODUCT).await?.unwrap_or(0)).await?;
+        units = Some(redis);
+    }
     let lock = match options.redis {
         Some(url) => Lock::set_nx_px(Redis::new(&url)?, "flash-sale"),
         None => database.migrate().await.map(|()| Lock::database(&database, "flash-sale"))?,
@@ -66,19 +89,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
         .route("/buy/{buyer}", post(buy))
         .route("/pay/{order}", post(pay))
         .route("/stock", get(stock))
-        .with_state(Shop { checkout, lock });
+        .with_state(Shop { checkout, lock, units });
     let listener = TcpListener::bind(("127.0.0.1", options.port)).await?;
     println!("listening on {}", listener.local_addr()?);
     Ok(axum::serve(listener, routes).await?)
 }
 
 async fn buy(State(shop): State<Shop>, Path(buyer): Path<i64>) -> Reply {
-    match shop
-        .checkout
-        .flash_sale(&shop.lock, LONGEST_QUEUE, buyer, PRODUCT)
-        .await
-        .map_err(outage)?
-    {
+    match sell(shop, buyer).await.map_err(outage)? {
         Sale::Bought { order } => Ok(format!("bought: order {order}\n")),
         Sale::AlreadyBought { order } => {
             Err((StatusCode::CONFLICT, format!("already bought: order {order}\n")))
@@ -86,6 +104,23 @@ async fn buy(State(shop): State<Shop>, Path(buyer): Path<i64>) -> Reply {
         Sale::Busy => Err((StatusCode::TOO_MANY_REQUESTS, "busy\n".into())),
         _ => Err((StatusCode::GONE, "sold out\n".into())),
     }
+}
+
+/// After a crash or an error the order may exist, so its unit is not given back. The count can then
+/// be too low, but never too high.
+async fn sell(shop: Shop, buyer: i64) -> Result<Sale, Box<dyn Error>> {
+    let sale = shop.checkout.flash_sale(&shop.lock, LONGEST_QUEUE, buyer, PRODUCT);
+    let Some(mut redis) = shop.units else { return Ok(sale.await?) };
+    let has_unit: bool =
+        redis::cmd("EVAL").arg(TAKE_A_UNIT).arg(1).arg(UNITS).query_async(&mut redis).await?;
+    if !has_unit {
+        return Ok(Sale::SoldOut);
+    }
+    let sale = sale.await?;
+    if !matches!(sale, Sale::Bought { .. }) {
+        redis.incr(UNITS, 1).await?;
+    }
+    Ok(sale)
 }
 
 async fn pay(State(shop): State<Shop>, Path(order): Path<i64>) -> Reply {
@@ -97,10 +132,16 @@ async fn pay(State(shop): State<Shop>, Path(order): Path<i64>) -> Reply {
 }
 
 async fn stock(State(shop): State<Shop>) -> Reply {
-    Ok(format!("{}\n", shop.checkout.stock(PRODUCT).await.map_err(outage)?.unwrap_or(0)))
+    let units = match shop.units {
+        Some(mut redis) => {
+            redis::cmd("GET").arg(UNITS).query_async(&mut redis).await.map_err(outage)?
+        }
+        None => shop.checkout.stock(PRODUCT).await.map_err(outage)?,
+    };
+    Ok(format!("{}\n", units.unwrap_or(0)))
 }
 
-fn outage(error: DatabaseError) -> (StatusCode, String) {
+fn outage(error: impl Display) -> (StatusCode, String) {
     eprintln!("{error}");
     (StatusCode::SERVICE_UNAVAILABLE, "try again\n".into())
 }

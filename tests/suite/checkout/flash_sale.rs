@@ -21,6 +21,7 @@ on! { [mysql, postgres, sqlite]:
     each_outcome_is_distinct,
     the_sale_stays_exact_without_its_lock,
     two_thousand_buyers_through_three_processes,
+    two_thousand_buyers_for_units_in_redis,
 }
 
 fn each_outcome_is_distinct(engine: Engine) {
@@ -73,14 +74,29 @@ fn the_sale_stays_exact_without_its_lock(engine: Engine) {
 }
 
 fn two_thousand_buyers_through_three_processes(engine: Engine) {
+    half_of_the_winners_pay(&Shop::empty(engine), &Node::new(), "");
+}
+
+fn two_thousand_buyers_for_units_in_redis(engine: Engine) {
     let (shop, redis) = (Shop::empty(engine), Node::new());
+    let example: toml::Table = include_str!("../../../config/flash-sale.toml").parse().unwrap();
+    shop.configure(&format!("redis.url = '{}'\nshop = {}", redis.url(), example["shop"]));
+    half_of_the_winners_pay(&shop, &redis, " --stock-in-redis");
+    assert_eq!((redis.ask::<u32>("GET flash-sale:stock:1"), shop.stock(1)), (50, 50));
+}
+
+fn half_of_the_winners_pay(shop: &Shop, redis: &Node, flags: &str) {
     let example = Path::new(env!("CARGO_BIN_EXE_lapsed")).with_file_name("examples/flash_sale");
     assert!(example.exists(), "run cargo build --examples");
     let services = [(); 3].map(|()| {
         let (mut service, port) = (Process::new(), free_port());
         service.set_line(
             &example,
-            &format!("--database {} --redis {} --port {port} --stock 100", shop.url, redis.url()),
+            &format!(
+                "--database {} --redis {} --port {port} --stock 100{flags}",
+                shop.url,
+                redis.url()
+            ),
         );
         service.start(|| request(port, "GET", "/stock").is_ok());
         (service, port)
