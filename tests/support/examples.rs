@@ -45,7 +45,14 @@ pub fn recipe(page: &str, heading: &str) -> String {
 
 /// The secrets and the certificate that the examples name.
 pub fn write_named_files(directory: &Path) {
-    for secret in ["db-password", "redis-password", "gate-secret", "webhook-secret"] {
+    for secret in [
+        "db-password",
+        "redis-password",
+        "stock-password",
+        "shop-redis-password",
+        "gate-secret",
+        "webhook-secret",
+    ] {
         std::fs::write(directory.join(secret), "whsec_aHVudGVyMg==\n").unwrap();
     }
     let certificate = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
