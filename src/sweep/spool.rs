@@ -41,7 +41,11 @@ impl Spool {
         Ok(())
     }
 
-    pub fn into_reader(self) -> io::Result<Box<dyn BufRead>> {
+    pub fn into_reader(mut self) -> io::Result<Box<dyn BufRead>> {
+        // Where there is a file, the rest goes there too, and leaves its memory to the reader's work.
+        if self.file.is_some() && self.spill_error.is_none() && self.spill().is_ok() {
+            self.memory = Vec::new();
+        }
         let rest = Cursor::new(self.memory);
         let Some(mut file) = self.file else { return Ok(Box::new(rest)) };
         file.rewind()?;
