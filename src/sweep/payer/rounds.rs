@@ -19,10 +19,10 @@ use crate::shop::{Shop, StockTable};
 use crate::state::debts::{Debt, DebtHead, Debts, EntryName, Owed, Replaced};
 use crate::sweep::helper::Helper;
 
-/// The most stock rows that one transaction holds.
-const MOST_ROWS: usize = 500;
+/// The most stock rows that one transaction holds. A checkout may have to wait for all of them.
+const MOST_ROWS: usize = 200;
 /// Many small transactions spend their time on commits, which several connections can share.
-const DEBTS_A_HELPER: usize = 100;
+const DEBTS_A_HELPER: usize = 200;
 const MOST_HELPERS: usize = 3;
 /// How long a round waits for busy rows in the middle of a pass, and at its end.
 const WAIT_BETWEEN_BATCHES: Duration = Duration::from_millis(250);
