@@ -109,6 +109,7 @@ impl<'a> PassDriver<'a> {
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
         let wanted = self.state().helpers_wanted(self.backlog.borrow().total());
         let mut helpers = Helper::hire(connection, wanted, self.sweep.gate.is_some()).await;
+        self.state().has_helpers = !helpers.is_empty();
         let drained = self.drain_backlog(connection, &mut helpers).await;
         join_all(helpers.into_iter().map(Helper::dismiss)).await;
         drained?;

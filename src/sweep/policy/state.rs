@@ -15,6 +15,8 @@ use crate::sweep::settings::{Scope, Settings};
 /// Busy orders get a round of retries each time that this many more are waiting.
 const WAITING_STEP: usize = 5000;
 const MOST_HELPERS: usize = 2;
+/// Batches that overlap are all in memory at once, so they are halved, but not below this size.
+const OVERLAPPING_SIZE: usize = 500;
 
 /// Which of a pass's connections is asking.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +46,7 @@ pub(in crate::sweep) struct PassState {
     pub(super) budget: FailureBudget,
     /// One connection has failed, so the other stops after its batch.
     pub is_halting: bool,
+    pub has_helpers: bool,
     settings: Settings,
     limit: Option<usize>,
     ignores_backoff: bool,
@@ -63,6 +66,7 @@ impl PassState {
             limit: scope.limit,
             ignores_backoff: scope.ignores_backoff,
             most_waiting: WAITING_STEP,
+            has_helpers: false,
         }
     }
 
@@ -103,6 +107,9 @@ impl PassState {
                 && self.gate.requests_a_batch() == 1 =>
             {
                 Intake::Wait
+            }
+            room if self.has_helpers && !self.pace.has_stock_contention(now) => {
+                Intake::Take(room.min(OVERLAPPING_SIZE.max(self.settings.batch_size / 2)))
             }
             room => Intake::Take(room),
         }
