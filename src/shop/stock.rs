@@ -34,6 +34,8 @@ pub(crate) struct StockTable {
     /// The column of `restore` that keeps the fewest decimal places, and how many.
     pub(super) coarsest: Option<(u32, String)>,
     reads_own_writes: bool,
+    /// The first column that `restore` adds to, or takes from.
+    level: Option<Field>,
 }
 
 impl StockTable {
@@ -49,11 +51,19 @@ impl StockTable {
             Some(label) => Some(field::value(connection, &table, label, ColumnType::text()).await?),
             None => None,
         };
-        let adjusted = mapping.restore.plainly_adjusted_columns().into_iter();
+        let (adjusted, quoted) =
+            (mapping.restore.plainly_adjusted_columns(), field::quoted(connection, &table));
+        let level = adjusted.iter().find_map(|name| table.column(name));
         Ok(Self {
-            coarsest: adjusted.filter_map(|name| Some((table.column(&name)?.scale?, name))).min(),
+            level: level.map(|level| {
+                Field::new(connection.dialect(), &quoted, &level.name, level.of.clone())
+            }),
+            coarsest: adjusted
+                .into_iter()
+                .filter_map(|name| Some((table.column(&name)?.scale?, name)))
+                .min(),
             name: table.name.to_string(),
-            quoted: field::quoted(connection, &table),
+            quoted,
             table,
             key,
             label,
@@ -118,6 +128,23 @@ impl StockTable {
             );
         }
         Ok(found)
+    }
+
+    /// The stock of these rows, sorted, by a plain read. It is empty where that cannot be read.
+    pub async fn levels(&self, connection: &mut Connection, keys: &[&str]) -> Result<Vec<String>> {
+        let Some(level) = self.level.as_ref().filter(|_| !keys.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let query = sql!(
+            "SELECT {level} FROM {table} WHERE {chosen} ORDER BY 1",
+            level = level.text(),
+            table = self.key.table,
+            chosen = self.key.is_in(keys),
+        );
+        match connection.texts(&query).await {
+            Err(error) if error.kind != ErrorKind::Unavailable => Ok(Vec::new()),
+            levels => levels,
+        }
     }
 
     /// What people call these rows, by key. A report does without the labels that fail.

@@ -187,6 +187,12 @@ impl<'a> PassDriver<'a> {
                         self.state().give_up_asking(unanswered);
                     }
                     self.store_new_holds(connection).await?;
+                    if role == Role::Main
+                        && self.state().has_helpers
+                        && self.paying.sees_a_sale(connection, self.sweep.shop).await?
+                    {
+                        self.state().pace.note_stock_contention(Instant::now());
+                    }
                 }
             }
         }

@@ -24,6 +24,7 @@ pub(crate) mod preview;
 mod records;
 pub(crate) mod rehearsal;
 mod restock;
+mod sales;
 mod settings;
 mod spool;
 mod start;

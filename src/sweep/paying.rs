@@ -9,15 +9,17 @@ use tokio::sync::Mutex;
 use super::payer::Payer;
 use super::policy::payments::PaymentTiming;
 use super::restock::StockRow;
+use super::sales::SalesWatch;
 use crate::db::{Connection, Result};
+use crate::shop::Shop;
 use crate::state::debts::Debt;
 
 pub(super) struct Paying<'a> {
     payer: &'a Payer<'a>,
     timing: RefCell<PaymentTiming>,
     /// It is held through a round. A connection that finds the next one due waits for it, so that
-    /// closing never runs far ahead of paying.
-    round: Mutex<()>,
+    /// closing never runs far ahead of paying. It guards the watch, to which a payment looks like a sale.
+    round: Mutex<SalesWatch>,
     /// The stock rows that batches have found to exist and to track stock, since the last round.
     pub tracked_rows: RefCell<HashSet<StockRow>>,
 }
@@ -38,8 +40,9 @@ impl<'a> Paying<'a> {
         if !is_due() {
             return Ok(());
         }
-        let _round = self.round.lock().await;
+        let mut watch = self.round.lock().await;
         if is_due() {
+            *watch = SalesWatch::default();
             let (rows, started) = (self.timing.borrow_mut().begin_round(), Instant::now());
             self.tracked_rows.borrow_mut().clear();
             // Only a pass that pays needs the memory of a round, hence the box.
@@ -47,6 +50,13 @@ impl<'a> Paying<'a> {
             self.timing.borrow_mut().end_round(rows, started.elapsed());
         }
         Ok(())
+    }
+
+    /// Whether the shop has sold something since the last call. It does not look during a round.
+    pub async fn sees_a_sale(&self, connection: &mut Connection, shop: &Shop) -> Result<bool> {
+        let Ok(mut watch) = self.round.try_lock() else { return Ok(false) };
+        watch.choose(&self.tracked_rows.borrow());
+        watch.sees_a_sale(connection, shop).await
     }
 
     /// Waits for something that does not need the connection, and meanwhile pays what falls due.

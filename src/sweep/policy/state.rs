@@ -99,7 +99,7 @@ impl PassState {
             0 => Intake::Stop,
             _ if self.is_halting || !has_backlog => Intake::Stop,
             _ if self.results.waiting.len() >= self.most_waiting => Intake::Stop,
-            // Several connections would hand the stock rows to each other, and leave checkouts no gap.
+            // Several connections would leave checkouts no gap, at the stock rows or on the server.
             _ if role == Role::Helper && self.pace.has_stock_contention(now) => Intake::Wait,
             // A gate that is slow or failing gets one request at a time.
             _ if role == Role::Helper
