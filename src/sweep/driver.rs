@@ -191,7 +191,7 @@ impl<'a> PassDriver<'a> {
                         && self.state().has_helpers
                         && self.paying.sees_a_sale(connection, self.sweep.shop).await?
                     {
-                        self.state().pace.note_stock_contention(Instant::now());
+                        self.state().pace.note_sale(Instant::now());
                     }
                 }
             }

@@ -31,6 +31,7 @@ pub(in crate::sweep) struct Pace {
     /// batch.
     locks_whole_database: bool,
     contended_at: Option<Instant>,
+    sold_at: Option<Instant>,
     writing_time: Option<Duration>,
     next_at: Instant,
 }
@@ -53,6 +54,7 @@ impl Pace {
             max_rate,
             locks_whole_database,
             contended_at: None,
+            sold_at: None,
             writing_time: None,
             next_at: now,
         }
@@ -81,6 +83,15 @@ impl Pace {
 
     pub fn has_stock_contention(&self, now: Instant) -> bool {
         self.contended_at.is_some_and(|at| now - at < CONTENTION_LASTS)
+    }
+
+    /// A checkout has been seen, whether or not it has met a batch.
+    pub fn has_checkouts(&self, now: Instant) -> bool {
+        self.contended_at.max(self.sold_at).is_some_and(|at| now - at < CONTENTION_LASTS)
+    }
+
+    pub fn note_sale(&mut self, now: Instant) {
+        self.sold_at = Some(now);
     }
 
     pub fn note_stock_contention(&mut self, now: Instant) {

@@ -100,7 +100,7 @@ impl PassState {
             _ if self.is_halting || !has_backlog => Intake::Stop,
             _ if self.results.waiting.len() >= self.most_waiting => Intake::Stop,
             // Several connections would leave checkouts no gap, at the stock rows or on the server.
-            _ if role == Role::Helper && self.pace.has_stock_contention(now) => Intake::Wait,
+            _ if role == Role::Helper && self.pace.has_checkouts(now) => Intake::Wait,
             // A gate that is slow or failing gets one request at a time.
             _ if role == Role::Helper
                 && self.settings.gate_batch_size.is_some()
@@ -108,7 +108,7 @@ impl PassState {
             {
                 Intake::Wait
             }
-            room if self.has_helpers && !self.pace.has_stock_contention(now) => {
+            room if self.has_helpers && !self.pace.has_checkouts(now) => {
                 Intake::Take(room.min(OVERLAPPING_SIZE.max(self.settings.batch_size / 2)))
             }
             room => Intake::Take(room),
@@ -212,6 +212,24 @@ mod tests {
         assert_eq!(state.intake(Role::Helper, true, now), Intake::Take(50));
         state.gate.note_failure(&"500".to_owned().into());
         assert_eq!((state.room(), state.intake(Role::Helper, true, now)), (10, Intake::Wait));
+    }
+
+    #[test]
+    fn batches_are_halved_while_they_overlap_and_a_sale_ends_the_overlap() {
+        let (mut state, now) = (PassState::for_tests(None, None), Instant::now());
+        state.settings.batch_size = 1000;
+        state.pace = Pace::new(&state.settings, false, false, now);
+        for _ in 0..10 {
+            state.pace.learn(state.pace.size(), Duration::from_millis(1), false, now);
+        }
+        state.has_helpers = true;
+        let intakes = |state: &PassState| {
+            [Role::Main, Role::Helper].map(|role| state.intake(role, true, now))
+        };
+        assert_eq!(intakes(&state), [Intake::Take(500), Intake::Take(500)]);
+
+        state.pace.note_sale(now);
+        assert_eq!(intakes(&state), [Intake::Take(1000), Intake::Wait]);
     }
 
     #[test]
