@@ -26,6 +26,7 @@ on! { [mysql, postgres, sqlite]:
 on! { [mysql, postgres]:
     an_order_closes_while_its_products_are_held,
     two_hot_products_defer_no_order_and_kill_no_checkout,
+    a_backlog_drains_on_one_connection_while_the_shop_is_selling,
     check_recommends_it_after_a_busy_row_and_warns_of_refunds_that_read_stock,
 }
 
@@ -225,6 +226,28 @@ fn two_hot_products_defer_no_order_and_kill_no_checkout(engine: Engine) {
     assert_eq!(checkouts.killed, [""; 0]);
     let expected = 10_000_000 + 4000 - 3 * checkouts.done;
     assert_eq!(shop.run("SELECT SUM(stock) FROM sample_products"), expected.to_string());
+}
+
+fn a_backlog_drains_on_one_connection_while_the_shop_is_selling(engine: Engine) {
+    let connections_at_the_end = |buyers| {
+        let shop = after_close(Shop::sample(engine));
+        shop.backlog(4000);
+        let session = engine.pick("CONNECTION_ID()", "pg_backend_pid()", "");
+        shop.configure(&format!(
+            "close.batch_size = 50\nshop.preset = 'sample'\n\
+             shop.orders.close = \"status = 'closed', buyer_id = {session}\""
+        ));
+        let checkout =
+            |_, _| vec!["UPDATE sample_products SET stock = stock + 1 WHERE id = 1".into()];
+        let sweep = || assert_eq!(shop.sweep().counts(), [4000, 0, 0]);
+        if buyers == 0 {
+            sweep()
+        } else {
+            drop(buying_during(&shop.url, buyers, checkout, sweep))
+        }
+        shop.run("SELECT COUNT(DISTINCT buyer_id) FROM sample_orders WHERE id > 3000")
+    };
+    assert_eq!([0, 2].map(connections_at_the_end), ["3", "1"]);
 }
 
 fn check_recommends_it_after_a_busy_row_and_warns_of_refunds_that_read_stock(engine: Engine) {
