@@ -22,7 +22,7 @@ pub(crate) enum DestinationConfig {
 pub(super) struct Elsewhere<'a> {
     root: &'a Section<'a>,
     files: &'a Files,
-    pub entries: Vec<StockElsewhere>,
+    entries: Vec<StockElsewhere>,
     /// One for each entry.
     pub destinations: Vec<DestinationConfig>,
 }
@@ -60,7 +60,7 @@ impl<'a> Elsewhere<'a> {
         let mut stock = [stock];
         mapping::name_entries(&mut stock);
         let [stock] = stock;
-        self.add(StockElsewhere {
+        self.entries.push(StockElsewhere {
             path: stock.path.clone(),
             table: stock.table.to_string(),
             entry: format!("{ELSEWHERE}{}): {}", database.location.database_name(), stock.entry),
@@ -92,7 +92,7 @@ impl<'a> Elsewhere<'a> {
             ));
         }
         let count = pattern.field.as_ref().map_or("count".into(), |field| format!("field {field}"));
-        self.add(StockElsewhere {
+        self.entries.push(StockElsewhere {
             path: entry.path.clone(),
             table: pattern.key.clone(),
             entry: format!("{ELSEWHERE}Redis): {count}"),
@@ -105,15 +105,30 @@ impl<'a> Elsewhere<'a> {
         Ok(())
     }
 
-    /// Debts go by the names of their entry, so a second one of the same name gets a number.
-    fn add(&mut self, mut new: StockElsewhere) {
-        let is_named = |known: &&StockElsewhere| {
-            known.table == new.table && known.entry.split(" #").next() == Some(&new.entry)
+    /// Debts go by the name of their entry, so no two entries may share one. A name leaves out the
+    /// server, whose address may change, unless that is all that tells two entries apart. Only
+    /// entries for the same place are numbered, since a number moves when the list is edited.
+    pub fn named_entries(&self) -> Vec<StockElsewhere> {
+        let place = |destination: &DestinationConfig| match destination {
+            DestinationConfig::Table { database, .. } => database.location.database_id(),
+            DestinationConfig::Redis { .. } => String::new(),
         };
-        if let count @ 1.. = self.entries.iter().filter(is_named).count() {
-            new.entry = format!("{} #{}", new.entry, count + 1);
-        }
-        self.entries.push(new);
+        let all = Vec::from_iter(self.entries.iter().zip(self.destinations.iter().map(place)));
+        let name = |(position, (own, place)): (usize, &(&StockElsewhere, String))| {
+            let is_namesake = |(other, _): &&(&StockElsewhere, String)| {
+                (&other.table, &other.entry) == (&own.table, &own.entry)
+            };
+            let mut named = StockElsewhere::clone(own);
+            if all.iter().filter(is_namesake).any(|(_, other)| other != place) {
+                named.entry += &format!(" at {place}");
+            }
+            let earlier = all[..position].iter().filter(is_namesake);
+            if let count @ 1.. = earlier.filter(|(_, other)| other == place).count() {
+                named.entry += &format!(" #{}", count + 1);
+            }
+            named
+        };
+        all.iter().enumerate().map(name).collect()
     }
 
     /// The mapping as it is for each database, with the entries whose table is there.

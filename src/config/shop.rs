@@ -107,7 +107,7 @@ pub(super) fn read(
         items,
         stock,
         restock: close.parsed("restock", one_of(&times))?,
-        elsewhere: elsewhere.entries.clone(),
+        elsewhere: elsewhere.named_entries(),
         on_close: shop.list("on_close", |key, text| reader.refund(key, text))?,
         on_close_locks: shop.list("on_close_locks", |key, text| reader.refund_lock(key, text))?,
         on_undo: shop.optional_list("on_undo", |key, text| reader.refund(key, text))?,

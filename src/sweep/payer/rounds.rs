@@ -31,7 +31,7 @@ const PAUSE: Backoff =
     Backoff { first: Duration::from_millis(5), longest: Duration::from_millis(250) };
 /// A destination that has failed twice in a row is left alone for this long, or until the next pass.
 const OUTAGE: Duration = Duration::from_secs(15);
-const NO_ENTRY: &str = "no [[shop.stock]] or [[shop.redis_stock]] has this entry now; put it back \
+const NO_ENTRY: &str = "is no longer in [[shop.stock]] or [[shop.redis_stock]]; put it back \
                         until its stock has returned";
 
 /// Every entry's work needs the orders' database now and then, and no other server may delay that.
@@ -301,7 +301,10 @@ impl<'a> Payer<'a> {
         let connection = &mut **shared.lock().await;
         let ids = Vec::from_iter(heads.iter().map(|head| head.id.as_str()));
         for debt in self.load(connection, &ids).await? {
-            let cause = Cause::Refused(format!("{}: {NO_ENTRY}", debt.head.to.entry));
+            let cause = Cause::Refused(format!(
+                "the entry for {}, \"{}\", {NO_ENTRY}",
+                debt.head.to.table, debt.head.to.entry
+            ));
             self.store(connection, Unpaid::new(debt, cause)).await?;
         }
         Ok(0)

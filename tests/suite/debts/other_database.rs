@@ -141,3 +141,23 @@ fn a_user_who_may_not_create_is_told_what_to_run(engine: Engine) {
     shop.sweep();
     assert_eq!(units(&warehouse), "10, 0");
 }
+
+#[test]
+fn a_debt_stays_with_its_database_when_entries_of_one_name_are_moved() {
+    let shop = Shop::usual(Engine::Sqlite);
+    let [east, west] = [(); 2].map(|()| warehouse(Engine::Sqlite, "(1, 0)"));
+    let sweep_with = |entries: &[&Shop], exit| {
+        let entries = String::from_iter(entries.iter().map(|one| shelves(&one.url)));
+        shop.replace_config(&format!(
+            "database.url = '{}'\nshop.preset = 'sample'\n{entries}",
+            shop.url
+        ));
+        shop.lapsed("sweep").exits(exit);
+        [units(&east), units(&west)]
+    };
+    east.refuse_updates_of("shelves", "NEW.sku = 1");
+    assert_eq!(sweep_with(&[&east, &west], 1), ["0", "2"]);
+    east.allow_updates_of("shelves");
+    assert_eq!(sweep_with(&[&west], 1), ["0", "2"]);
+    assert_eq!(sweep_with(&[&west, &east], 0), ["2", "2"]);
+}
