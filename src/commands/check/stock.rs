@@ -8,8 +8,8 @@ use super::findings::Findings;
 use crate::commands::page::count;
 use crate::db::{Connection, ErrorKind, Result};
 use crate::job::{Attached, Job};
-use crate::shop::mapping::StockElsewhere;
-use crate::shop::{OrderLine, Shop};
+use crate::shop::mapping::{ELSEWHERE, StockElsewhere};
+use crate::shop::{OrderLine, Shop, StockTable};
 use crate::state::debts::Debts;
 use crate::state::migrate;
 use crate::state::runs::Counts;
@@ -79,6 +79,15 @@ impl Findings {
             (shop.stock.len()..).zip(shop.elsewhere.iter().zip(&job.destinations))
         {
             let own = Vec::from_iter(lines.iter().filter(|line| line.stock == place));
+            // Two URLs may spell one database differently, which the config alone cannot show.
+            let database = job.config.database.location.database_name();
+            let is_twin = |own: &&StockTable| {
+                own.name == entry.table
+                    && entry.entry == format!("{ELSEWHERE}{database}): {}", own.entry())
+            };
+            if let Some(twin) = shop.stock.iter().find(is_twin) {
+                self.warn("stock", format!("{} has the table and the columns of {}; if its URL leads to the orders' own database, stock returns twice, so remove it", entry.path, twin.restore_key()));
+            }
             if let Err(error) = self.destination(entry, destination, &own).await {
                 self.error(
                     "stock",

@@ -161,3 +161,14 @@ fn a_debt_stays_with_its_database_when_entries_of_one_name_are_moved() {
     assert_eq!(sweep_with(&[&west], 1), ["0", "2"]);
     assert_eq!(sweep_with(&[&west, &east], 0), ["2", "2"]);
 }
+
+#[test]
+fn check_warns_of_the_orders_own_stock_under_another_url() {
+    let shop = Shop::usual(Engine::Sqlite);
+    let entry = "table = 'sample_products'\nkey = 'id'\nitem = 'product_id'\nrestore = 'stock = stock + {quantity}'";
+    let (directory, file) = shop.url.rsplit_once('/').unwrap();
+    shop.configure(&format!(
+        "shop.preset = 'sample'\n[[shop.stock]]\n{entry}\n[[shop.stock]]\ndatabase.url = '{directory}/./{file}'\n{entry}"
+    ));
+    shop.lapsed("check").says(&["shop.stock[1] has the table and the columns of shop.stock[0]"]);
+}
