@@ -61,12 +61,11 @@ impl JobConfig {
     }
 
     /// That of its orders, and the others that have its stock.
-    pub fn databases(&self) -> impl Iterator<Item = &DatabaseConfig> {
-        let others = self.destinations.iter().filter_map(|destination| match destination {
+    pub fn stock_databases(&self) -> impl Iterator<Item = &DatabaseConfig> {
+        self.destinations.iter().filter_map(|destination| match destination {
             DestinationConfig::Table { database, .. } => Some(database),
             DestinationConfig::Redis { .. } => None,
-        });
-        [&self.database].into_iter().chain(others)
+        })
     }
 
     pub(super) fn read(

@@ -24,9 +24,18 @@ use crate::sweep::{Destination, RedisStock};
 
 const MOST_DELIVERIES: usize = 16;
 
-/// The database servers that this process uses, by their ids.
+/// A payment to another database may wait for seconds, so it never takes the sessions that renew leases.
+#[derive(PartialEq, Eq, Hash)]
+enum Use {
+    Orders,
+    Stock,
+}
+
+type PoolId = (String, Use);
+
+/// The database servers that this process uses.
 #[derive(Default)]
-pub(crate) struct Servers(HashMap<String, Rc<Server>>);
+pub(crate) struct Servers(HashMap<PoolId, Rc<Server>>);
 
 /// What the jobs of one config share.
 #[derive(Default)]
@@ -47,11 +56,11 @@ impl Servers {
         let (mut builder, limits) = (Builder::default(), limits(configs.iter()));
         let build = |config: JobConfig| {
             let (mut database, memos) = builder.database(&config.database)?;
-            let server = self.join(&mut database, &config.database, &limits);
+            let server = self.join(&mut database, pool_id(&config.database, Use::Orders), &limits);
             let destination = |destination: &DestinationConfig| match destination {
                 DestinationConfig::Table { database: other, mapping } => {
                     let (mut database, _) = builder.database(other)?;
-                    self.join(&mut database, other, &limits);
+                    self.join(&mut database, pool_id(other, Use::Stock), &limits);
                     let (mapping, unit) = (mapping.clone(), config.mapping.orders.placed_at_unit);
                     Ok(Destination::Table { database, mapping, unit })
                 }
@@ -90,11 +99,10 @@ impl Servers {
     fn join(
         &mut self,
         database: &mut Database,
-        config: &DatabaseConfig,
-        limits: &HashMap<String, usize>,
+        id: PoolId,
+        limits: &HashMap<PoolId, usize>,
     ) -> Rc<Server> {
-        let id = config.location.server_id();
-        let limit = limits.get(&id).copied().unwrap_or(config.connections);
+        let limit = limits.get(&id).copied().unwrap_or(1);
         let server = self.0.entry(id).or_insert_with(|| {
             let pool = Pool::new(limit, database.capabilities());
             Server { pool, deliveries: Semaphore::new(MOST_DELIVERIES) }.into()
@@ -120,13 +128,20 @@ impl Servers {
 }
 
 /// The `database.connections` of each server. Where its jobs disagree, the lowest counts.
-fn limits<'a>(jobs: impl Iterator<Item = &'a JobConfig>) -> HashMap<String, usize> {
+fn limits<'a>(jobs: impl Iterator<Item = &'a JobConfig>) -> HashMap<PoolId, usize> {
     let mut limits = HashMap::new();
-    for DatabaseConfig { location, connections, .. } in jobs.flat_map(JobConfig::databases) {
-        let limit = limits.entry(location.server_id()).or_insert(*connections);
-        *limit = (*limit).min(*connections);
+    for job in jobs {
+        let others = job.stock_databases().map(|database| (database, Use::Stock));
+        for (database, used_for) in others.chain([(&job.database, Use::Orders)]) {
+            let limit = limits.entry(pool_id(database, used_for)).or_insert(database.connections);
+            *limit = (*limit).min(database.connections);
+        }
     }
     limits
+}
+
+fn pool_id(database: &DatabaseConfig, used_for: Use) -> PoolId {
+    (database.location.server_id(), used_for)
 }
 
 impl Builder {
