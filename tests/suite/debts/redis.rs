@@ -142,3 +142,14 @@ fn a_cluster_takes_stock_on_every_node_that_is_up() {
     eventually("all is paid", || shop.lapsed("sweep").code == 0);
     assert!(keys.iter().all(|key| ask(&cluster.nodes, format!("GET {key}")) == Some(20)));
 }
+
+#[test]
+fn a_count_that_would_overflow_stays_owed() {
+    let redis = Node::new();
+    let shop = on(&redis);
+    redis.tell(&format!("SET stock:1 {}", i64::MAX - 1));
+    shop.lapsed("sweep").exits(1).says(&["restock_failed"]);
+    redis.tell("SET stock:1 0");
+    shop.sweep();
+    assert_eq!(redis.ask::<u32>("GET stock:1"), 2);
+}
