@@ -87,10 +87,10 @@ impl RedisStock {
 
     /// Fails where the server would refuse this user a payment's keys or its script.
     pub(super) async fn probe(&self) -> Result<(), lock::Error> {
-        let (key, _) = self.place("0");
+        let (key, field) = self.place("0");
         let mut command = redis::cmd("EVAL");
-        command.arg("return redis.call('HLEN', KEYS[2])").arg(2).arg(&key).arg(receipts_key(&key));
-        self.connection.query::<()>(&command).await
+        command.arg(include_str!("probe.lua")).arg(2).arg(&key).arg(receipts_key(&key));
+        self.connection.query::<()>(command.arg(field)).await
     }
 
     fn place(&self, item: &str) -> (Vec<u8>, Option<Vec<u8>>) {
