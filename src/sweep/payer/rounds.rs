@@ -103,8 +103,7 @@ impl<'a> Payer<'a> {
         while !heads.is_empty() {
             if rounds > 0 && !(self.should_retry.get() && may_retry()) {
                 let busy = heads.iter().filter(|head| head.error.as_deref() == Some(BUSY));
-                let busy = Vec::from_iter(busy.map(|head| head.id.as_str()));
-                self.load(connection, &busy).await?.iter().for_each(|debt| self.log_failure(debt));
+                self.log_busy(connection, busy).await?;
                 let owed = self.debts.owed(connection).await?;
                 return Ok(Settlement { owed, failures: self.failures.get() });
             } else if rounds > 0 {
@@ -341,6 +340,21 @@ impl<'a> Payer<'a> {
     async fn load(&self, connection: &mut Connection, ids: &[&str]) -> Result<Vec<Debt>> {
         let mut debts = Vec::new();
         self.debts.each_of(connection, ids, &mut |debt| debts.push(debt)).await.map(|()| debts)
+    }
+
+    /// One line for each entry, since a single long transaction may hold many rows.
+    async fn log_busy(
+        &self,
+        connection: &mut Connection,
+        heads: impl Iterator<Item = &DebtHead>,
+    ) -> Result<()> {
+        let mut debts =
+            self.load(connection, &Vec::from_iter(heads.map(|head| head.id.as_str()))).await?;
+        debts.sort_by(|a, b| a.head.to.cmp(&b.head.to));
+        for same in debts.chunk_by(|a, b| a.head.to == b.head.to) {
+            self.log(&same[0], same.iter().map(|debt| debt.amounts.len()).sum(), BUSY);
+        }
+        Ok(())
     }
 
     fn log_failure(&self, debt: &Debt) {
