@@ -15,6 +15,7 @@ use crate::shop::{Moment, OrderFacts, Timing, UnpaidTest};
 use crate::state::brakes::Brakes;
 use crate::state::closure::{Closure, ReturnedStock};
 use crate::state::corrections::{CorrectedClosure, Correction, Corrections, Kind};
+use crate::state::debts::Debts;
 use crate::state::holds::{Hold, Holds, Reason};
 use crate::state::journal::Journal;
 use crate::state::migrate;
@@ -85,6 +86,8 @@ pub(crate) struct ExplainedOrder {
     unpaid: Option<UnpaidTest>,
     /// Newest first.
     closures: Vec<Closure>,
+    /// Some of the stock of its closures has yet to return.
+    stock_owed: bool,
     /// What has been done about its closures. One that was undone is here alone.
     corrections: Vec<CorrectedClosure>,
 }
@@ -160,6 +163,12 @@ pub(crate) async fn gather(
     }
     for explained in &mut explanation.orders {
         describe_closures(connection, attached, &mut explained.closures).await?;
+        if let Some(last) = explained.closures.first()
+            && Debts::are_readable(connection).await?
+        {
+            let owed = Debts(owner).rows(connection, last.closed_at).await?;
+            explained.stock_owed = explained.closures.iter().any(|closure| owed.include(closure));
+        }
         let is_closed = matches!(explained.state, State::Closed | State::Revived | State::Deleted);
         if let Some(closure) =
             explained.closures.first().filter(|closure| is_closed && !closure.fields.is_empty())
@@ -279,6 +288,7 @@ impl ExplainedOrder {
             held_until: None,
             unpaid: None,
             closures,
+            stock_owed: false,
             corrections: Vec::new(),
         }
     }
@@ -345,6 +355,9 @@ impl ExplainedOrder {
                 format!("{}, by {}", page.when(closure.closed_at), closure.replica),
             ));
             facts.push(("  Returned", page::stock(&closure.stock)));
+        }
+        if self.stock_owed {
+            facts.push(("  Still owed", "some of that stock; `lapsed status` says why".into()));
         }
         for CorrectedClosure { closure, correction: Correction { kind, at, grace_ends_at } } in
             &self.corrections

@@ -46,6 +46,7 @@ fn with_a_debt(engine: Engine) -> Shop {
     ]);
     shop.allow_updates_of("sample_products");
     assert_eq!((shop.stock(1), owed(&shop)), (8, 1));
+    shop.lapsed("explain 1").exits(0).says(&["Still owed"]);
     shop
 }
 
