@@ -119,7 +119,7 @@ impl Report for Rehearsed {
         page.line(match self.error {
             None => format!("Closed order {}, and rolled that back.", self.order),
             Some(_) => {
-                format!("Order {} could not be closed, and all was rolled back.", self.order)
+                format!("The rehearsal of order {} failed, and all was rolled back.", self.order)
             }
         });
         warnings.iter().for_each(|warning| page.line(format!("Warning: {warning}.")));

@@ -50,7 +50,12 @@ impl Report for Summary {
             ));
         }
         if self.owed.rows > 0 {
-            let cause = self.owed.error.as_deref().unwrap_or("another process is paying");
+            let cause = self
+                .owed
+                .error
+                .as_deref()
+                .unwrap_or("another process is paying")
+                .trim_end_matches('.');
             page.line(format!("Still owed, to {}: {cause}.", count(self.owed.rows, "stock row")));
         }
         page.table(
