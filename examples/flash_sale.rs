@@ -44,7 +44,7 @@ struct Options {
     /// Without it, buyers queue at a lock in the database
     #[arg(long, value_name = "URL")]
     redis: Option<String>,
-    /// Counts the units on sale in Redis
+    /// Counts the units on sale in Redis, from the start of a new shop
     #[arg(long, requires = "redis")]
     stock_in_redis: bool,
     /// 0 takes a free one
@@ -71,14 +71,16 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let database = Database::new(&options.database)?;
     let checkout = Checkout::new(&database);
     checkout.create_tables().await?;
-    if let Err(error) = checkout.add_product(PRODUCT, "Flash sale", options.stock).await {
-        checkout.stock(PRODUCT).await?.ok_or(error)?;
-    }
-    let mut units = None;
-    if let Some(url) = options.redis.as_deref().filter(|_| options.stock_in_redis) {
-        let mut redis = redis::Client::open(url)?.get_multiplexed_async_connection().await?;
-        redis.set_nx(UNITS, checkout.stock(PRODUCT).await?.unwrap_or(0)).await?;
-        units = Some(redis);
+    let mut units = match options.redis.as_deref().filter(|_| options.stock_in_redis) {
+        Some(url) => Some(redis::Client::open(url)?.get_multiplexed_async_connection().await?),
+        None => None,
+    };
+    match (checkout.add_product(PRODUCT, "Flash sale", options.stock).await, &mut units) {
+        (Err(error), _) => _ = checkout.stock(PRODUCT).await?.ok_or(error)?,
+        // Only a new sale gets a count. One copied from the table later could get units twice, if
+        // `lapsed` has returned them to the table and still owes them to Redis.
+        (Ok(()), Some(redis)) => redis.set(UNITS, options.stock).await?,
+        (Ok(()), None) => {}
     }
     let lock = match options.redis {
         Some(url) => Lock::set_nx_px(Redis::new(&url)?, "flash-sale"),
