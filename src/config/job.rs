@@ -60,7 +60,7 @@ impl JobConfig {
         self.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
-    /// That of its orders, and the others that have its stock.
+    /// The other databases that have its stock.
     pub fn stock_databases(&self) -> impl Iterator<Item = &DatabaseConfig> {
         self.destinations.iter().filter_map(|destination| match destination {
             DestinationConfig::Table { database, .. } => Some(database),
