@@ -205,14 +205,28 @@ impl Journal<'_> {
         before: Option<DateTime<Utc>>,
         limit: usize,
     ) -> Result<Vec<Closure>> {
+        let earlier = sql!(
+            "{all} AND closed_at < {before}",
+            all = self.all(connection, is_pending),
+            before = before.unwrap_or(DateTime::<Utc>::MAX_UTC),
+        );
+        // Until its statistics know of a backlog, PostgreSQL would sort all of it for each page.
+        let latest = sql!(
+            "COALESCE((SELECT closed_at FROM {earlier} AND closed_at > {time} \
+             ORDER BY closed_at LIMIT 1 OFFSET {limit}), {never})",
+            earlier,
+            time,
+            limit = limit as u64,
+            never = DateTime::<Utc>::MAX_UTC,
+        );
         let rest = sql!(
-            "{all} AND closed_at >= {time} AND closed_at < {before} \
+            "{earlier} AND closed_at >= {time} AND closed_at <= {latest} \
              AND (closed_at > {time} OR closed_at = {time} AND order_key > {key}) \
              ORDER BY closed_at, order_key LIMIT {limit}",
-            all = self.all(connection, is_pending),
+            earlier,
             time,
+            latest,
             key,
-            before = before.unwrap_or(DateTime::<Utc>::MAX_UTC),
             limit = limit as u64,
         );
         read(connection, &rest).await

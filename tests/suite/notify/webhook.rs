@@ -51,6 +51,28 @@ fn a_closure_stays_pending_until_a_2xx() {
 }
 
 #[test]
+fn a_backlog_that_the_statistics_have_not_seen_is_read_a_page_at_a_time() {
+    let (shop, webhook) = (Shop::sample(Engine::Postgres), Endpoint::new(|_| ()));
+    shop.backlog(6000);
+    shop.configure(&webhook.config("webhook"));
+    shop.configure("close.batch_size = 100");
+    shop.lapsed("migrate");
+    shop.run("ALTER TABLE lapsed_closures SET (autovacuum_enabled = false)");
+
+    shop.sweep();
+    shop.reconnect();
+    // A session reports its counts when it ends.
+    let others = "SELECT COUNT(*) FROM pg_stat_activity \
+                  WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    eventually("the other sessions end", || shop.run(others) == "0");
+    let read = shop.run(
+        "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'lapsed_closures'",
+    );
+    assert_eq!(pending(&shop), 0);
+    assert!(read.parse::<u32>().unwrap() < 6000 * 8, "{read} rows were read");
+}
+
+#[test]
 fn no_process_sends_before_the_time_that_retry_after_names() {
     let in_an_hour = (Utc::now() + TimeDelta::hours(1)).format("%a, %d %b %Y %T GMT").to_string();
     for header in ["3000".into(), in_an_hour] {
