@@ -109,7 +109,6 @@ impl<'a> PassDriver<'a> {
     async fn drain(&self, connection: &mut Connection) -> Result<(), Halt> {
         let wanted = self.state().helpers_wanted(self.backlog.borrow().total());
         let mut helpers = Helper::hire(connection, wanted, self.sweep.gate.is_some()).await;
-        self.state().has_helpers = !helpers.is_empty();
         let drained = self.drain_backlog(connection, &mut helpers).await;
         join_all(helpers.into_iter().map(Helper::dismiss)).await;
         drained?;
@@ -153,9 +152,10 @@ impl<'a> PassDriver<'a> {
         main: &mut Connection,
         helpers: &mut [Helper],
     ) -> Result<(), Halt> {
+        let has_helpers = !helpers.is_empty();
         while self.intake(Role::Main) != Intake::Stop {
             let work = async |(connection, role): (&mut Connection, Role)| {
-                self.take_from_backlog(connection, role)
+                self.take_from_backlog(connection, role, has_helpers)
                     .await
                     .inspect_err(|_| self.state().is_halting = true)
             };
@@ -171,7 +171,12 @@ impl<'a> PassDriver<'a> {
         Ok(())
     }
 
-    async fn take_from_backlog(&self, connection: &mut Connection, role: Role) -> Result<(), Halt> {
+    async fn take_from_backlog(
+        &self,
+        connection: &mut Connection,
+        role: Role,
+        has_helpers: bool,
+    ) -> Result<(), Halt> {
         loop {
             match self.intake(role) {
                 Intake::Stop => return Ok(()),
@@ -188,7 +193,7 @@ impl<'a> PassDriver<'a> {
                     }
                     self.store_new_holds(connection).await?;
                     if role == Role::Main
-                        && self.state().has_helpers
+                        && has_helpers
                         && self.paying.sees_a_sale(connection, self.sweep.shop).await?
                     {
                         self.state().pace.note_sale(Instant::now());

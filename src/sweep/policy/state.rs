@@ -15,8 +15,6 @@ use crate::sweep::settings::{Scope, Settings};
 /// Busy orders get a round of retries each time that this many more are waiting.
 const WAITING_STEP: usize = 5000;
 const MOST_HELPERS: usize = 2;
-/// Batches that overlap are all in memory at once, so they are halved, but not below this size.
-const OVERLAPPING_SIZE: usize = 500;
 
 /// Which of a pass's connections is asking.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,7 +44,6 @@ pub(in crate::sweep) struct PassState {
     pub(super) budget: FailureBudget,
     /// One connection has failed, so the other stops after its batch.
     pub is_halting: bool,
-    pub has_helpers: bool,
     settings: Settings,
     limit: Option<usize>,
     ignores_backoff: bool,
@@ -66,7 +63,6 @@ impl PassState {
             limit: scope.limit,
             ignores_backoff: scope.ignores_backoff,
             most_waiting: WAITING_STEP,
-            has_helpers: false,
         }
     }
 
@@ -107,9 +103,6 @@ impl PassState {
                 && self.gate.requests_a_batch() == 1 =>
             {
                 Intake::Wait
-            }
-            room if self.has_helpers && !self.pace.has_checkouts(now) => {
-                Intake::Take(room.min(OVERLAPPING_SIZE.max(self.settings.batch_size / 2)))
             }
             room => Intake::Take(room),
         }
@@ -215,18 +208,17 @@ mod tests {
     }
 
     #[test]
-    fn batches_are_halved_while_they_overlap_and_a_sale_ends_the_overlap() {
+    fn a_sale_ends_the_overlap_and_leaves_the_batches_whole() {
         let (mut state, now) = (PassState::for_tests(None, None), Instant::now());
         state.settings.batch_size = 1000;
         state.pace = Pace::new(&state.settings, false, false, now);
         for _ in 0..10 {
             state.pace.learn(state.pace.size(), Duration::from_millis(1), false, now);
         }
-        state.has_helpers = true;
         let intakes = |state: &PassState| {
             [Role::Main, Role::Helper].map(|role| state.intake(role, true, now))
         };
-        assert_eq!(intakes(&state), [Intake::Take(500), Intake::Take(500)]);
+        assert_eq!(intakes(&state), [Intake::Take(1000), Intake::Take(1000)]);
 
         state.pace.note_sale(now);
         assert_eq!(intakes(&state), [Intake::Take(1000), Intake::Wait]);
