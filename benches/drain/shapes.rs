@@ -113,7 +113,7 @@ pub fn lines_from_a_union(server: &Server) {
 fn lines_read(Loaded { shop }: &Loaded) -> Option<u64> {
     let tables = "('own_lines', 'gift_lines')";
     let query = match shop.engine {
-        Engine::MySql if std::env::var_os("TEST_MYSQL_HOME").is_some() => return None,
+        Engine::MySql if !shop.run("SELECT VERSION()").contains("MariaDB") => return None,
         Engine::MySql => format!(
             "SET GLOBAL userstat = 1; SELECT COALESCE(SUM(rows_read), 0) FROM information_schema.table_statistics \
              WHERE table_schema = DATABASE() AND table_name IN {tables}"
