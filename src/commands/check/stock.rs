@@ -50,7 +50,7 @@ impl Findings {
             if deferred > 0 && !has_other_cause {
                 self.warn("stock", format!("a recent sweep deferred {}; if `order_deferred` names stock rows, as in a flash sale, {ADVICE}, under which a busy product holds up no order", count(deferred, "order")));
             } else if sweeps.iter().map(|counts| counts.closed).fold(due, u64::max) >= LARGE_SWEEP {
-                self.warn("stock", format!("a sweep here has {LARGE_SWEEP} orders or more; {ADVICE} to drain them faster, with shorter waits for checkouts"));
+                self.warn("stock", format!("a sweep here has {LARGE_SWEEP} orders or more; {ADVICE} to drain them faster"));
             }
         }
         if Debts::are_readable(reader).await? {
