@@ -118,15 +118,7 @@ fn lines_read(Loaded { shop }: &Loaded) -> Option<u64> {
             "SET GLOBAL userstat = 1; SELECT COALESCE(SUM(rows_read), 0) FROM information_schema.table_statistics \
              WHERE table_schema = DATABASE() AND table_name IN {tables}"
         ),
-        _ => {
-            // A session reports its counts when it ends.
-            shop.reconnect();
-            let others = "SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
-            crate::support::eventually("the other sessions end", || shop.run(others) == "0");
-            format!(
-                "SELECT SUM(seq_tup_read + COALESCE(idx_tup_fetch, 0)) FROM pg_stat_user_tables WHERE relname IN {tables}"
-            )
-        }
+        _ => return Some(shop.postgres_rows_read(tables)),
     };
     shop.run(&query).parse().ok()
 }

@@ -211,6 +211,18 @@ impl Shop {
         self.session.replace(Session::open(&self.url));
     }
 
+    /// How many rows PostgreSQL has read from these tables, given as `('a', 'b')`.
+    pub fn postgres_rows_read(&self, tables: &str) -> u64 {
+        // A session reports its counts when it ends.
+        self.reconnect();
+        let others = "SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+        eventually("the other sessions end", || self.run(others) == "0");
+        let query = format!(
+            "SELECT SUM(seq_tup_read + COALESCE(idx_tup_fetch, 0)) FROM pg_stat_user_tables WHERE relname IN {tables}"
+        );
+        self.run(&query).parse().unwrap()
+    }
+
     /// Another session, in a transaction that has run `sql`.
     pub fn begin(&self, sql: &str) -> Session {
         let mut session = Session::open(&self.url);

@@ -60,16 +60,9 @@ fn a_backlog_that_the_statistics_have_not_seen_is_read_a_page_at_a_time() {
     shop.run("ALTER TABLE lapsed_closures SET (autovacuum_enabled = false)");
 
     shop.sweep();
-    shop.reconnect();
-    // A session reports its counts when it ends.
-    let others = "SELECT COUNT(*) FROM pg_stat_activity \
-                  WHERE datname = current_database() AND pid <> pg_backend_pid()";
-    eventually("the other sessions end", || shop.run(others) == "0");
-    let read = shop.run(
-        "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'lapsed_closures'",
-    );
+    let read = shop.postgres_rows_read("('lapsed_closures')");
     assert_eq!(pending(&shop), 0);
-    assert!(read.parse::<u32>().unwrap() < 6000 * 8, "{read} rows were read");
+    assert!(read < 6000 * 8, "{read} rows were read");
 }
 
 #[test]
