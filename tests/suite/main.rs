@@ -29,4 +29,5 @@ mod real_shops;
 #[allow(dead_code, reason = "the benchmark uses the rest")]
 mod support;
 mod sweep;
+mod traps;
 mod upgrade;

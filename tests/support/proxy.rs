@@ -1,10 +1,11 @@
 //! A TCP proxy that can harm a connection at a chosen moment.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::{RUNTIME, eventually, wait};
@@ -32,7 +33,8 @@ struct Armed {
     shared_count: Option<Option<usize>>,
 }
 
-/// Springs once, in whichever of the proxies that share it comes first.
+/// Springs once, in whichever of the proxies that share it comes first. Their other requests wait
+/// for its action, on an async mutex, since a blocked thread would stall every test on the runtime.
 #[derive(Clone, Default)]
 pub struct Trap(Arc<Mutex<Option<Armed>>>);
 
@@ -44,7 +46,7 @@ impl Trap {
         requests_after: usize,
         action: impl FnOnce(usize) -> Fate + Send + 'static,
     ) {
-        *self.0.lock().unwrap() =
+        *wait(self.0.lock()) =
             Some(Armed { marker, requests_after, action: Box::new(action), shared_count: None });
     }
 
@@ -55,7 +57,7 @@ impl Trap {
         requests_after: usize,
         action: impl FnOnce(usize) -> Fate + Send + 'static,
     ) {
-        *self.0.lock().unwrap() = Some(Armed {
+        *wait(self.0.lock()) = Some(Armed {
             marker,
             requests_after,
             action: Box::new(action),
@@ -64,7 +66,7 @@ impl Trap {
     }
 
     pub fn is_armed(&self) -> bool {
-        self.0.lock().unwrap().is_some()
+        wait(self.0.lock()).is_some()
     }
 
     #[track_caller]
@@ -72,8 +74,8 @@ impl Trap {
         eventually("the trap springs", || !self.is_armed());
     }
 
-    fn judge(&self, request: &[u8], since_marker: &mut Option<usize>, proxy: usize) -> Fate {
-        let mut slot = self.0.lock().unwrap();
+    async fn judge(&self, request: &[u8], since_marker: &mut Option<usize>, proxy: usize) -> Fate {
+        let mut slot = self.0.lock().await;
         let is_marked = slot.as_ref().is_some_and(|armed| {
             request.windows(armed.marker.len()).any(|part| part == armed.marker.as_bytes())
         });
@@ -146,7 +148,7 @@ async fn relay(mut client: TcpStream, target: u16, trap: Trap, name: usize) -> s
             },
             read = client.read(&mut request) => {
                 let request = &request[..read?];
-                let fate = if request.is_empty() { Fate::Cut } else { trap.judge(request, &mut since_marker, name) };
+                let fate = if request.is_empty() { Fate::Cut } else { trap.judge(request, &mut since_marker, name).await };
                 if !matches!(fate, Fate::Cut | Fate::BlackHoled) {
                     server.write_all(request).await?;
                 }
