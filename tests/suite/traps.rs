@@ -23,6 +23,16 @@ fn expect_pong(mut stream: TcpStream) {
     assert_eq!(&reply, b"+PONG\r\n");
 }
 
+#[test]
+#[should_panic = "the trap's action has panicked"]
+fn an_action_that_panics_fails_its_test() {
+    let redis = Node::new();
+    let proxy = Proxy::to(&redis.url());
+    proxy.trap.arm("PING", 0, |_| panic!("as an assertion would"));
+    let _request = ping(&proxy);
+    proxy.trap.wait();
+}
+
 /// All tests share one runtime, which has a thread for each core.
 #[test]
 fn requests_that_wait_behind_an_action_hold_up_no_other_proxy() {

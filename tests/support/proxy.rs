@@ -36,7 +36,11 @@ struct Armed {
 /// Springs once, in whichever of the proxies that share it comes first. Their other requests wait
 /// for its action, on an async mutex, since a blocked thread would stall every test on the runtime.
 #[derive(Clone, Default)]
-pub struct Trap(Arc<Mutex<Option<Armed>>>);
+pub struct Trap {
+    armed: Arc<Mutex<Option<Armed>>>,
+    /// An action that panics poisons it, so that its test cannot pass.
+    action: Arc<std::sync::Mutex<()>>,
+}
 
 impl Trap {
     /// For the nth request after one that has `marker`.
@@ -46,7 +50,7 @@ impl Trap {
         requests_after: usize,
         action: impl FnOnce(usize) -> Fate + Send + 'static,
     ) {
-        *wait(self.0.lock()) =
+        *wait(self.armed.lock()) =
             Some(Armed { marker, requests_after, action: Box::new(action), shared_count: None });
     }
 
@@ -57,7 +61,7 @@ impl Trap {
         requests_after: usize,
         action: impl FnOnce(usize) -> Fate + Send + 'static,
     ) {
-        *wait(self.0.lock()) = Some(Armed {
+        *wait(self.armed.lock()) = Some(Armed {
             marker,
             requests_after,
             action: Box::new(action),
@@ -66,7 +70,9 @@ impl Trap {
     }
 
     pub fn is_armed(&self) -> bool {
-        wait(self.0.lock()).is_some()
+        let is_armed = wait(self.armed.lock()).is_some();
+        assert!(!self.action.is_poisoned(), "the trap's action has panicked");
+        is_armed
     }
 
     #[track_caller]
@@ -75,7 +81,7 @@ impl Trap {
     }
 
     async fn judge(&self, request: &[u8], since_marker: &mut Option<usize>, proxy: usize) -> Fate {
-        let mut slot = self.0.lock().await;
+        let mut slot = self.armed.lock().await;
         let is_marked = slot.as_ref().is_some_and(|armed| {
             request.windows(armed.marker.len()).any(|part| part == armed.marker.as_bytes())
         });
@@ -89,8 +95,11 @@ impl Trap {
                 since_marker.filter(|_| slot.is_some()).map(|count| count + 1)
             };
         }
-        let sprung = slot.take_if(|armed| Some(armed.requests_after) == *since_marker);
-        sprung.map_or(Fate::Passes, |armed| tokio::task::block_in_place(|| (armed.action)(proxy)))
+        let Some(armed) = slot.take_if(|armed| Some(armed.requests_after) == *since_marker) else {
+            return Fate::Passes;
+        };
+        let _running = self.action.lock().unwrap();
+        tokio::task::block_in_place(|| (armed.action)(proxy))
     }
 }
 
