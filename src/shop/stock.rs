@@ -76,8 +76,18 @@ impl StockTable {
         &self.mapping.restore.key
     }
 
+    pub fn path(&self) -> &str {
+        &self.mapping.path
+    }
+
     pub fn entry(&self) -> &str {
         &self.mapping.entry
+    }
+
+    /// Whether another entry restocks the same columns of a table of this name, in any schema.
+    pub fn resembles(&self, other: &mapping::StockMapping) -> bool {
+        self.table.name.table.eq_ignore_ascii_case(&other.table.table)
+            && self.entry() == other.entry
     }
 
     /// Whether a key from the journal has the form of this entry's.

@@ -6,9 +6,10 @@ use chrono::{DateTime, Utc};
 
 use super::findings::Findings;
 use crate::commands::page::count;
+use crate::config::DestinationConfig;
 use crate::db::{Connection, ErrorKind, Result};
 use crate::job::{Attached, Job};
-use crate::shop::mapping::{ELSEWHERE, StockElsewhere};
+use crate::shop::mapping::StockElsewhere;
 use crate::shop::{OrderLine, Shop, StockTable};
 use crate::state::debts::Debts;
 use crate::state::migrate;
@@ -79,14 +80,9 @@ impl Findings {
             (shop.stock.len()..).zip(shop.elsewhere.iter().zip(&job.destinations))
         {
             let own = Vec::from_iter(lines.iter().filter(|line| line.stock == place));
-            // Two URLs may spell one database differently, which the config alone cannot show.
-            let database = job.config.database.location.database_name();
-            let is_twin = |own: &&StockTable| {
-                own.name == entry.table
-                    && entry.entry == format!("{ELSEWHERE}{database}): {}", own.entry())
-            };
-            if let Some(twin) = shop.stock.iter().find(is_twin) {
-                self.warn("stock", format!("{} has the table and the columns of {}; if its URL leads to the orders' own database, stock returns twice, so remove it", entry.path, twin.restore_key()));
+            if let Some(twin) = twin(job, shop, &job.config.destinations[place - shop.stock.len()])
+            {
+                self.warn("stock", format!("{} has the table and the columns of {}; if its URL leads to the orders' own database, stock returns twice, so remove it", entry.path, twin.path()));
             }
             if let Err(error) = self.destination(entry, destination, &own).await {
                 self.error(
@@ -135,6 +131,15 @@ impl Findings {
         }
         Ok(())
     }
+}
+
+/// The entry of the orders' database that an entry elsewhere seems to repeat. Two URLs may spell
+/// one database differently, which the config alone cannot show.
+fn twin<'s>(job: &Job, shop: &'s Shop, other: &DestinationConfig) -> Option<&'s StockTable> {
+    let DestinationConfig::Table { database, mapping } = other else { return None };
+    let is_namesake =
+        database.location.database_name() == job.config.database.location.database_name();
+    shop.stock.iter().find(|own| is_namesake && own.resembles(mapping))
 }
 
 async fn latest_sweeps(reader: &mut Connection, job: &Job, owner: &str) -> Result<Vec<Counts>> {

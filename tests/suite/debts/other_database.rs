@@ -167,8 +167,14 @@ fn check_warns_of_the_orders_own_stock_under_another_url() {
     let shop = Shop::usual(Engine::Sqlite);
     let entry = "table = 'sample_products'\nkey = 'id'\nitem = 'product_id'\nrestore = 'stock = stock + {quantity}'";
     let (directory, file) = shop.url.rsplit_once('/').unwrap();
-    shop.configure(&format!(
-        "shop.preset = 'sample'\n[[shop.stock]]\n{entry}\n[[shop.stock]]\ndatabase.url = '{directory}/./{file}'\n{entry}"
-    ));
-    shop.lapsed("check").says(&["shop.stock[1] has the table and the columns of shop.stock[0]"]);
+    let twin = format!("[[shop.stock]]\ndatabase.url = '{directory}/./{file}'\n{entry}\n");
+    let config = format!("shop.preset = 'sample'\n[[shop.stock]]\n{entry}\n{twin}");
+    for table in ["sample_products", "SAMPLE_PRODUCTS", "main.sample_products"] {
+        shop.configure(&config.replace(&twin, &twin.replace("sample_products", table)));
+        shop.lapsed("check")
+            .says(&["shop.stock[1] has the table and the columns of shop.stock[0];"]);
+    }
+
+    shop.configure(&(config + &twin.replace("product_id", "quantity")));
+    shop.lapsed("check").says(&["shop.stock[2] has the table and the columns of shop.stock[0];"]);
 }
