@@ -42,6 +42,28 @@ fn keys_and_fields_get_their_stock_and_one_that_is_gone_stays_gone() {
 }
 
 #[test]
+fn an_undo_skips_its_orders_and_cancels_no_debt() {
+    let redis = Node::new();
+    let shop = on(&redis);
+    let undo = || {
+        shop.lapsed("undo --since 1h")
+            .exits(0)
+            .says(&["1 skipped", "in another database or in Redis"]);
+        assert_eq!((shop.statuses().as_str(), shop.stock(1)), ("closed", 10));
+    };
+    redis.tell("SET stock:1 many");
+    shop.lapsed("sweep").exits(1);
+    undo();
+    assert_eq!(owed(&shop), 1);
+
+    redis.tell("SET stock:1 8");
+    undo();
+    shop.sweep();
+    undo();
+    assert_eq!((redis.ask::<u32>("GET stock:1"), owed(&shop)), (10, 0));
+}
+
+#[test]
 fn a_key_that_holds_no_count_stays_owed_and_holds_up_no_other() {
     let redis = Node::new();
     let shop = on(&redis);
