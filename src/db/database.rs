@@ -195,7 +195,7 @@ impl Database {
             } else {
                 let fix = match self.syntax() {
                     Syntax::Sqlite => {
-                        "check the path and its permissions; `lapsed migrate` creates a new file"
+                        "check the path and its permissions; `lapsed migrate` can create the orders' file, but no other"
                     }
                     _ => "check the URL, the user and the password",
                 };
