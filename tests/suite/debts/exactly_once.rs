@@ -2,7 +2,6 @@
 
 use std::process::Command;
 use std::sync::mpsc;
-use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -173,10 +172,10 @@ fn by_replicas_that_all_hold_the_lock(engine: Engine) {
     world.shop.configure(&format!("close.batch_size = 3\n{EVERY_SECOND}"));
     let replicas = [(); 3].map(|()| Replica::start(&mut world.command("run", "lapsed.toml")));
     let sweeps = |replica: &Replica| replica.events("sweep_finished").len();
-    while replicas.iter().any(|replica| sweeps(replica) < 4) {
+    eventually("each has swept four times", || {
         world.place_order();
-        std::thread::sleep(Duration::from_millis(5));
-    }
+        replicas.iter().all(|replica| sweeps(replica) >= 4)
+    });
     eventually("all is paid", || world.is_settled());
     replicas.iter().for_each(|replica| drop(replica.wait_for_a_sweep()));
     assert!(world.is_settled(), "{:?} for {} orders", world.stocks(), world.orders);
