@@ -248,9 +248,7 @@ fn a_backlog_drains_on_one_connection_while_the_shop_is_selling(engine: Engine) 
         }
         shop.run("SELECT COUNT(DISTINCT buyer_id) FROM sample_orders WHERE id > 3000")
     };
-    // One of the three connections may spend the last batches paying.
-    assert!(["2", "3"].contains(&connections_at_the_end(0).as_str()));
-    assert_eq!(connections_at_the_end(2), "1");
+    assert_eq!([0, 2].map(connections_at_the_end), ["3", "1"]);
 }
 
 fn check_recommends_it_after_a_busy_row_and_warns_of_refunds_that_read_stock(engine: Engine) {
