@@ -10,6 +10,8 @@ pub(crate) mod error;
 mod fragment;
 mod jdbc;
 mod location;
+mod login;
+mod other_session;
 pub(crate) mod outline;
 mod pool;
 pub(crate) mod row;
