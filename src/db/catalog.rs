@@ -8,6 +8,7 @@ use super::schema::{
     Cluster, Column, ColumnType, ForeignKey, Index, Kind, Object, ObjectKind, ServerInfo, Table,
     TableName,
 };
+use super::session::ServerZone;
 use super::sql::{Sql, sql};
 use super::syntax::Syntax;
 
@@ -15,11 +16,12 @@ pub(crate) async fn server(connection: &mut Connection) -> Result<ServerInfo> {
     // This opens the session, and only then is MariaDB told from MySQL.
     connection.now().await?;
     let mut row = connection.one(&connection.dialect().server()).await?;
-    let (product, version, mut zone) = (row.text(), row.text(), row.text());
+    let (product, version, name) = (row.text(), row.text(), row.text());
+    let ServerZone { name: mut zone, is_assumed: is_zone_assumed } =
+        connection.server_zone().unwrap_or(ServerZone { name, is_assumed: false });
     if zone.starts_with(|c: char| c.is_ascii_digit()) {
         zone.insert(0, '+');
     }
-    let is_zone_assumed = row.flag();
     let imitator = row.optional().and_then(|comment| flavor::imitator(&version, &comment));
     let product = imitator.map_or(product, Into::into);
     Ok(ServerInfo { product, version, zone, is_zone_assumed, is_untested: imitator.is_some() })

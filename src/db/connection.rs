@@ -11,18 +11,18 @@
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, FixedOffset};
-use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
-use super::abandoned::InFlight;
+use super::abandoned::SessionId;
 use super::database::Database;
-use super::dialect::{Dialect, TransactionKind};
-use super::driver::{RowSink, Rows};
+use super::dialect::{Dialect, Scope, TransactionKind};
+use super::driver::{Driver, RowSink, Rows};
 use super::error::{Error, ErrorKind, Result, Warning, no_answer, within_limit};
 use super::fragment::Fragment;
 use super::pool::{Pool, Slot};
+use super::pooler::Pooled;
 use super::row::{Row, unreadable};
-use super::session::Session;
+use super::session::{ServerZone, Session};
 use super::sql::{Param, Sql, sql};
 use super::syntax::Syntax;
 
@@ -109,7 +109,9 @@ impl Connection {
         if !self.database.settings.keeps_server_zone
             && self.session.as_ref().is_some_and(is_elsewhere)
         {
-            let moved = self.script(self.dialect.set_zone(zone, offset)).await;
+            let scope = if self.pooled().is_some() { Scope::Transaction } else { Scope::Session };
+            let setting = self.dialect.set_zone(scope, zone, offset);
+            let moved = self.script(&setting).await;
             moved.map_err(|error| match error.is_transient() {
                 true => error,
                 false => {
@@ -119,6 +121,7 @@ impl Connection {
             })?;
             if let Some(session) = &mut self.session {
                 session.offset = Some(offset);
+                session.pooled.iter_mut().for_each(|pooled| pooled.zone.clone_from(&setting));
             }
         }
         Ok(instant.with_timezone(&offset))
@@ -136,7 +139,9 @@ impl Connection {
         // This is set first, so that a connection whose BEGIN was cancelled does not count as
         // clean.
         self.transaction = Some(kind);
-        let begun = self.script(self.dialect.begin(kind)).await;
+        let settings = self.pooled().map(Pooled::settings);
+        let script = Vec::from_iter([self.dialect.begin(kind)].into_iter().chain(settings));
+        let begun = self.script(script.join("; ")).await;
         if begun.is_err() {
             self.rollback().await;
         }
@@ -165,7 +170,7 @@ impl Connection {
     /// After an `Unavailable` error, the transaction may or may not have committed.
     pub async fn commit(&mut self) -> Result<()> {
         let Some(kind) = self.transaction else { return Ok(()) };
-        let committed = self.script(self.dialect.commit(kind)).await;
+        let committed = self.end_transaction(self.dialect.commit(kind)).await.map(drop);
         match committed {
             Ok(()) => self.transaction = None,
             Err(_) => _ = self.rollback().await,
@@ -178,7 +183,7 @@ impl Connection {
     pub async fn rollback(&mut self) -> Rollback {
         let Some(kind) = self.transaction else { return Rollback::Whole };
         let statement = self.dialect.rollback(kind);
-        let answer = timeout(self.connect_timeout(), self.last_row(statement)).await;
+        let answer = timeout(self.connect_timeout(), self.end_transaction(statement)).await;
         self.transaction = None;
         let Ok(Ok(warning)) = answer else {
             self.session = None;
@@ -298,25 +303,22 @@ impl Connection {
     }
 
     pub(crate) async fn run(&mut self, sql: &Sql, rows: Rows<'_>) -> Result<u64> {
-        let (mut session, call) = self.take_session().await?;
+        self.ensure_open().await?;
         let (text, params) = self.render(sql);
-        let answer = timeout(self.deadline(), session.driver.run(text, &params, rows)).await;
-        self.put_back(session, call, answer).await
+        self.call(async |driver| driver.run(text, &params, rows).await).await
     }
 
     /// Has the server compile a statement, and returns its columns' type names.
     pub(crate) async fn describe(&mut self, sql: &Sql) -> Result<Vec<String>> {
-        let (mut session, call) = self.take_session().await?;
+        self.ensure_open().await?;
         let (text, _) = self.render(sql);
-        let answer = timeout(self.deadline(), session.driver.describe(text)).await;
-        self.put_back(session, call, answer).await
+        self.call(async |driver| driver.describe(text).await).await
     }
 
     /// What MySQL had to say about the last statement.
     pub(crate) async fn warnings(&mut self) -> Result<Vec<Warning>> {
-        let (mut session, call) = self.take_session().await?;
-        let answer = timeout(self.deadline(), session.driver.warnings()).await;
-        self.put_back(session, call, answer).await
+        self.ensure_open().await?;
+        self.call(async |driver| driver.warnings().await).await
     }
 
     /// Fails as the statement would for its text or for want of a right, but does not run it.
@@ -352,13 +354,13 @@ impl Connection {
         if text.is_empty() {
             return Ok(());
         }
-        self.last_row(text).await.map(drop)
+        self.ensure_open().await?;
+        self.call(async |driver| driver.script(text).await).await.map(drop)
     }
 
-    async fn last_row(&mut self, text: String) -> Result<Row> {
-        let (mut session, call) = self.take_session().await?;
-        let answer = timeout(self.deadline(), session.driver.script(text)).await;
-        self.put_back(session, call, answer).await
+    /// The zone that the server gives other sessions, where the login had to look for it.
+    pub(super) fn server_zone(&self) -> Option<ServerZone> {
+        self.session.as_ref()?.server_zone.clone()
     }
 
     fn render<'a>(&self, sql: &'a Sql) -> (String, Vec<&'a Param>) {
@@ -374,35 +376,60 @@ impl Connection {
         self.database.settings.timeout + CLIENT_MARGIN
     }
 
-    async fn take_session(&mut self) -> Result<(Session, InFlight)> {
-        self.ensure_open().await?;
-        let lost = || Error::new(ErrorKind::Unavailable, "the database connection was lost");
-        let session = self.session.take().ok_or_else(lost)?;
-        // Outside a transaction a statement holds none of the shop's rows.
-        let holder = session.id.clone().filter(|_| self.is_in_transaction());
-        Ok((session, self.database.abandoned.watch(holder)))
+    fn pooled(&self) -> Option<&Pooled> {
+        self.session.as_ref()?.pooled.as_ref()
     }
 
-    async fn put_back<T>(
+    /// The session, if it may hold rows of the shop's. Outside a transaction it holds none.
+    fn holder(&self) -> Option<SessionId> {
+        self.session.as_ref()?.id.clone().filter(|_| self.is_in_transaction())
+    }
+
+    /// Behind a pooler, a call outside a transaction gets one of its own.
+    async fn call<T>(&mut self, request: impl AsyncFnOnce(&mut Driver) -> Result<T>) -> Result<T> {
+        let Some(pooled) = self.pooled().filter(|_| !self.is_in_transaction()) else {
+            return self.exchange(self.holder(), request).await;
+        };
+        let result = match self.send(None, pooled.begin_single()).await {
+            Ok(_) => self.exchange(None, request).await,
+            Err(error) => Err(error),
+        };
+        let ended = self.send(None, Pooled::end_single(result.is_ok()).into()).await;
+        result.and_then(|value| ended.map(|_| value))
+    }
+
+    /// Sends a commit or a rollback. Once that is done, a pooler gives the server's process to
+    /// another client, so it must not be killed.
+    async fn end_transaction(&mut self, script: String) -> Result<Row> {
+        self.send(self.holder().filter(|_| self.pooled().is_none()), script).await
+    }
+
+    async fn send(&mut self, holder: Option<SessionId>, script: String) -> Result<Row> {
+        self.exchange(holder, async |driver| driver.script(script).await).await
+    }
+
+    /// One request and its answer. The server is made to end `holder` if none comes.
+    async fn exchange<T>(
         &mut self,
-        mut session: Session,
-        call: InFlight,
-        answer: Result<Result<T>, Elapsed>,
+        holder: Option<SessionId>,
+        request: impl AsyncFnOnce(&mut Driver) -> Result<T>,
     ) -> Result<T> {
-        let lost = match answer {
+        let mut session = self.session.take().ok_or_else(lost)?;
+        let in_flight = self.database.abandoned.watch(holder);
+        let cause = match timeout(self.deadline(), request(&mut session.driver)).await {
             Ok(Err(error)) if error.kind == ErrorKind::Unavailable => Some(error),
             Ok(result) => {
-                call.answered();
+                in_flight.answered();
                 session.used_at = Instant::now();
                 self.session = Some(session);
                 return result;
             }
             Err(_) => None,
         };
-        drop((session, call));
+        drop((session, in_flight));
         let was_working = self.database.end_abandoned_sessions().await > 0;
         let limit = self.database.settings.timeout;
-        Err(lost.unwrap_or_else(|| if was_working { too_slow(limit) } else { no_answer(limit) }))
+        Err(cause.unwrap_or_else(|| if was_working { too_slow(limit) } else { no_answer(limit) }))
     }
 
     async fn ensure_open(&mut self) -> Result<()> {
@@ -447,6 +474,10 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.release();
     }
+}
+
+fn lost() -> Error {
+    Error::new(ErrorKind::Unavailable, "the database connection was lost")
 }
 
 fn too_slow(limit: Duration) -> Error {

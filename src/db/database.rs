@@ -62,9 +62,11 @@ impl Database {
             let options = MySqlConnectOptions::from_url(url)?.pipes_as_concat(false);
             Ok(Options::MySql(Box::new(options.no_engine_substitution(false).timezone(None))))
         };
+        // PgBouncer refuses a login that sets this.
         let postgres = |url| {
-            let options = PgConnectOptions::from_url(url)?.application_name("lapsed");
-            Ok(Options::Postgres(Box::new(options.options([("lapsed.direct", "on")]))))
+            Ok(Options::Postgres(Box::new(
+                PgConnectOptions::from_url(url)?.extra_float_digits(None),
+            )))
         };
         let hosts = match location {
             Location::MySql(urls) => urls.iter().map(mysql).collect::<Result<_>>()?,

@@ -24,6 +24,8 @@ pub(crate) enum Options {
 pub(crate) enum Driver {
     MySql(MySqlConnection),
     Postgres(PgConnection),
+    /// It names no prepared statement, and so keeps none.
+    PooledPostgres(PgConnection),
     Sqlite(SqliteConnection),
 }
 
@@ -45,7 +47,7 @@ macro_rules! each {
     ($driver:expr, $connection:ident => $body:expr) => {
         match $driver {
             Driver::MySql($connection) => $body,
-            Driver::Postgres($connection) => $body,
+            Driver::Postgres($connection) | Driver::PooledPostgres($connection) => $body,
             Driver::Sqlite($connection) => $body,
         }
     };
@@ -58,6 +60,10 @@ impl Driver {
             Options::Postgres(options) => Self::Postgres(options.connect().await?),
             Options::Sqlite(options) => Self::Sqlite(options.connect().await?),
         })
+    }
+
+    pub async fn connect_to_pooler(options: &PgConnectOptions) -> Result<Self> {
+        Ok(Self::PooledPostgres(options.clone().statement_cache_capacity(0).connect().await?))
     }
 
     /// Closes the session properly, so that the server does not log an aborted connection.
@@ -111,8 +117,13 @@ impl Driver {
         params: &[&Param],
         mut rows: Rows<'_>,
     ) -> Result<u64> {
-        // SQLite's driver remembers a cached statement's column types.
-        let is_cached = !matches!((&*self, &rows), (Self::Sqlite(_), Rows::Types(_)));
+        let is_cached = match self {
+            // SQLite's driver remembers a cached statement's column types.
+            Self::Sqlite(_) => !matches!(rows, Rows::Types(_)),
+            // Otherwise the driver loses an unnamed statement when it looks a type up.
+            Self::PooledPostgres(_) => false,
+            _ => true,
+        };
         macro_rules! run {
             ($connection:ident, $cell:ident, $query:ident, { $($param:pat => $bound:expr,)* }) => {{
                 let mut $query = sqlx::query(AssertSqlSafe(text)).persistent(is_cached);
@@ -155,12 +166,14 @@ impl Driver {
                 Param::Instant(instant) => query.bind(instant.naive_local()),
                 Param::Texts(_) | Param::Ints(_) => query,
             }),
-            Self::Postgres(connection) => run!(connection, postgres_cell, query, {
-                Param::Instant(instant) => query.bind(instant),
-                Param::Texts(texts) => query.bind(texts),
-                Param::Ints(numbers) => query.bind(numbers),
-                Param::Unsigned(_) => query,
-            }),
+            Self::Postgres(connection) | Self::PooledPostgres(connection) => {
+                run!(connection, postgres_cell, query, {
+                    Param::Instant(instant) => query.bind(instant),
+                    Param::Texts(texts) => query.bind(texts),
+                    Param::Ints(numbers) => query.bind(numbers),
+                    Param::Unsigned(_) => query,
+                })
+            }
             Self::Sqlite(connection) => run!(connection, sqlite_cell, query, {
                 Param::Unsigned(_) | Param::Instant(_) | Param::Texts(_) | Param::Ints(_) => query,
             }),

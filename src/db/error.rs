@@ -152,6 +152,12 @@ fn from_server(cause: &dyn DatabaseError) -> Error {
             );
             return Error::new(ErrorKind::Mismatch, problem);
         }
+        (None, None)
+            if code == "08P01"
+                && let Some(error) = from_pgbouncer(message) =>
+        {
+            return error;
+        }
         // The shop's own SIGNAL or RAISE may give any SQLSTATE.
         (Some(1643 | 1644), _) | (_, Some("exec_stmt_raise")) => ErrorKind::BadData,
         (Some(number), _) => by_mysql_number(number).unwrap_or_else(|| by_sqlstate(&code)),
@@ -168,6 +174,20 @@ fn from_server(cause: &dyn DatabaseError) -> Error {
         may_depend_on_rows: !error.is_transient(),
         ..error
     }
+}
+
+/// PgBouncer gives all its errors the code of a broken connection, also those that no wait will end.
+fn from_pgbouncer(message: &str) -> Option<Error> {
+    let says = |parts: &[&str]| parts.iter().any(|part| message.contains(part));
+    let fix = if says(&["unsupported startup parameter"]) {
+        "take `options` and `currentSchema` out of the URL, and set them with ALTER ROLE … SET"
+    } else if says(&["statement pooling mode"]) {
+        "set its pool_mode to transaction or session"
+    } else {
+        let is_login = says(&["authentication failed", "no such user", "no such database"]);
+        return is_login.then(|| Error::new(ErrorKind::Denied, message));
+    };
+    Some(Error::mismatch("database.url", format!("PgBouncer answers \"{message}\"; {fix}")))
 }
 
 fn by_mysql_number(number: u16) -> Option<ErrorKind> {

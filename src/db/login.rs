@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::abandoned::SessionId;
 use super::database::Database;
-use super::dialect::{MARIADB_ROLLING_BACK, flavor};
+use super::dialect::{Dialect, MARIADB_ROLLING_BACK, Postgres, flavor};
 use super::driver::{Driver, Options};
 use super::error::{Error, ErrorKind, Result, within_limit};
-use super::session::Session;
+use super::pooler::{self, Pooled};
+use super::session::{ServerZone, Session};
 use super::syntax::Syntax;
 
 impl Database {
@@ -44,9 +45,7 @@ impl Database {
     async fn open_host(&self, host: &Options, deadline: Duration) -> Result<Session> {
         within_limit(deadline, self.handshake(host)).await.map_err(|error| {
             let text = crate::tls::with_advice(&error);
-            if text.contains("unsupported startup parameter") {
-                behind_pooler()
-            } else if !error.is_misconfiguration() {
+            if !error.is_misconfiguration() {
                 // A server that turns clients away for now says so in many ways, often with no code.
                 Error::new(ErrorKind::Unavailable, format!("cannot reach {self}: {text}"))
             } else if text.starts_with("database.url") {
@@ -64,35 +63,41 @@ impl Database {
     }
 
     async fn handshake(&self, host: &Options) -> Result<Session> {
-        let mut driver = Driver::connect(host).await?;
-        let mut dialect = self.presumed_dialect();
-        match self.syntax() {
-            Syntax::MySql => {
-                let mut row = driver.script("SELECT VERSION(), @@version_comment".into()).await?;
-                dialect = flavor::dialect(&row.text(), &row.text());
-                let ask = "SELECT IF(@@innodb_rollback_on_timeout, 1, 0)";
-                if dialect.writes_can_refuse_to_wait() && driver.script(ask.into()).await?.flag() {
-                    dialect = &MARIADB_ROLLING_BACK;
-                }
+        let (mut dialect, mut server_zone, mut pooled) = (self.presumed_dialect(), None, None);
+        let mut driver = match host {
+            Options::MySql(_) => {
+                let mut driver = Driver::connect(host).await?;
+                dialect = mysql_dialect(&mut driver).await?;
+                driver
             }
-            Syntax::Postgres => {
-                // A pooler refuses or drops the setting that was sent with the login.
-                let ask = "SELECT current_setting('lapsed.direct', true)";
-                if driver.script(ask.into()).await?.text() != "on" {
-                    return Err(behind_pooler());
-                }
+            Options::Postgres(options) => {
+                let (mut driver, is_pooled) = pooler::connect(options).await?;
+                let zone = server_zone.insert(postgres_zone(&mut driver).await?);
+                pooled = is_pooled.then(|| Pooled::new(self.settings, &zone.name));
+                driver
             }
-            Syntax::Sqlite => {}
-        }
-        let settings = dialect.open_session(self.settings);
-        let mut facts =
-            driver.script(format!("{settings}; {}", dialect.describe_session())).await?;
+            Options::Sqlite(_) => Driver::connect(host).await?,
+        };
+        let (describe, zone) = (dialect.describe_session(), server_zone.as_ref());
+        let script = match &pooled {
+            Some(pooled) => {
+                format!("{}; {describe}; {}", pooled.begin_single(), Pooled::end_single(true))
+            }
+            None => {
+                let settings = dialect.open_session(self.settings, zone.map(|zone| &*zone.name));
+                format!("{settings}; {describe}")
+            }
+        };
+        let mut facts = driver.script(script).await?;
+        let id = facts.optional().map(SessionId);
         Ok(Session {
             driver,
             dialect,
-            id: facts.optional().map(SessionId),
+            id: pooled.as_ref().map(Pooled::id).or(id),
             is_strict: facts.flag(),
             is_writer: facts.flag(),
+            server_zone: server_zone.map(|zone| ServerZone { name: facts.text(), ..zone }),
+            pooled,
             key: self.session_key(),
             offset: None,
             used_at: Instant::now(),
@@ -101,11 +106,22 @@ impl Database {
     }
 }
 
-/// In transaction mode, sessions are shared: settings leak, and clients run each other's statements.
-fn behind_pooler() -> Error {
-    Error::mismatch(
-        "database.url",
-        "leads to a connection pooler such as PgBouncer, and lapsed needs sessions of its own; \
-         point it at PostgreSQL's own port",
-    )
+async fn mysql_dialect(driver: &mut Driver) -> Result<&'static dyn Dialect> {
+    let mut row = driver.script("SELECT VERSION(), @@version_comment".into()).await?;
+    let dialect: &dyn Dialect = flavor::dialect(&row.text(), &row.text());
+    let ask = "SELECT IF(@@innodb_rollback_on_timeout, 1, 0)";
+    let rolls_back = dialect.writes_can_refuse_to_wait() && driver.script(ask.into()).await?.flag();
+    Ok(if rolls_back { &MARIADB_ROLLING_BACK } else { dialect })
+}
+
+/// The driver logs in with the zone UTC, which hides the one that other sessions get. So that is
+/// looked up where the server itself would find it. Only a superuser may read the config file, and
+/// for other users the log's zone, which `initdb` sets alike, stands in.
+async fn postgres_zone(driver: &mut Driver) -> Result<ServerZone> {
+    let mut sources = driver.script(Postgres::ZONE_SOURCES.into()).await?;
+    let (mut found, may_read_file, of_log) = (sources.optional(), sources.flag(), sources.text());
+    if found.is_none() && may_read_file {
+        found = driver.script(Postgres::ZONE_IN_FILE.into()).await?.optional();
+    }
+    Ok(ServerZone { is_assumed: found.is_none(), name: found.unwrap_or(of_log) })
 }

@@ -14,6 +14,7 @@ mod login;
 mod other_session;
 pub(crate) mod outline;
 mod pool;
+mod pooler;
 pub(crate) mod row;
 pub(crate) mod schema;
 mod session;

@@ -8,6 +8,7 @@ use chrono::FixedOffset;
 use super::abandoned::SessionId;
 use super::dialect::{Dialect, SessionSettings};
 use super::driver::{Driver, Options};
+use super::pooler::Pooled;
 
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(200);
 
@@ -23,6 +24,14 @@ impl PartialEq for SessionKey {
     }
 }
 
+/// The zone that the server gives other sessions.
+#[derive(Clone)]
+pub(super) struct ServerZone {
+    pub name: String,
+    /// This user cannot read it, and the name is that of the log's zone.
+    pub is_assumed: bool,
+}
+
 pub(super) struct Session {
     pub driver: Driver,
     pub key: SessionKey,
@@ -32,6 +41,9 @@ pub(super) struct Session {
     /// Whether the server itself refuses a value that does not fit its column.
     pub is_strict: bool,
     pub is_writer: bool,
+    pub pooled: Option<Pooled>,
+    /// It is looked for only where the driver's login hides it.
+    pub server_zone: Option<ServerZone>,
     /// The offset that it was last moved to.
     pub offset: Option<FixedOffset>,
     pub used_at: Instant,

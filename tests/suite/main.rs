@@ -24,6 +24,7 @@ mod layout;
 mod lock;
 mod mapping;
 mod notify;
+mod pgbouncer;
 mod real_shops;
 #[path = "../support/mod.rs"]
 #[allow(dead_code, reason = "the benchmark uses the rest")]

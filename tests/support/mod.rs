@@ -7,6 +7,7 @@ pub mod examples;
 pub mod init;
 pub mod known_shops;
 pub mod lapsed;
+pub mod pgbouncer;
 pub mod process;
 pub mod proxy;
 pub mod redis;

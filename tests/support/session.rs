@@ -1,5 +1,6 @@
 //! A plain SQL client in UTC, for which every value is text. It shares no code with the product.
 
+use sqlx::postgres::PgConnectOptions;
 use sqlx::{
     AssertSqlSafe, Connection, Executor, MySqlConnection, PgConnection, Row, SqliteConnection,
 };
@@ -20,7 +21,11 @@ impl Session {
     pub fn try_open(url: &str) -> sqlx::Result<Self> {
         Ok(match url.split_once(':').unwrap().0 {
             "mysql" => Self::MySql(wait(MySqlConnection::connect(url))?),
-            "postgres" => Self::Postgres(wait(PgConnection::connect(url))?),
+            "postgres" => {
+                // PgBouncer refuses a login that sets this.
+                let options = url.parse::<PgConnectOptions>()?.extra_float_digits(None);
+                Self::Postgres(wait(PgConnection::connect_with(&options))?)
+            }
             _ => {
                 let mut session =
                     Self::Sqlite(wait(SqliteConnection::connect(&format!("{url}?mode=rwc")))?);

@@ -11,6 +11,7 @@ use toml::{Table, Value};
 use super::database::{Engine, Server};
 use super::eventually;
 use super::lapsed::{Ran, Replica, lapsed};
+use super::pgbouncer::{Neighbour, PgBouncer};
 use super::proxy::Proxy;
 use super::session::Session;
 
@@ -30,6 +31,7 @@ pub struct Shop {
     pub directory: TempDir,
     session: RefCell<Session>,
     config: RefCell<Table>,
+    poolers: RefCell<Vec<(Neighbour, PgBouncer)>>,
 }
 
 impl Shop {
@@ -78,9 +80,21 @@ impl Shop {
             url,
             directory,
             config: RefCell::default(),
+            poolers: RefCell::default(),
         };
-        shop.connect_through(&shop.url);
+        shop.connect_through(&shop.route_to(&shop.url));
         shop
+    }
+
+    /// Under `TEST_PGBOUNCER`, `lapsed` shares a pooler in transaction mode with another client.
+    fn route_to(&self, url: &str) -> String {
+        if self.engine != Engine::Postgres || std::env::var_os("TEST_PGBOUNCER").is_none() {
+            return url.into();
+        }
+        let bouncer = PgBouncer::before(url, "");
+        let url = bouncer.url.clone();
+        self.poolers.borrow_mut().push((Neighbour::at(&bouncer), bouncer));
+        url
     }
 
     fn with_sample_tables(self) -> Self {
@@ -113,7 +127,7 @@ impl Shop {
     /// Migrates first, so that the only transactions that the proxy sees are batches.
     pub fn behind_proxy(&self) -> Proxy {
         self.lapsed("migrate").exits(0);
-        let proxy = Proxy::to(&self.url);
+        let proxy = Proxy::to(&self.route_to(&self.url));
         self.connect_through(&proxy.url);
         proxy
     }
@@ -129,7 +143,8 @@ impl Shop {
         });
         url.set_username(&user).unwrap();
         std::fs::write(self.path("db-password"), format!("{PASSWORD}\r\n")).unwrap();
-        self.configure(&format!("[database]\nurl = '{url}'\npassword_file = 'db-password'"));
+        self.connect_through(&self.route_to(url.as_str()));
+        self.configure("database.password_file = 'db-password'");
         (user, url.into())
     }
 

@@ -35,9 +35,16 @@ impl Default for SessionSettings {
     }
 }
 
+/// How long a setting lasts. Only PostgreSQL has settings that end with a transaction.
+#[derive(Clone, Copy)]
+pub(crate) enum Scope {
+    Session,
+    Transaction,
+}
+
 /// Seconds of silence after which the server ends a transaction, so that a replica that froze or
 /// was cut off does not keep the shop's rows.
-pub(super) const SILENCE_LIMIT: u32 = 4;
+pub(crate) const SILENCE_LIMIT: u32 = 4;
 
 /// The words that some database reserves, and that shops use as names all the same.
 const RESERVED_WORDS: &str = "add all as by case cast change check column condition constraint current_date default delete \
@@ -73,9 +80,10 @@ impl<T: Transactions + Expressions + Catalog + Send + Sync> Dialect for T {}
 
 /// Sessions and transactions. An empty script is not sent.
 pub(crate) trait Transactions {
-    fn open_session(&self, settings: SessionSettings) -> String;
+    /// `server_zone` is given where the driver's login has moved the session out of it.
+    fn open_session(&self, settings: SessionSettings, server_zone: Option<&str>) -> String;
     /// Selects the session's id, whether it refuses a value that does not fit its column, and
-    /// whether its server accepts writes.
+    /// whether its server accepts writes. PostgreSQL adds its own spelling of the session's zone.
     fn describe_session(&self) -> &'static str;
     /// Selects the number of the session with this id, and whether it is running a statement.
     fn find_session(&self, _id: &str) -> Sql {
@@ -85,7 +93,7 @@ pub(crate) trait Transactions {
         String::new()
     }
     /// Moves the session to `zone`, whose offset is now `offset`. `None` is the server's own zone.
-    fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String;
+    fn set_zone(&self, scope: Scope, zone: Option<Zone>, offset: FixedOffset) -> String;
     fn unknown_zone_fix(&self) -> &'static str {
         "write a name that the server knows, or an offset such as \"+08:00\""
     }
@@ -266,7 +274,7 @@ pub(crate) trait Expressions {
 
 /// Queries about the schema, each with the same columns on every database.
 pub(crate) trait Catalog {
-    /// Product, version, the server's zone, whether that zone is only assumed, and any comment on the version.
+    /// Product, version, the server's zone unless the login has hidden it, and any comment on the version.
     fn server(&self) -> Sql;
     /// Name and value of each setting that would stop a batch.
     fn write_obstacles(&self) -> Option<Sql> {

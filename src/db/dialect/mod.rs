@@ -8,6 +8,7 @@ mod sqlite;
 
 pub(crate) use self::capabilities::Capabilities;
 pub(crate) use self::interface::{Dialect, IfBusy, SessionSettings, TransactionKind, Values};
+pub(super) use self::interface::{SILENCE_LIMIT, Scope};
 pub(super) use self::mysql::{MARIADB_ROLLING_BACK, MYSQL, flavor};
 pub(super) use self::postgres::Postgres;
 pub(super) use self::sqlite::Sqlite;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use chrono::FixedOffset;
 
 use super::interface::{
-    Catalog, Expressions, IfBusy, SILENCE_LIMIT, SessionSettings, TransactionKind, Transactions,
-    Values, value_column,
+    Catalog, Expressions, IfBusy, SILENCE_LIMIT, Scope, SessionSettings, TransactionKind,
+    Transactions, Values, value_column,
 };
 use crate::db::row::Row;
 use crate::db::schema::{ColumnType, Kind, TableName};
@@ -16,58 +16,78 @@ use crate::zone::Zone;
 
 pub(crate) struct Postgres;
 
-/// The driver logs in with the zone UTC, which hides the one that other sessions get. So that is
-/// looked up where the server itself would find it. Only a superuser may read the config file, and
-/// for other users the log's zone, which `initdb` sets alike, stands in.
-const ADOPT_SERVER_ZONE: &str = "DO $$ declare found_zone text; begin
-    SELECT substr(entry, 10) INTO found_zone FROM pg_db_role_setting, unnest(setconfig) entry
-    WHERE entry ILIKE 'timezone=%'
-      AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
-      AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
-    ORDER BY setrole DESC, setdatabase DESC LIMIT 1;
-    IF found_zone IS NULL AND has_table_privilege('pg_file_settings', 'SELECT')
-       AND has_function_privilege('pg_show_all_file_settings()', 'EXECUTE')
-       AND (SELECT source FROM pg_settings WHERE name = 'log_timezone') <> 'command line' THEN
-        SELECT setting INTO found_zone FROM pg_file_settings
-        WHERE name ILIKE 'timezone' AND error IS NULL ORDER BY seqno DESC LIMIT 1;
-    END IF;
-    PERFORM set_config('lapsed.zone_is_assumed', (found_zone IS NULL)::int::text, false),
-        set_config('TimeZone', COALESCE(found_zone, current_setting('log_timezone')), false);
-    PERFORM set_config('lapsed.server_zone', current_setting('TimeZone'), false);
-end $$";
+impl Postgres {
+    /// Selects the zone that the role or the database sets, whether this user may read the config
+    /// file, and the log's zone.
+    pub const ZONE_SOURCES: &str = "SELECT (\
+        SELECT substr(entry, 10) FROM pg_db_role_setting, unnest(setconfig) entry \
+        WHERE entry ILIKE 'timezone=%' \
+        AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database())) \
+        AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user)) \
+        ORDER BY setrole DESC, setdatabase DESC LIMIT 1), \
+        (has_table_privilege('pg_file_settings', 'SELECT') \
+        AND has_function_privilege('pg_show_all_file_settings()', 'EXECUTE') \
+        AND source <> 'command line')::int, setting FROM pg_settings WHERE name = 'log_timezone'";
+    pub const ZONE_IN_FILE: &str = "SELECT setting FROM pg_file_settings \
+        WHERE name ILIKE 'timezone' AND error IS NULL ORDER BY seqno DESC LIMIT 1";
 
-impl Transactions for Postgres {
     /// Plans are made for the values at hand: a generic one cannot use a partial index, and one
     /// made while the journal was empty would go on scanning it.
-    fn open_session(
+    pub fn settings(
         &self,
+        scope: Scope,
         SessionSettings { timeout, trusts_row_security, read_only, .. }: SessionSettings,
+        name: &str,
+        zone: &str,
     ) -> String {
+        let mode = match scope {
+            Scope::Session => "SET SESSION CHARACTERISTICS AS TRANSACTION",
+            Scope::Transaction => "SET TRANSACTION",
+        };
         // Read-only mode is never switched off, since an administrator may have set it for a full
         // disk.
-        let access = if read_only { "SET default_transaction_read_only = on;" } else { "" };
-        // With `row_security` off, a statement that a policy would filter fails instead.
-        format!(
-            "SET default_transaction_isolation = 'read committed'; {access} \
-             SET row_security = {trusts_row_security}; \
-             SET statement_timeout = {}; SET tcp_user_timeout = '{SILENCE_LIMIT}s'; \
-             SET plan_cache_mode = force_custom_plan; SET jit = off; {ADOPT_SERVER_ZONE}",
-            timeout.as_millis()
-        )
+        let access = if read_only { ", READ ONLY" } else { "" };
+        let values = [
+            format!("application_name = {}", self.string(name)),
+            format!("TimeZone = {}", self.string(zone)),
+            // With `row_security` off, a statement that a policy would filter fails instead.
+            format!("row_security = {trusts_row_security}"),
+            format!("statement_timeout = {}", timeout.as_millis()),
+            format!("tcp_user_timeout = '{SILENCE_LIMIT}s'"),
+            "extra_float_digits = 2".into(),
+            "plan_cache_mode = force_custom_plan".into(),
+            "jit = off".into(),
+        ];
+        let values = values.map(|value| format!("{} {value}", set(scope))).join("; ");
+        format!("{mode} ISOLATION LEVEL READ COMMITTED{access}; {values}")
+    }
+}
+
+fn set(scope: Scope) -> &'static str {
+    match scope {
+        Scope::Session => "SET",
+        Scope::Transaction => "SET LOCAL",
+    }
+}
+
+impl Transactions for Postgres {
+    fn open_session(&self, settings: SessionSettings, server_zone: Option<&str>) -> String {
+        self.settings(Scope::Session, settings, "lapsed", server_zone.unwrap_or("UTC"))
     }
 
     /// The id has the server's start, since a restarted or promoted one uses the same numbers.
     fn describe_session(&self) -> &'static str {
         "SELECT pg_backend_pid() || ':' || extract(epoch FROM pg_postmaster_start_time()), 1, \
-         (NOT pg_is_in_recovery() AND reset_val = 'off')::int \
+         (NOT pg_is_in_recovery() AND reset_val = 'off')::int, current_setting('TimeZone') \
          FROM pg_settings WHERE name = 'default_transaction_read_only'"
     }
 
+    /// Behind a pooler, the id is the name that the session's transactions have.
     fn find_session(&self, id: &str) -> Sql {
         sql!(
             "SELECT pid, (state = 'active')::int FROM pg_stat_activity \
              WHERE pid || ':' || extract(epoch FROM pg_postmaster_start_time()) = {id} \
-             AND application_name = 'lapsed'",
+             AND application_name = 'lapsed' OR application_name = {id}",
             id
         )
     }
@@ -76,11 +96,12 @@ impl Transactions for Postgres {
         format!("SELECT pg_terminate_backend({number})")
     }
 
-    fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String {
+    fn set_zone(&self, scope: Scope, zone: Option<Zone>, offset: FixedOffset) -> String {
+        let set = set(scope);
         match zone {
-            Some(Zone::Named(zone)) => format!("SET TIME ZONE '{}'", zone.name()),
+            Some(Zone::Named(zone)) => format!("{set} TIME ZONE '{}'", zone.name()),
             // As a plain string, '+08:00' would mean eight hours west.
-            Some(_) => format!("SET TIME ZONE INTERVAL '{offset}' HOUR TO MINUTE"),
+            Some(_) => format!("{set} TIME ZONE INTERVAL '{offset}' HOUR TO MINUTE"),
             None => String::new(),
         }
     }
@@ -247,10 +268,7 @@ impl Expressions for Postgres {
 
 impl Catalog for Postgres {
     fn server(&self) -> Sql {
-        sql!(
-            "SELECT 'PostgreSQL', current_setting('server_version'), \
-             current_setting('lapsed.server_zone'), current_setting('lapsed.zone_is_assumed')"
-        )
+        sql!("SELECT 'PostgreSQL', current_setting('server_version')")
     }
 
     fn write_obstacles(&self) -> Option<Sql> {

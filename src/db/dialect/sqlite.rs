@@ -3,7 +3,7 @@
 use chrono::FixedOffset;
 
 use super::interface::{
-    Catalog, Expressions, IfBusy, SessionSettings, TransactionKind, Transactions, Values,
+    Catalog, Expressions, IfBusy, Scope, SessionSettings, TransactionKind, Transactions, Values,
     json_rows, value_column,
 };
 use crate::db::row::Row;
@@ -14,7 +14,11 @@ use crate::zone::Zone;
 pub(crate) struct Sqlite;
 
 impl Transactions for Sqlite {
-    fn open_session(&self, SessionSettings { read_only, .. }: SessionSettings) -> String {
+    fn open_session(
+        &self,
+        SessionSettings { read_only, .. }: SessionSettings,
+        _: Option<&str>,
+    ) -> String {
         format!("PRAGMA query_only = {read_only}")
     }
 
@@ -22,7 +26,7 @@ impl Transactions for Sqlite {
         "SELECT NULL, 1, 1"
     }
 
-    fn set_zone(&self, _: Option<Zone>, _: FixedOffset) -> String {
+    fn set_zone(&self, _: Scope, _: Option<Zone>, _: FixedOffset) -> String {
         String::new()
     }
 

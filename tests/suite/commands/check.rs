@@ -3,7 +3,7 @@
 use crate::support::assert_has;
 use crate::support::database::{Engine, Server, Setup};
 use crate::support::lapsed::{Ran, lapsed};
-use crate::support::process::{Process, fake_clock, free_port, program};
+use crate::support::process::{fake_clock, free_port};
 use crate::support::redis::Node;
 use crate::support::session::Session;
 use crate::support::shop::{LOCK_KEY, PASSWORD, Shop};
@@ -248,26 +248,4 @@ fn a_redis_that_takes_no_write_fails_the_check() {
         shop.configure(&format!("lock.url = '{}'", redis.url()));
         shop.lapsed("check").exits(78).says(&["takes writes"]).never_says("and free");
     }
-}
-
-#[test]
-fn pgbouncer_is_refused_by_name() {
-    let shop = Shop::usual(Engine::Postgres);
-    let direct = Server::shared(Engine::Postgres).port;
-    for tolerance in ["", "ignore_startup_parameters = extra_float_digits, options"] {
-        let (mut bouncer, port) = (Process::unprivileged("KILL"), free_port());
-        let config = format!(
-            "[databases]\n* = host=127.0.0.1 port={direct} user=postgres\n[pgbouncer]\nlisten_addr = 127.0.0.1\n\
-             listen_port = {port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n{tolerance}\n"
-        );
-        std::fs::write(bouncer.path("config.ini"), config).unwrap();
-        bouncer.set_line(&program("pgbouncer"), "config.ini");
-        bouncer.start(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
-        shop.connect_through(&shop.url.replace(&format!(":{direct}/"), &format!(":{port}/")));
-
-        for command in ["check", "sweep", "run"] {
-            shop.lapsed(command).exits(78).says(&["PgBouncer"]);
-        }
-    }
-    assert_eq!(shop.statuses(), "unpaid");
 }

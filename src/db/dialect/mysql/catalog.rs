@@ -38,7 +38,7 @@ fn possible_triggers(among: &Sql) -> Sql {
 impl Catalog for MySql {
     fn server(&self) -> Sql {
         sql!(
-            "SELECT {product}, VERSION(), TIME_FORMAT(SEC_TO_TIME({offset}), '%H:%i'), 0, \
+            "SELECT {product}, VERSION(), TIME_FORMAT(SEC_TO_TIME({offset}), '%H:%i'), \
              @@version_comment",
             product = if self.is_mariadb { "MariaDB" } else { "MySQL" },
             offset = self.server_offset(),

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use chrono::FixedOffset;
 
-use super::interface::{IfBusy, SILENCE_LIMIT, SessionSettings, TransactionKind, Transactions};
+use super::interface::{
+    IfBusy, SILENCE_LIMIT, Scope, SessionSettings, TransactionKind, Transactions,
+};
 use crate::db::sql::{Sql, sql};
 use crate::zone::Zone;
 
@@ -38,7 +40,11 @@ impl MySql {
 }
 
 impl Transactions for MySql {
-    fn open_session(&self, SessionSettings { timeout, read_only, .. }: SessionSettings) -> String {
+    fn open_session(
+        &self,
+        SessionSettings { timeout, read_only, .. }: SessionSettings,
+        _: Option<&str>,
+    ) -> String {
         let access = if read_only { ", READ ONLY" } else { "" };
         let limits = if self.is_mariadb {
             // MariaDB would turn a long IN list into a join, which may scan the table.
@@ -79,7 +85,7 @@ impl Transactions for MySql {
     /// The zone is set by its offset, since many servers have no named zones loaded. If MariaDB
     /// refuses the offset, its own zone is used where that has the same offset, and otherwise the
     /// name.
-    fn set_zone(&self, zone: Option<Zone>, offset: FixedOffset) -> String {
+    fn set_zone(&self, _: Scope, zone: Option<Zone>, offset: FixedOffset) -> String {
         if self.takes_offset(offset) {
             return format!("SET time_zone = '{offset}'");
         }

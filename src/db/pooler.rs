@@ -1,0 +1,69 @@
+//! Sessions that reach PostgreSQL through a pooler, such as PgBouncer.
+//!
+//! In transaction mode, each transaction may get another of the server's processes, which other
+//! clients use in between. So such a session leaves nothing on a process. Each of its statements is
+//! in a transaction, each transaction makes its settings anew, and no prepared statement has a name.
+//! A client cannot tell the modes apart, so session mode is treated alike.
+
+use sqlx::postgres::PgConnectOptions;
+
+use super::abandoned::SessionId;
+use super::dialect::{Postgres, SILENCE_LIMIT, Scope, SessionSettings};
+use super::driver::{Driver, Options};
+use super::error::Result;
+
+/// A server that was reached directly has this name from the login. A pooler logs in by itself, and
+/// sets its client's name later.
+const NAME_AT_LOGIN: &str = "lapsed-login";
+
+/// What a session behind a pooler sets in each transaction.
+pub(super) struct Pooled {
+    /// Its `application_name`, by which the process that serves it can be found.
+    name: String,
+    settings: String,
+    /// It moves the transaction to the shop's zone, or is empty.
+    pub zone: String,
+}
+
+/// Returns the driver, and whether it has reached a pooler.
+pub(super) async fn connect(options: &PgConnectOptions) -> Result<(Driver, bool)> {
+    let named = Options::Postgres(options.clone().application_name(NAME_AT_LOGIN).into());
+    let mut driver = Driver::connect(&named).await?;
+    // This also takes the name off a shared process, where an old PgBouncer would leave it.
+    let ask = "SELECT set_config(name, reset_val, false) FROM pg_settings \
+               WHERE name = 'application_name'";
+    if driver.script(ask.into()).await?.text() == NAME_AT_LOGIN {
+        return Ok((driver, false));
+    }
+    driver.close().await;
+    Ok((Driver::connect_to_pooler(options).await?, true))
+}
+
+impl Pooled {
+    pub fn new(settings: SessionSettings, server_zone: &str) -> Self {
+        let name = format!("lapsed {}", uuid::Uuid::new_v4().simple());
+        let settings = Postgres.settings(Scope::Transaction, settings, &name, server_zone);
+        Self { name, settings, zone: String::new() }
+    }
+
+    pub fn id(&self) -> SessionId {
+        SessionId(self.name.clone())
+    }
+
+    pub fn settings(&self) -> String {
+        format!("{}; {}", self.settings, self.zone)
+    }
+
+    /// Begins the transaction of one statement. The server ends it if the replica falls silent.
+    pub fn begin_single(&self) -> String {
+        format!(
+            "START TRANSACTION; \
+             SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_LIMIT}s'; {}",
+            self.settings()
+        )
+    }
+
+    pub fn end_single(has_succeeded: bool) -> &'static str {
+        if has_succeeded { "END" } else { "ABORT" }
+    }
+}
