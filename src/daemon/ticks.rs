@@ -2,6 +2,7 @@
 //! it is. A replica that finds it finished rests, one that finds the lock busy stands by, and the
 //! winner sweeps.
 
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, SecondsFormat, Utc};
@@ -12,7 +13,7 @@ use super::context::RunningJob;
 use super::liveness::Heartbeat;
 use super::presence::{LONGEST_SILENCE, Presence};
 use super::retention::Retention;
-use crate::db::{Connection, Result};
+use crate::db::{Connection, Database, Result};
 use crate::job::{Attached, SweepRequest};
 use crate::lock::job::{JobGuard, Reported};
 use crate::state::holds::Holds;
@@ -77,8 +78,9 @@ impl<'a> Ticks<'a> {
             process.stop.cancelled().await;
             sleep(sweep::LAST_BATCH).await;
         };
+        let sweep = self.sweep(connection, attached, tick, &guard, next_at);
         let swept = tokio::select! {
-            swept = self.sweep(connection, attached, tick, &guard, next_at) => Some(swept),
+            swept = give_way_at_a_cut(sweep, &guard, &job.database) => Some(swept),
             () = out_of_time => None,
         };
         let Some(swept) = swept else {
@@ -203,6 +205,21 @@ impl<'a> Ticks<'a> {
         log_run(run, finished);
         self.unrecorded = None;
         Ok(finished)
+    }
+}
+
+/// A sweep that is cut off from its database takes a while to end. Its lock is freed at once, so
+/// that another replica can take over meanwhile.
+async fn give_way_at_a_cut<T>(
+    sweep: impl Future<Output = T>,
+    guard: &JobGuard<'_>,
+    database: &Database,
+) -> T {
+    let Some(cuts) = &database.cuts else { return sweep.await };
+    let mut sweep = pin!(sweep);
+    tokio::select! {
+        swept = &mut sweep => swept,
+        () = cuts.notified() => tokio::join!(sweep, guard.release()).0,
     }
 }
 

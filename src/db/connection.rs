@@ -11,6 +11,7 @@
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, FixedOffset};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::abandoned::SessionId;
@@ -305,20 +306,20 @@ impl Connection {
     pub(crate) async fn run(&mut self, sql: &Sql, rows: Rows<'_>) -> Result<u64> {
         self.ensure_open().await?;
         let (text, params) = self.render(sql);
-        self.call(async |driver| driver.run(text, &params, rows).await).await
+        self.call(async |driver, has_heard| driver.run(text, &params, rows, has_heard).await).await
     }
 
     /// Has the server compile a statement, and returns its columns' type names.
     pub(crate) async fn describe(&mut self, sql: &Sql) -> Result<Vec<String>> {
         self.ensure_open().await?;
         let (text, _) = self.render(sql);
-        self.call(async |driver| driver.describe(text).await).await
+        self.call(async |driver, _| driver.describe(text).await).await
     }
 
     /// What MySQL had to say about the last statement.
     pub(crate) async fn warnings(&mut self) -> Result<Vec<Warning>> {
         self.ensure_open().await?;
-        self.call(async |driver| driver.warnings().await).await
+        self.call(async |driver, _| driver.warnings().await).await
     }
 
     /// Fails as the statement would for its text or for want of a right, but does not run it.
@@ -355,7 +356,7 @@ impl Connection {
             return Ok(());
         }
         self.ensure_open().await?;
-        self.call(async |driver| driver.script(text).await).await.map(drop)
+        self.call(async |driver, _| driver.script(text).await).await.map(drop)
     }
 
     /// The zone that the server gives other sessions, where the login had to look for it.
@@ -386,7 +387,10 @@ impl Connection {
     }
 
     /// Behind a pooler, a call outside a transaction gets one of its own.
-    async fn call<T>(&mut self, request: impl AsyncFnOnce(&mut Driver) -> Result<T>) -> Result<T> {
+    async fn call<T>(
+        &mut self,
+        request: impl AsyncFnOnce(&mut Driver, &Notify) -> Result<T>,
+    ) -> Result<T> {
         let Some(pooled) = self.pooled().filter(|_| !self.is_in_transaction()) else {
             return self.exchange(self.holder(), request).await;
         };
@@ -405,18 +409,29 @@ impl Connection {
     }
 
     async fn send(&mut self, holder: Option<SessionId>, script: String) -> Result<Row> {
-        self.exchange(holder, async |driver| driver.script(script).await).await
+        self.exchange(holder, async |driver, _| driver.script(script).await).await
     }
 
     /// One request and its answer. The server is made to end `holder` if none comes.
     async fn exchange<T>(
         &mut self,
         holder: Option<SessionId>,
-        request: impl AsyncFnOnce(&mut Driver) -> Result<T>,
+        request: impl AsyncFnOnce(&mut Driver, &Notify) -> Result<T>,
     ) -> Result<T> {
         let mut session = self.session.take().ok_or_else(lost)?;
         let in_flight = self.database.abandoned.watch(holder);
-        let cause = match timeout(self.deadline(), request(&mut session.driver)).await {
+        let Session { driver, host, id, .. } = &mut session;
+        let (watched, has_heard) =
+            (id.as_ref().filter(|_| self.database.cuts.is_some()), Notify::new());
+        let answer = async {
+            let Some(id) = watched else { return request(driver, &has_heard).await };
+            tokio::select! {
+                biased;
+                answer = request(driver, &has_heard) => answer,
+                cut = self.database.find_cut(*host, id, &has_heard) => Err(cut),
+            }
+        };
+        let cause = match timeout(self.deadline(), answer).await {
             Ok(Err(error)) if error.kind == ErrorKind::Unavailable => Some(error),
             Ok(result) => {
                 in_flight.answered();
@@ -443,12 +458,12 @@ impl Connection {
             return Ok(());
         }
         self.pool.outage().check()?;
-        if let Some(mut session) = self.session.take()
-            && within_limit(deadline, session.driver.ping()).await.is_ok()
-        {
-            (self.dialect, self.session) = (session.dialect, Some(session));
+        let ping = self.exchange(None, async |driver, _| driver.ping().await);
+        if let (Ok(()), Some(session)) = (within_limit(deadline, ping).await, &self.session) {
+            self.dialect = session.dialect;
             return Ok(());
         }
+        self.session = None;
         let started = Instant::now();
         let session = self.database.open(deadline).await.inspect_err(|error| {
             if error.is_transient() {

@@ -10,6 +10,7 @@ use sqlx::ConnectOptions;
 use sqlx::mysql::MySqlConnectOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
+use tokio::sync::Notify;
 
 use super::abandoned::Abandoned;
 use super::dialect::{Capabilities, Dialect, MYSQL, Postgres, SessionSettings, Sqlite};
@@ -43,6 +44,8 @@ pub struct Database {
     pub(crate) settings: SessionSettings,
     /// Without a pool, each connection keeps its session to itself.
     pub(crate) pool: Option<Pool>,
+    /// With this, a call that stays silent is looked into, and this is notified if it has been cut off.
+    pub(crate) cuts: Option<Arc<Notify>>,
     pub(crate) jdbc_zone: Option<Zone>,
 }
 
@@ -83,13 +86,16 @@ impl Database {
             table_prefix: "".into(),
             settings: SessionSettings::default(),
             pool: None,
+            cuts: None,
             jdbc_zone: location.jdbc_zone(),
         })
     }
 
-    /// The same database, in sessions that the server itself keeps from writing.
+    /// The same database, in sessions that the server itself keeps from writing. Those may be spread
+    /// over several servers, so no cut can be proved.
     pub(crate) fn read_only(&self) -> Self {
-        Self { settings: SessionSettings { read_only: true, ..self.settings }, ..self.clone() }
+        let settings = SessionSettings { read_only: true, ..self.settings };
+        Self { settings, cuts: None, ..self.clone() }
     }
 
     /// The same database with a pool: its own, or else a new one of `limit` sessions.

@@ -8,6 +8,7 @@ use sqlx::{
     AssertSqlSafe, Column, ConnectOptions, Connection, Either, Executor, MySqlConnection,
     PgConnection, Row as _, SqlSafeStr, SqliteConnection, Statement, TypeInfo,
 };
+use tokio::sync::Notify;
 
 use super::error::{Result, Warning};
 use super::row::Row;
@@ -116,6 +117,7 @@ impl Driver {
         text: String,
         params: &[&Param],
         mut rows: Rows<'_>,
+        has_heard: &Notify,
     ) -> Result<u64> {
         let is_cached = match self {
             // SQLite's driver remembers a cached statement's column types.
@@ -137,6 +139,7 @@ impl Driver {
                 }
                 let (mut results, mut matched) = ($connection.fetch_many($query), 0);
                 while let Some(result) = results.try_next().await? {
+                    has_heard.notify_one();
                     // SQLite's rows can come without a pause in which to renew the lock.
                     tokio::task::coop::consume_budget().await;
                     match (result, &mut rows) {

@@ -1,6 +1,7 @@
 //! Database errors, sorted in one place by what the caller can do about them.
 
 use std::fmt::Display;
+use std::io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
 use std::time::Duration;
 
 use sqlx::error::DatabaseError;
@@ -18,6 +19,8 @@ pub struct Error {
     /// MySQL gave up on a lock. Unlike a deadlock, that can leave the transaction open.
     pub(crate) is_lock_timeout: bool,
     pub(crate) is_deadlock: bool,
+    /// The network says that nothing is at the server's address.
+    pub(crate) is_unreachable: bool,
     /// A trigger or a function can raise this error for some rows alone, whatever its kind says.
     pub(crate) may_depend_on_rows: bool,
     message: String,
@@ -43,7 +46,14 @@ impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
         let message = message.to_string();
         let may_depend_on_rows = kind == ErrorKind::BadData;
-        Self { kind, is_lock_timeout: false, is_deadlock: false, may_depend_on_rows, message }
+        Self {
+            kind,
+            is_lock_timeout: false,
+            is_deadlock: false,
+            is_unreachable: false,
+            may_depend_on_rows,
+            message,
+        }
     }
 
     /// The config's `key` does not fit the database.
@@ -120,6 +130,13 @@ impl From<sqlx::Error> for Error {
             sqlx::Error::Database(cause) => from_server(cause.as_ref()),
             sqlx::Error::ColumnDecode { .. } => Self::new(ErrorKind::BadData, error),
             sqlx::Error::Configuration(_) => Self::new(ErrorKind::Mismatch, error),
+            sqlx::Error::Io(cause) => Self {
+                is_unreachable: matches!(
+                    cause.kind(),
+                    ConnectionRefused | HostUnreachable | NetworkUnreachable
+                ),
+                ..Self::new(ErrorKind::Unavailable, error)
+            },
             _ => Self::new(ErrorKind::Unavailable, error),
         }
     }

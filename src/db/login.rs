@@ -17,11 +17,11 @@ impl Database {
     /// with another while there is none.
     pub(super) async fn open(&self, deadline: Duration) -> Result<Session> {
         let (mut reader, mut errors) = (None, Vec::new());
-        let hosts = self.hosts.iter().enumerate().cycle().skip(self.writer.load(Ordering::Relaxed));
-        for (place, host) in hosts.take(self.hosts.len()) {
+        let hosts = (0..self.hosts.len()).cycle().skip(self.writer.load(Ordering::Relaxed));
+        for host in hosts.take(self.hosts.len()) {
             match self.open_host(host, deadline).await {
                 Ok(session) if session.is_writer || self.hosts.len() == 1 => {
-                    self.writer.store(place, Ordering::Relaxed);
+                    self.writer.store(host, Ordering::Relaxed);
                     return Ok(session);
                 }
                 Ok(session) if self.settings.read_only && reader.is_none() => {
@@ -37,13 +37,12 @@ impl Database {
         }
         // A login is known to be wrong only once every host has refused it.
         let error = errors.into_iter().min_by_key(Error::is_misconfiguration);
-        reader.ok_or_else(|| {
-            error.unwrap_or_else(|| Error::mismatch("database.url", "names no host"))
-        })
+        reader.ok_or_else(|| error.unwrap_or_else(no_host))
     }
 
-    async fn open_host(&self, host: &Options, deadline: Duration) -> Result<Session> {
-        within_limit(deadline, self.handshake(host)).await.map_err(|error| {
+    async fn open_host(&self, host: usize, deadline: Duration) -> Result<Session> {
+        let opening = async { self.start(host, self.log_in(host).await?).await };
+        within_limit(deadline, opening).await.map_err(|error| {
             let text = crate::tls::with_advice(&error);
             if !error.is_misconfiguration() {
                 // A server that turns clients away for now says so in many ways, often with no code.
@@ -62,22 +61,30 @@ impl Database {
         })
     }
 
-    async fn handshake(&self, host: &Options) -> Result<Session> {
+    /// The server, or a pooler before it, accepts the user.
+    pub(super) async fn log_in(&self, host: usize) -> Result<Driver> {
+        match self.hosts.get(host).ok_or_else(no_host)? {
+            Options::Postgres(options) => pooler::log_in(options).await,
+            options => Driver::connect(options).await,
+        }
+    }
+
+    /// Finds out what the driver has reached, and makes the session's settings.
+    pub(super) async fn start(&self, host: usize, mut driver: Driver) -> Result<Session> {
         let (mut dialect, mut server_zone, mut pooled) = (self.presumed_dialect(), None, None);
-        let mut driver = match host {
-            Options::MySql(_) => {
-                let mut driver = Driver::connect(host).await?;
-                dialect = mysql_dialect(&mut driver).await?;
-                driver
-            }
+        match self.hosts.get(host).ok_or_else(no_host)? {
+            Options::MySql(_) => dialect = mysql_dialect(&mut driver).await?,
             Options::Postgres(options) => {
-                let (mut driver, is_pooled) = pooler::connect(options).await?;
+                let is_pooled = pooler::is_reached_by(&mut driver).await?;
+                if is_pooled {
+                    driver.close().await;
+                    driver = Driver::connect_to_pooler(options).await?;
+                }
                 let zone = server_zone.insert(postgres_zone(&mut driver).await?);
                 pooled = is_pooled.then(|| Pooled::new(self.settings, &zone.name));
-                driver
             }
-            Options::Sqlite(_) => Driver::connect(host).await?,
-        };
+            Options::Sqlite(_) => {}
+        }
         let (describe, zone) = (dialect.describe_session(), server_zone.as_ref());
         let script = match &pooled {
             Some(pooled) => {
@@ -92,6 +99,7 @@ impl Database {
         let id = facts.optional().map(SessionId);
         Ok(Session {
             driver,
+            host,
             dialect,
             id: pooled.as_ref().map(Pooled::id).or(id),
             is_strict: facts.flag(),
@@ -104,6 +112,10 @@ impl Database {
             has_run_xa: false,
         })
     }
+}
+
+fn no_host() -> Error {
+    Error::mismatch("database.url", "names no host")
 }
 
 async fn mysql_dialect(driver: &mut Driver) -> Result<&'static dyn Dialect> {

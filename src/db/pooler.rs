@@ -25,18 +25,17 @@ pub(super) struct Pooled {
     pub zone: String,
 }
 
-/// Returns the driver, and whether it has reached a pooler.
-pub(super) async fn connect(options: &PgConnectOptions) -> Result<(Driver, bool)> {
-    let named = Options::Postgres(options.clone().application_name(NAME_AT_LOGIN).into());
-    let mut driver = Driver::connect(&named).await?;
-    // This also takes the name off a shared process, where an old PgBouncer would leave it.
+pub(super) async fn log_in(options: &PgConnectOptions) -> Result<Driver> {
+    Driver::connect(&Options::Postgres(options.clone().application_name(NAME_AT_LOGIN).into()))
+        .await
+}
+
+/// This must be the first statement after [`log_in`]. It also takes the name off a shared process,
+/// where an old PgBouncer would leave it.
+pub(super) async fn is_reached_by(driver: &mut Driver) -> Result<bool> {
     let ask = "SELECT set_config(name, reset_val, false) FROM pg_settings \
                WHERE name = 'application_name'";
-    if driver.script(ask.into()).await?.text() == NAME_AT_LOGIN {
-        return Ok((driver, false));
-    }
-    driver.close().await;
-    Ok((Driver::connect_to_pooler(options).await?, true))
+    Ok(driver.script(ask.into()).await?.text() != NAME_AT_LOGIN)
 }
 
 impl Pooled {

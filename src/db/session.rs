@@ -35,6 +35,8 @@ pub(super) struct ServerZone {
 pub(super) struct Session {
     pub driver: Driver,
     pub key: SessionKey,
+    /// Its place among the key's hosts.
+    pub host: usize,
     pub dialect: &'static dyn Dialect,
     /// A SQLite session has no id.
     pub id: Option<SessionId>,

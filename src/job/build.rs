@@ -100,7 +100,7 @@ impl Servers {
         configs.into_iter().map(build).collect()
     }
 
-    /// Gives the database the pool of its server.
+    /// Gives the database the pool of its server, and has it watch for cuts.
     fn join(
         &mut self,
         database: &mut Database,
@@ -112,7 +112,7 @@ impl Servers {
             let pool = Pool::new(limit, database.capabilities());
             Server { pool, deliveries: Semaphore::new(MOST_DELIVERIES) }.into()
         });
-        database.pool = Some(server.pool.clone());
+        (database.pool, database.cuts) = (Some(server.pool.clone()), Some(Arc::default()));
         server.clone()
     }
 

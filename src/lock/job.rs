@@ -1,5 +1,6 @@
 //! The lock as a sweep uses it: with its fallback, and with the log events that operators watch.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -26,7 +27,8 @@ pub(crate) struct Reported {
 }
 
 pub(crate) struct JobGuard<'a> {
-    guard: Guard,
+    /// It is taken out when it is released.
+    guard: RefCell<Option<Guard>>,
     lock: &'a Lock,
 }
 
@@ -68,7 +70,7 @@ fn log_attempt<'a>(
                 warn!(event = "lock_recovered", key, mode, value);
             }
             info!(event = "lock_acquired", key, mode);
-            Ok(Some(JobGuard { guard, lock }))
+            Ok(Some(JobGuard { guard: Some(guard).into(), lock }))
         }
         Ok(Acquisition::Busy(holder)) => {
             match (std::mem::replace(&mut reported.busy, true), holder) {
@@ -91,12 +93,14 @@ fn log_attempt<'a>(
 
 impl JobGuard<'_> {
     pub fn is_held(&self) -> bool {
-        self.guard.is_held()
+        self.guard.borrow().as_ref().is_some_and(Guard::is_held)
     }
 
-    pub async fn release(self) {
+    /// Only the first call does anything.
+    pub async fn release(&self) {
+        let Some(guard) = self.guard.take() else { return };
         let (key, mode) = (self.lock.key(), self.lock.mode().name());
-        match self.guard.release().await {
+        match guard.release().await {
             Ok(true) => info!(event = "lock_released", key, mode),
             Ok(false) => warn!(event = "lock_lost", key, mode),
             Err(error) => warn!(event = "lock_lost", key, mode, %error),

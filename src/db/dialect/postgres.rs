@@ -82,13 +82,14 @@ impl Transactions for Postgres {
          FROM pg_settings WHERE name = 'default_transaction_read_only'"
     }
 
-    /// Behind a pooler, the id is the name that the session's transactions have.
-    fn find_session(&self, id: &str) -> Sql {
-        sql!(
-            "SELECT pid, (state = 'active')::int FROM pg_stat_activity \
-             WHERE pid || ':' || extract(epoch FROM pg_postmaster_start_time()) = {id} \
-             AND application_name = 'lapsed' OR application_name = {id}",
-            id
+    /// Behind a pooler, the id is the name that the session's transactions have. There is only one
+    /// server that accepts writes, so a session that it does not know is of no more use.
+    fn find_session(&self, id: &str) -> String {
+        format!(
+            "SELECT 1, bool_or(state NOT LIKE 'idle%')::int, max(pid) FROM pg_stat_activity \
+             WHERE application_name = {id} OR (application_name = 'lapsed' \
+             AND pid || ':' || extract(epoch FROM pg_postmaster_start_time()) = {id})",
+            id = self.string(id)
         )
     }
 

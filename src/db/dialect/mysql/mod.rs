@@ -9,7 +9,7 @@ use std::time::Duration;
 use chrono::FixedOffset;
 
 use super::interface::{
-    IfBusy, SILENCE_LIMIT, Scope, SessionSettings, TransactionKind, Transactions,
+    Expressions, IfBusy, SILENCE_LIMIT, Scope, SessionSettings, TransactionKind, Transactions,
 };
 use crate::db::sql::{Sql, sql};
 use crate::zone::Zone;
@@ -65,16 +65,18 @@ impl Transactions for MySql {
 
     /// The id names the server too, since the next connection may reach another.
     fn describe_session(&self) -> &'static str {
-        "SELECT CONCAT_WS(':', @@hostname, @@port, CONNECTION_ID()), @@sql_mode LIKE '%STRICT%', \
+        "SELECT CONCAT_WS(':', HEX(@@hostname), @@port, CONNECTION_ID()), @@sql_mode LIKE '%STRICT%', \
          CONCAT(@@read_only, @@innodb_read_only) REGEXP '^(0|OFF)+$'"
     }
 
-    fn find_session(&self, id: &str) -> Sql {
-        sql!(
-            "SELECT id, command <> 'Sleep' FROM information_schema.processlist \
-             WHERE CAST(CONCAT_WS(':', @@hostname, @@port, id) AS BINARY) = {id} \
-             AND id < CONNECTION_ID()",
-            id
+    /// A number above this session's own is from before a restart.
+    fn find_session(&self, id: &str) -> String {
+        let (server, number) = id.rsplit_once(':').unwrap_or_default();
+        format!(
+            "SELECT CONCAT_WS(':', HEX(@@hostname), @@port) = {}, MAX(command <> 'Sleep'), MAX(id) \
+             FROM information_schema.processlist WHERE id = {} AND id < CONNECTION_ID()",
+            self.string(server),
+            self.string(number),
         )
     }
 
