@@ -21,6 +21,12 @@ use crate::state::lease;
 use crate::state::runs::{Finished, Outcome, Run};
 use crate::sweep::{self, Halt, Progress, Scope, Supervisor, UnconfirmedCommit};
 
+/// What a worker waits for before its next turn, and for how long at most.
+pub(super) enum Rest {
+    ForAlarm(Duration),
+    ForLock(Duration),
+}
+
 pub(super) struct Ticks<'a> {
     running: &'a RunningJob,
     heartbeat: &'a Heartbeat,
@@ -48,22 +54,22 @@ impl<'a> Ticks<'a> {
         }
     }
 
-    /// Does this replica's part in the current tick, and returns how long to rest.
+    /// Does this replica's part in the current tick.
     pub async fn take_part(
         &mut self,
         connection: &mut Connection,
         attached: &Attached,
-    ) -> Result<Duration> {
+    ) -> Result<Rest> {
         let RunningJob { job, stop, metrics, process, .. } = self.running;
         let Some(found) =
             stop.run_until_cancelled(self.find_owed(connection, &attached.owner)).await
         else {
-            return Ok(Duration::ZERO);
+            return Ok(Rest::ForAlarm(Duration::ZERO));
         };
         let (now, owed) = found?;
         let next_at = Instant::now() + job.config.schedule.until_next(now);
         let until_next = || next_at.saturating_duration_since(Instant::now()).min(LONGEST_SILENCE);
-        let Some(tick) = owed else { return Ok(until_next()) };
+        let Some(tick) = owed else { return Ok(Rest::ForAlarm(until_next())) };
 
         self.heartbeat.beat();
         // A database lock can then use the same session.
@@ -71,8 +77,11 @@ impl<'a> Ticks<'a> {
         let was_unreachable = self.reported.unreachable;
         let tried = job.lock.try_acquire(&mut self.reported).await;
         metrics.lock_unreachable.inc_by((self.reported.unreachable && !was_unreachable).into());
-        let Ok(Some(guard)) = tried else {
-            return Ok(until_next().min(Duration::from_millis(fastrand::u64(500..900))));
+        let a_moment = until_next().min(Duration::from_millis(fastrand::u64(500..900)));
+        let guard = match tried {
+            Ok(Some(guard)) => guard,
+            Ok(None) => return Ok(Rest::ForLock(a_moment)),
+            Err(_) => return Ok(Rest::ForAlarm(a_moment)),
         };
         let out_of_time = async {
             process.stop.cancelled().await;
@@ -86,16 +95,16 @@ impl<'a> Ticks<'a> {
         let Some(swept) = swept else {
             // This ends the batch that was cut short, which may still be running on the server.
             tokio::join!(guard.release(), connection.close());
-            return Ok(Duration::ZERO);
+            return Ok(Rest::ForAlarm(Duration::ZERO));
         };
         connection.release();
         guard.release().await;
         if swept? == Finished::NotHere {
-            return Ok(until_next().min(Duration::from_millis(100)));
+            return Ok(Rest::ForAlarm(until_next().min(Duration::from_millis(100))));
         }
         self.heartbeat.beat();
         stop.run_until_cancelled(self.retention.run(connection, attached, tick)).await;
-        Ok(until_next())
+        Ok(Rest::ForAlarm(until_next()))
     }
 
     /// Returns the database's time, and the tick if it is still owed.

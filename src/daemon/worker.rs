@@ -11,7 +11,7 @@ use super::context::RunningJob;
 use super::liveness::Heartbeat;
 use super::presence::Presence;
 use super::systemd;
-use super::ticks::{Ticks, rfc3339};
+use super::ticks::{Rest, Ticks, rfc3339};
 use crate::backoff::Backoff;
 use crate::db::{self, Connection, abandoned};
 use crate::failure::Failure;
@@ -83,9 +83,13 @@ async fn work(
     while let Some(turn) = stop.run_until_cancelled(job.turn()).await {
         let rest = Box::pin(worker.take_turn(woke_at)).await?;
         drop(turn);
-        heartbeat.beat_after(rest);
+        let (Rest::ForAlarm(longest) | Rest::ForLock(longest)) = rest;
+        heartbeat.beat_after(longest);
         let rested = async {
-            let _ = timeout(rest, running.alarm.notified()).await;
+            match rest {
+                Rest::ForAlarm(_) => _ = timeout(longest, running.alarm.notified()).await,
+                Rest::ForLock(_) => job.lock.until_free(longest).await,
+            }
             logging::caught_up().await;
         };
         stop.run_until_cancelled(rested).await;
@@ -96,8 +100,7 @@ async fn work(
 }
 
 impl Worker<'_> {
-    /// Returns how long to rest.
-    async fn take_turn(&mut self, woke_at: Instant) -> Result<Duration, Failure> {
+    async fn take_turn(&mut self, woke_at: Instant) -> Result<Rest, Failure> {
         let RunningJob { job, stop, .. } = self.running;
         let connection = &mut job.connect();
         let attaching = async {
@@ -106,7 +109,7 @@ impl Worker<'_> {
             self.attach(connection, woke_at).await
         };
         let Some(attached) = stop.run_until_cancelled(attaching).await else {
-            return Ok(Duration::ZERO);
+            return Ok(Rest::ForAlarm(Duration::ZERO));
         };
         if std::mem::take(&mut self.is_starting) {
             self.report_start(attached.as_ref().err())?;
@@ -121,7 +124,7 @@ impl Worker<'_> {
         };
         let rest = took_part.await;
         self.running.is_working.set(rest.is_ok());
-        Ok(rest.unwrap_or_else(|error| self.back_off(&error)))
+        Ok(rest.unwrap_or_else(|error| Rest::ForAlarm(self.back_off(&error))))
     }
 
     /// The job is left without an attachment, so that after any error it reads the schema again.

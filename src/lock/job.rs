@@ -2,14 +2,19 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use tokio::time::{sleep, sleep_until};
 use tracing::{info, warn};
 
 use super::backend::{Error, Holder, Mode};
 use super::guard::Guard;
 use super::handle::{Acquisition, Lock};
 use crate::outage::Outage;
+
+/// A replica that stands by looks this often at whether the lock has been released.
+const POLL: Duration = Duration::from_millis(100);
+const SHORTEST_POLL: Duration = Duration::from_millis(2);
 
 pub(crate) struct JobLock {
     pub primary: Lock,
@@ -49,6 +54,30 @@ impl JobLock {
             (Err(_), Some(fallback)) => log_attempt(fallback, fallback.attempt().await, reported),
             (tried, _) => tried,
         }
+    }
+
+    /// The fallback's holder counts while the primary is unreachable.
+    pub async fn holder(&self) -> Result<Option<Holder>, Error> {
+        match (self.primary.holder().await, &self.fallback) {
+            (Err(_), Some(fallback)) => fallback.holder().await,
+            (holder, _) => holder,
+        }
+    }
+
+    /// Waits until the lock is free, or for `longest`. It looks again just as the holder's time ends.
+    pub async fn until_free(&self, longest: Duration) {
+        let (deadline, mut pause) = (Instant::now() + longest, POLL);
+        while Instant::now() + pause < deadline {
+            sleep(pause).await;
+            match self.holder().await {
+                Ok(None) => return,
+                Ok(Some(holder)) => {
+                    pause = holder.remaining.unwrap_or(POLL).clamp(SHORTEST_POLL, POLL)
+                }
+                Err(_) => break,
+            }
+        }
+        sleep_until(deadline.into()).await;
     }
 
     async fn attempt_primary(&self) -> Result<Acquisition, Error> {
