@@ -2,6 +2,8 @@
 
 mod approval;
 mod attach;
+mod audit;
+mod backlog;
 mod build;
 mod debts;
 mod definition;
@@ -10,6 +12,8 @@ mod records;
 mod sweep;
 
 pub(crate) use self::attach::Attached;
+pub(crate) use self::audit::ChangedOrder;
+pub(crate) use self::backlog::Backlog;
 pub(crate) use self::build::Servers;
 pub(crate) use self::definition::Job;
 pub(crate) use self::sweep::SweepRequest;

@@ -1,7 +1,5 @@
 //! Orders that `lapsed` closed, and that are no longer closed.
 
-use std::collections::HashMap;
-
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
@@ -10,16 +8,12 @@ use crate::commands::answer::Report;
 use crate::commands::page::{self, Page, count};
 use crate::db::{Connection, Result};
 use crate::failure::Exit;
-use crate::job::Attached;
-use crate::order::keys;
+use crate::job::{Attached, ChangedOrder};
 use crate::shop::ChangeSinceClose;
 use crate::state::closure::Closure;
-use crate::state::corrections::{CorrectedClosure, Corrections};
-use crate::state::journal::Journal;
+use crate::state::corrections::Corrections;
 use crate::state::migrate;
 use crate::state::tables::SECOND_FORMAT;
-
-const PAGE: usize = 1000;
 
 #[derive(Default, Serialize)]
 pub(crate) struct Audit {
@@ -35,66 +29,23 @@ pub(crate) struct Audit {
     orders: Vec<ChangedOrder>,
 }
 
-#[derive(Serialize)]
-struct ChangedOrder {
-    state: ChangeSinceClose,
-    /// The order's latest closure.
-    #[serde(flatten)]
-    closure: Closure,
-}
-
 pub(crate) async fn gather(
     connection: &mut Connection,
-    attached @ Attached { shop, owner, .. }: &Attached,
+    attached @ Attached { shop, .. }: &Attached,
     since: DateTime<Utc>,
 ) -> Result<Audit> {
     let moment = shop.moment(connection).await?;
     shop.orders.require_auditable(connection, &moment).await?;
-    let (mut audit, mut found) = (
-        Audit { has_closer: shop.orders.have_closer(), ..Audit::default() },
-        HashMap::<String, ChangedOrder>::new(),
-    );
+    let mut audit = Audit { has_closer: shop.orders.have_closer(), ..Audit::default() };
     if !migrate::has_tables(connection).await? {
         return Ok(audit);
     }
-    let look_at = async |connection: &mut Connection, closures: Vec<Closure>| {
-        audit.checked += closures.len();
-        let keys = keys(closures.iter().map(|closure| &closure.order));
-        let standings = shop.orders.standing_among(connection, &keys, &moment).await?;
-        for closure in closures {
-            let key = closure.order.key.clone();
-            let is_latest =
-                found.get(&key).is_none_or(|known| known.closure.closed_at < closure.closed_at);
-            let standing = standings
-                .get(&key)
-                .filter(|now| shop.orders.may_be_same(&now.order, &closure.order));
-            if let Some(state) = standing.and_then(|now| now.change).filter(|_| is_latest) {
-                found.insert(key, ChangedOrder { state, closure });
-            }
-        }
-        Ok(())
-    };
-    Journal(owner).each_page(connection, (since, DateTime::<Utc>::MAX_UTC), look_at).await?;
-    let are_readable = Corrections::are_readable(connection).await?;
-    audit.corrections_hidden =
-        !are_readable && migrate::version(connection).await? >= SECOND_FORMAT;
-    if are_readable {
-        for keys in Vec::from_iter(found.keys().cloned()).chunks(PAGE) {
-            let keys = Vec::from_iter(keys.iter().map(String::as_str));
-            for CorrectedClosure { closure, .. } in
-                Corrections(owner).of_orders(connection, &keys).await?
-            {
-                if found
-                    .get(&closure.order.key)
-                    .is_some_and(|own| own.closure.closed_at == closure.closed_at)
-                {
-                    found.remove(&closure.order.key);
-                    audit.settled += 1;
-                }
-            }
-        }
-    }
-    let mut found = Vec::from_iter(found.into_values().map(|one| (one.state, one.closure)));
+    let audited = attached.audit(connection, since, &moment).await?;
+    (audit.checked, audit.settled) = (audited.checked, audited.settled);
+    audit.corrections_hidden = !Corrections::are_readable(connection).await?
+        && migrate::version(connection).await? >= SECOND_FORMAT;
+    let mut found =
+        Vec::from_iter(audited.changed.into_values().map(|one| (one.state, one.closure)));
     found.sort_by_cached_key(|(_, closure)| closure.position());
     let (states, mut closures): (Vec<_>, Vec<_>) = found.into_iter().unzip();
     describe_closures(connection, attached, &mut closures).await?;

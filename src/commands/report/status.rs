@@ -10,20 +10,19 @@ use crate::brake;
 use crate::commands::page::count;
 use crate::db::{Connection, Result};
 use crate::duration::rough;
-use crate::job::{Attached, Job};
-use crate::shop::{LimitFault, Moment, OrderFacts, Shop};
+use crate::job::{Attached, Backlog, Job};
+use crate::shop::LimitFault;
 use crate::state::brakes::{BrakeRecord, Brakes, Trip};
 use crate::state::corrections::Corrections;
 use crate::state::debts::{Debts, Owed};
 use crate::state::events::{self, Event};
 use crate::state::handovers::Handovers;
-use crate::state::holds::{Hold, Holds, Reason};
+use crate::state::holds::{Holds, Reason};
 use crate::state::journal::Journal;
 use crate::state::migrate;
 use crate::state::pauses::{self, Pause};
 use crate::state::replicas::{self, Replica};
 use crate::state::runs::{Outcome, Run};
-use crate::sweep::tally;
 
 const RUNS_SHOWN: usize = 5;
 /// A tick is late after one TTL, in which a dead winner is replaced, plus one period or this long.
@@ -69,21 +68,6 @@ pub(crate) struct LockState {
     pub holder: Option<String>,
     pub expires_in_ms: Option<u128>,
     pub error: Option<String>,
-}
-
-#[derive(Default, Serialize)]
-pub(crate) struct Backlog {
-    /// Reopened orders are not counted, since they are not going to close.
-    pub due: u64,
-    pub overdue_seconds: i64,
-    pub kept_by_gate: u64,
-    pub unanswered_by_gate: u64,
-    pub left_by_closer: u64,
-    pub unanswered_by_closer: u64,
-    pub failing: u64,
-    pub reopened: u64,
-    /// These would be due, but were undone lately. They are not counted either.
-    pub in_grace: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -155,7 +139,7 @@ pub(crate) async fn gather(
     }
     status.warnings.extend(moment.limits.faults.iter().map(LimitFault::message));
     status.healthy = status.problems.is_empty();
-    status.backlog = backlog(connection, shop, &holds, &graces, &moment).await?;
+    status.backlog = Backlog::count(connection, shop, &holds, &graces, &moment).await?;
     for (reason, summary) in [
         (Reason::Unanswered, "orders stay open"),
         (Reason::UnansweredByCloser, "orders stay open"),
@@ -166,35 +150,6 @@ pub(crate) async fn gather(
         status.warnings.extend(latest.map(|hold| format!("{summary}: {}", hold.detail)));
     }
     Ok(status)
-}
-
-async fn backlog(
-    connection: &mut Connection,
-    shop: &Shop,
-    holds: &HashMap<String, Hold>,
-    graces: &HashMap<String, DateTime<Utc>>,
-    moment: &Moment,
-) -> Result<Backlog> {
-    let now = moment.now.to_utc();
-    let add = |backlog: &mut Backlog, facts: OrderFacts| {
-        match holds.get(&facts.order.key).map(|hold| hold.reason) {
-            _ if graces.contains_key(&facts.order.key) => return backlog.in_grace += 1,
-            Some(Reason::Reopened) => return backlog.reopened += 1,
-            Some(Reason::Kept) => backlog.kept_by_gate += 1,
-            Some(Reason::Unanswered) => backlog.unanswered_by_gate += 1,
-            Some(Reason::LeftByCloser) => backlog.left_by_closer += 1,
-            Some(Reason::UnansweredByCloser) => backlog.unanswered_by_closer += 1,
-            Some(Reason::Failed) => backlog.failing += 1,
-            None => {}
-        }
-        backlog.due += 1;
-        let overdue = facts.due_at().map_or(0, |due_at| (now - due_at).num_seconds());
-        backlog.overdue_seconds = backlog.overdue_seconds.max(overdue);
-    };
-    let (mut backlog, failed) = tally(connection, shop, moment, add).await?;
-    backlog.due += failed.len() as u64;
-    backlog.failing += failed.len() as u64;
-    Ok(backlog)
 }
 
 /// A replica that runs some of the jobs and not others has another config, which no fingerprint shows.

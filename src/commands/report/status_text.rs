@@ -3,12 +3,13 @@
 use chrono::TimeDelta;
 
 use super::history::write_runs;
-use super::status::{Backlog, LockState, ReplicaState, Status};
+use super::status::{LockState, ReplicaState, Status};
 use crate::brake::describe_orders;
 use crate::commands::answer::{Answer, FEW_JOBS, Report, by_value, name_jobs, write_each};
 use crate::commands::page::{Page, count};
 use crate::duration::rough;
 use crate::failure::Exit;
+use crate::job::Backlog;
 use crate::state::brakes::Trip;
 use crate::state::pauses::BRAKE_TRIPPED;
 
