@@ -89,7 +89,11 @@ pub(super) enum Command {
         replica: Option<String>,
     },
     /// Show the lock, replicas, runs and backlog; exit 1 if ticks are missed, failing or braked
-    Status,
+    Status {
+        /// Also call each endpoint, and exit 1 for failing orders, a dead endpoint or old debts
+        #[arg(long)]
+        strict: bool,
+    },
     /// List past runs and closed orders, newest first
     History {
         /// From this time ("2026-01-31 12:00", in the shop's zone), or this long ago ("2h")

@@ -134,7 +134,7 @@ async fn on_jobs(command: &Command, jobs: &[Rc<Job>], output: &Output) -> Ended 
             output.answers(&migrate::run(jobs, *sample_shop, journal).await)
         }
         Command::Sweep(args) => sweep(args, jobs, output).await,
-        Command::Status => output.answers(&report::status(jobs).await),
+        Command::Status { strict } => output.answers(&report::status(jobs, *strict).await),
         Command::History { since, until, limit } => {
             output.answers(&report::history(jobs, *since, *until, limit.get()).await)
         }

@@ -9,6 +9,13 @@ use crate::job::Job;
 use crate::notify::{EndpointError, Fault};
 use crate::state::events::Event;
 
+/// What is wrong with each endpoint that does not accept its request.
+pub(in crate::commands) async fn failing_endpoints(job: &Job, now: DateTime<Utc>) -> Vec<String> {
+    let mut findings = Findings::default();
+    findings.endpoints(job, now).await;
+    findings.into_faults()
+}
+
 impl Findings {
     pub(super) async fn endpoints(&mut self, job: &Job, now: DateTime<Utc>) {
         if let Some(gate) = &job.gate {

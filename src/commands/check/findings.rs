@@ -50,6 +50,12 @@ impl Findings {
         self.findings.push(Finding { level: Level::Error, subject, message: message.to_string() });
     }
 
+    /// The warnings and the errors, each after its subject.
+    pub fn into_faults(self) -> Vec<String> {
+        let faults = self.findings.into_iter().filter(|finding| finding.level != Level::Ok);
+        faults.map(|finding| format!("{}: {}", finding.subject, finding.message)).collect()
+    }
+
     /// Reports each fault, and returns true if there was none.
     pub fn all_errors(&mut self, subject: &'static str, faults: Vec<Error>) -> bool {
         faults.iter().for_each(|fault| self.error(subject, fault));

@@ -14,4 +14,5 @@ mod stock;
 mod undo;
 mod zones;
 
+pub(super) use self::endpoints::failing_endpoints;
 pub(crate) use self::run::run;

@@ -8,6 +8,7 @@ pub(super) mod explain;
 mod history;
 mod questions;
 mod status;
+mod status_strict;
 mod status_text;
 mod when;
 

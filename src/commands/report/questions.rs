@@ -16,8 +16,15 @@ use crate::job::{Attached, Job};
 use crate::shop::Access;
 use crate::sweep::preview::{Preview, preview};
 
-pub(crate) async fn status(jobs: &[Rc<Job>]) -> Vec<Answer<'_, Status>> {
-    let mut answers = ask(jobs, super::status::gather).await;
+pub(crate) async fn status(jobs: &[Rc<Job>], is_strict: bool) -> Vec<Answer<'_, Status>> {
+    let mut answers = ask(jobs, async |connection, job, attached| {
+        let mut status = super::status::gather(connection, job, attached).await?;
+        if is_strict {
+            status.judge_strictly(job).await;
+        }
+        Ok(status)
+    })
+    .await;
     let statuses = answers.iter_mut().filter_map(|answer| answer.result.as_mut().ok());
     super::status::warn_of_missing_jobs(statuses.map(|(status, _)| status).collect());
     answers

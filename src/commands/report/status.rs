@@ -34,6 +34,9 @@ pub(crate) struct Status {
     pub problems: Vec<String>,
     /// What needs a look although ticks finish.
     pub warnings: Vec<String>,
+    /// The warnings about work that is stuck, which a strict status counts as problems.
+    #[serde(skip)]
+    pub stuck: Vec<String>,
     /// A tick is overdue, but orders are closing.
     #[serde(skip)]
     pub is_sweeping: bool,
@@ -117,7 +120,7 @@ pub(crate) async fn gather(
         if Debts::are_readable(connection).await? {
             status.owed = Debts(owner).owed(connection).await?;
             let warning = |error| format!("stock stays owed: {error}");
-            status.warnings.extend(status.owed.error.as_ref().map(warning));
+            status.stuck.extend(status.owed.error.as_ref().map(warning));
         }
         if job.closer.is_some() {
             let warning = |(orders, example)| {
@@ -147,8 +150,9 @@ pub(crate) async fn gather(
     ] {
         let latest =
             holds.values().filter(|hold| hold.reason == reason).max_by_key(|hold| hold.retry_at);
-        status.warnings.extend(latest.map(|hold| format!("{summary}: {}", hold.detail)));
+        status.stuck.extend(latest.map(|hold| format!("{summary}: {}", hold.detail)));
     }
+    status.warnings.extend(status.stuck.clone());
     Ok(status)
 }
 
