@@ -19,15 +19,9 @@ const LONGEST_TEXT: usize = 500;
 pub(super) struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// The config file (not for demo and init)
-    #[arg(
-        short,
-        long,
-        global = true,
-        value_name = "FILE",
-        default_value = "/etc/lapsed/lapsed.toml"
-    )]
-    pub config: PathBuf,
+    /// The config file (not for demo and init) [default: $LAPSED_CONFIG, or /etc/lapsed/lapsed.toml]
+    #[arg(short, long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// Only this job, or those under NAME/ [default: all]
     #[arg(long, global = true, value_name = "NAME")]
     pub job: Option<String>,

@@ -19,7 +19,7 @@ use crate::commands::demo::Demo;
 use crate::commands::manual_pass::ManualPass;
 use crate::commands::sweep::ManualSweep;
 use crate::commands::{check, init, migrate, pause, rehearse, rename_job, report, show_config};
-use crate::config::Config;
+use crate::config::{Config, Source};
 use crate::daemon::{self, Signals};
 use crate::escape::plain;
 use crate::failure::{Exit, Failure};
@@ -76,12 +76,13 @@ fn report_failure(failure: &Failure) {
 }
 
 async fn dispatch(cli: &Cli, output: &Output) -> Ended {
+    let source = Source::choose(cli.config.clone());
     let load = || match cli.command.renaming() {
         Some(_) if cli.job.is_some() => {
             Err(Failure::new(Exit::Usage, "--rename-job names its jobs itself; leave out --job"))
         }
-        Some([_, new]) => Config::load(&cli.config)?.select("--rename-job", Some(new)),
-        None => Config::load(&cli.config)?.select("--job", cli.job.as_deref()),
+        Some([_, new]) => Config::load(&source)?.select("--rename-job", Some(new)),
+        None => Config::load(&source)?.select("--job", cli.job.as_deref()),
     };
     let config = match &cli.command {
         Command::Demo { database, redis } => {

@@ -4,10 +4,11 @@
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use config::{Environment, File, FileFormat};
+use config::{File, FileFormat};
 use toml::de::DeTable;
 use toml::{Table, Value};
 
+use super::environment::{Variables, refuse_gaps};
 use super::presets::Installation;
 use super::section::{Origin, Result, at, text};
 use super::{limits, overrides, presets};
@@ -20,6 +21,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub(super) struct Written {
     pub text: String,
     pub keys: Table,
+    variables: Variables,
 }
 
 /// One job's keys, with those of the defaults and of its preset.
@@ -32,11 +34,17 @@ pub(super) struct Layers {
     pub dropped_refunds: Vec<String>,
 }
 
-pub(super) fn read(path: &Path) -> Result<Written> {
+pub(super) fn read(file: Option<&Path>) -> Result<Written> {
+    let (text, variables) =
+        (file.map(read_file).transpose()?.unwrap_or_default(), Variables::read()?);
+    Ok(Written { keys: merge(&[&text], &variables)?, text, variables })
+}
+
+fn read_file(path: &Path) -> Result<String> {
     let text = read_text(path).map_err(|error| {
         let fix = match error.kind() {
             ErrorKind::NotFound => {
-                "; name the config with --config, or draft one with `lapsed init`"
+                "; name the config with --config or LAPSED_CONFIG, or draft one with `lapsed init`"
             }
             ErrorKind::PermissionDenied => {
                 "; make it readable, and keep its secrets in files of their own"
@@ -46,20 +54,14 @@ pub(super) fn read(path: &Path) -> Result<Written> {
         Failure::config(path.display(), format!("{error}{fix}"))
     })?;
     check(&text).map_err(|problem| Failure::config(path.display(), problem))?;
-    for (name, _) in std::env::vars_os() {
-        if let Some(key) = name.to_string_lossy().to_uppercase().strip_prefix("LAPSED__") {
-            limits::check_variable(key)
-                .map_err(|problem| Failure::config("the environment", problem))?;
-        }
-    }
-
-    Ok(Written { keys: merge(&[&text])?, text })
+    Ok(text)
 }
 
 /// The environment comes last here too, since it may change one entry of a preset's list.
-pub(super) fn of_default_job(Written { text, keys }: &Written) -> Result<Layers> {
-    let mut layers =
-        with_preset(keys, &Origin::default(), |preset| merge(&[DEFAULTS, preset, text]))?;
+pub(super) fn of_default_job(Written { text, keys, variables }: &Written) -> Result<Layers> {
+    let mut layers = with_preset(keys, &Origin::default(), |preset| {
+        merge(&[DEFAULTS, preset, text], variables)
+    })?;
     layers.merged.remove("jobs");
     Ok(layers)
 }
@@ -164,13 +166,18 @@ fn describe(text: &str, error: &toml::de::Error) -> String {
     format!("line {number}{name} is not valid TOML: {}; {fix}", error.message())
 }
 
-fn merge(texts: &[&str]) -> Result<Table> {
+fn merge(texts: &[&str], Variables(variables): &Variables) -> Result<Table> {
     let files: Vec<_> = texts.iter().map(|text| File::from_str(text, FileFormat::Toml)).collect();
-    let environment = Environment::with_prefix("LAPSED").separator("__");
-    let layered = config::Config::builder().add_source(files).add_source(environment).build();
-    layered
-        .and_then(config::Config::try_deserialize)
-        .map_err(|error| Failure::config("config", error))
+    let mut builder = config::Config::builder().add_source(files);
+    for (key, value) in variables {
+        let problem = "is set in the environment, and is no key; part the steps of a name with __";
+        builder = builder
+            .set_override(key, value.clone())
+            .map_err(|_| Failure::config(key.escape_debug(), problem))?;
+    }
+    let layered = builder.build().map_err(|error| Failure::config("config", error))?;
+    refuse_gaps("", &layered.cache)?;
+    layered.try_deserialize().map_err(|error| Failure::config("config", error))
 }
 
 fn dropped(preset: &Table, merged: &Table) -> Vec<String> {

@@ -31,9 +31,9 @@ pub(super) fn check_file(table: &DeTable<'_>) -> Result<(), String> {
     Ok(())
 }
 
-/// `name` is what follows `LAPSED__`.
-pub(super) fn check_variable(name: &str) -> Result<(), String> {
-    if steps(&name.replace("__", "."))? > DEEPEST { Err(too_deep()) } else { Ok(()) }
+/// `key` is the one that a variable of the environment sets.
+pub(super) fn check_variable(key: &str) -> Result<(), String> {
+    if steps(key)? > DEEPEST { Err(too_deep()) } else { Ok(()) }
 }
 
 /// The depth of the path that a key stands for.

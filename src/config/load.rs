@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::rc::Rc;
 
 use tracing::Level;
@@ -13,6 +12,7 @@ use super::neighbours::Neighbours;
 use super::secrets::Files;
 use super::section::{Origin, Parsed, Result, Section, one_of};
 use super::shards::Shard;
+use super::source::Source;
 use super::{decisions, fingerprint, jobs};
 use crate::failure::Failure;
 use crate::logging::{Format, LogSettings};
@@ -32,9 +32,12 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub fn load(path: &Path) -> Result<Self> {
-        let (written, files, origin) =
-            (layers::read(path)?, Files::beside(path), Origin::default());
+    pub fn load(source: &Source) -> Result<Self> {
+        let (written, files, origin) = (
+            layers::read(source.file.as_deref())?,
+            Files::of(source.directory()),
+            Origin::default(),
+        );
         let top = layers::over_defaults([written.keys.clone()])?;
         let root = Section::root(&top, &[&SECTIONS[..], &["jobs"]].concat(), &origin)?;
         let has_jobs = top.contains_key("jobs");

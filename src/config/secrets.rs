@@ -21,9 +21,9 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub fn beside(config: &Path) -> Self {
+    pub fn of(directory: &Path) -> Self {
         let credentials = std::env::var_os("CREDENTIALS_DIRECTORY").map(PathBuf::from);
-        Self { credentials, directory: config.parent().unwrap_or(config).into() }
+        Self { credentials, directory: directory.into() }
     }
 
     /// The contents of the file that a key names.
