@@ -6,7 +6,7 @@
 use std::fmt::{self, Write as _};
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{OnceLock, mpsc};
+use std::sync::{LazyLock, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use chrono::{SecondsFormat, Utc};
@@ -25,6 +25,12 @@ static UNWRITTEN: AtomicUsize = AtomicUsize::new(0);
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
+/// A process inherits the variable even where its stderr leads elsewhere, so the two are compared.
+static IS_JOURNAL: LazyLock<bool> = LazyLock::new(|| {
+    let own =
+        rustix::fs::fstat(std::io::stderr()).map(|own| format!("{}:{}", own.st_dev, own.st_ino));
+    own.is_ok_and(|own| std::env::var("JOURNAL_STREAM") == Ok(own))
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -81,6 +87,17 @@ pub(crate) fn is_json() -> bool {
     IS_JSON.load(Ordering::Relaxed)
 }
 
+/// What begins a line of this level. systemd's journal takes it off, and keeps it as the priority.
+pub(crate) fn priority(level: Level) -> &'static str {
+    match level {
+        _ if !*IS_JOURNAL => "",
+        Level::ERROR => "<3>",
+        Level::WARN => "<4>",
+        Level::INFO => "<6>",
+        _ => "<7>",
+    }
+}
+
 /// Keeps lines from being drawn into the bar.
 pub(crate) fn write_above(bar: &ProgressBar) {
     let _ = BAR.set(bar.clone());
@@ -134,6 +151,7 @@ impl<S: Subscriber> Layer<S> for LogWriter {
         let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         let level = event.metadata().level();
         let mut line = LogLine { text: String::with_capacity(160), is_json: is_json() };
+        line.text.push_str(priority(*level));
         let _ = match line.is_json {
             true => write!(line.text, r#"{{"timestamp":"{time}","level":"{level}""#),
             false => write!(line.text, "{time} {level:5}"),

@@ -69,8 +69,9 @@ fn report_failure(failure: &Failure) {
         );
     } else {
         logging::flush(Duration::from_millis(400));
+        let priority = logging::priority(tracing::Level::ERROR);
         for message in failure.messages() {
-            let _ = writeln!(std::io::stderr(), "lapsed: {}", plain(message));
+            let _ = writeln!(std::io::stderr(), "{priority}lapsed: {}", plain(message));
         }
     }
 }
