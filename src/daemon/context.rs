@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, SetOnce};
 use tokio_util::sync::CancellationToken;
 
+use super::health::{Activity, Health};
 use super::liveness::Liveness;
 use super::metrics::JobMetrics;
 use crate::failure::Failure;
@@ -17,6 +18,7 @@ pub(super) struct Process {
     /// Cancelled by a signal.
     pub stop: CancellationToken,
     pub liveness: Arc<Liveness>,
+    pub health: Arc<Health>,
     /// How many jobs have not been found wrong at start.
     pub jobs_not_wrong: Cell<usize>,
     /// Why the replica must end by itself.
@@ -38,4 +40,10 @@ pub(super) struct RunningJob {
     /// Whether its last turn ended without an error.
     pub is_working: Cell<bool>,
     pub has_events: Notify,
+}
+
+impl RunningJob {
+    pub fn report(&self, activity: Activity) {
+        self.process.health.set(self.job.name(), activity);
+    }
 }

@@ -72,6 +72,7 @@ impl Jobs {
         let is_from_start = self.running.is_empty();
         self.running.drain().for_each(|(_, old)| old.stop.cancel());
         self.ended.retain(|_, ended| !ended.is_cancelled());
+        self.process.health.set_jobs(jobs.iter().map(|prepared| prepared.job.name()));
         let mut unused_labels = std::mem::take(&mut self.labels);
         let senders = jobs.iter().filter(|prepared| prepared.job.webhook.is_some()).count() as u32;
         for Prepared { job, alarm, attached } in jobs {

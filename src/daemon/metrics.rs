@@ -1,4 +1,4 @@
-//! `/metrics` for Prometheus, and `/healthz`.
+//! `/metrics` for Prometheus, `/healthz` and `/readyz`.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
+use super::health::Health;
 use super::liveness::Liveness;
 use crate::state::runs::{Outcome, Run};
 
@@ -116,15 +117,29 @@ impl Metrics {
 }
 
 /// A port that is taken is no reason to stop closing orders.
-pub(super) async fn serve(address: SocketAddr, metrics: Arc<Metrics>, liveness: Arc<Liveness>) {
-    let health = async move || match liveness.is_alive() {
+pub(super) async fn serve(
+    address: SocketAddr,
+    metrics: Arc<Metrics>,
+    liveness: Arc<Liveness>,
+    health: Arc<Health>,
+) {
+    let alive = async move || match liveness.is_alive() {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "a worker hangs\n"),
+    };
+    let ready = async move || match health.is_ready() {
+        true => (StatusCode::OK, "ok\n"),
+        false => {
+            (StatusCode::SERVICE_UNAVAILABLE, "no job has reached both its database and its lock\n")
+        }
     };
     let text = async move || {
         ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.text())
     };
-    let routes = Router::new().route("/metrics", get(text)).route("/healthz", get(health));
+    let routes = Router::new()
+        .route("/metrics", get(text))
+        .route("/healthz", get(alive))
+        .route("/readyz", get(ready));
     loop {
         let served = async {
             let listener = TcpListener::bind(address).await?;

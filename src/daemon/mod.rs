@@ -5,6 +5,7 @@
 
 mod alarms;
 mod context;
+mod health;
 mod jobs;
 mod liveness;
 mod metrics;

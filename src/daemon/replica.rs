@@ -49,6 +49,7 @@ pub(crate) async fn run(
         replica: name.into(),
         stop: CancellationToken::new(),
         liveness: Arc::default(),
+        health: Arc::default(),
         jobs_not_wrong: config.jobs.len().into(),
         fatal: SetOnce::new(),
         is_ready: false.into(),
@@ -66,6 +67,7 @@ pub(crate) async fn run(
     daemon.apply(config).await?;
     info!(event = "started", version = env!("CARGO_PKG_VERSION"), mode);
     spawn_local(systemd::feed_watchdog(process.liveness.clone()));
+    spawn_local(systemd::show_status(process.health.clone()));
 
     let reloads = async {
         while signals.reload.recv().await.is_some() {
@@ -79,6 +81,7 @@ pub(crate) async fn run(
         never = reloads => never,
     };
     systemd::stopping();
+    process.health.set_jobs(std::iter::empty());
     process.stop.cancel();
     let _ = timeout(LONGEST_STOP, daemon.jobs.all_ended()).await;
     daemon.servers.close().await;
@@ -114,8 +117,9 @@ impl Daemon {
             let _ = server.await;
         }
         if let Some(address) = address.filter(|_| self.listener.is_none()) {
+            let Process { liveness, health, .. } = &*self.process;
             let server =
-                metrics::serve(address, self.metrics.clone(), self.process.liveness.clone());
+                metrics::serve(address, self.metrics.clone(), liveness.clone(), health.clone());
             self.listener = Some((address, spawn_local(server)));
         }
     }

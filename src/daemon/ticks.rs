@@ -10,6 +10,7 @@ use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::context::RunningJob;
+use super::health::Activity;
 use super::liveness::Heartbeat;
 use super::presence::{LONGEST_SILENCE, Presence};
 use super::retention::Retention;
@@ -17,8 +18,8 @@ use crate::db::{Connection, Database, Result};
 use crate::job::{Attached, SweepRequest};
 use crate::lock::job::{JobGuard, Reported};
 use crate::state::holds::Holds;
-use crate::state::lease;
 use crate::state::runs::{Finished, Outcome, Run};
+use crate::state::{lease, pauses};
 use crate::sweep::{self, Halt, Progress, Scope, Supervisor, UnconfirmedCommit};
 
 /// What a worker waits for before its next turn, and for how long at most.
@@ -34,6 +35,7 @@ pub(super) struct Ticks<'a> {
     /// The current tick when the database's clock was last read.
     pub current: Option<DateTime<Utc>>,
     reported: Reported,
+    has_reached_lock: bool,
     /// A run whose record could not be written. It is written before anything else.
     unrecorded: Option<Run>,
     unconfirmed_commits: Vec<UnconfirmedCommit>,
@@ -48,6 +50,7 @@ impl<'a> Ticks<'a> {
             presence,
             current: None,
             reported: Reported::default(),
+            has_reached_lock: false,
             unrecorded: None,
             unconfirmed_commits: Vec::new(),
             retention: Retention::new(&running.job),
@@ -69,7 +72,11 @@ impl<'a> Ticks<'a> {
         let (now, owed) = found?;
         let next_at = Instant::now() + job.config.schedule.until_next(now);
         let until_next = || next_at.saturating_duration_since(Instant::now()).min(LONGEST_SILENCE);
-        let Some(tick) = owed else { return Ok(Rest::ForAlarm(until_next())) };
+        let Some(tick) = owed else {
+            let looked = self.look_around(connection, &attached.owner, now);
+            stop.run_until_cancelled(looked).await.transpose()?;
+            return Ok(Rest::ForAlarm(until_next()));
+        };
 
         self.heartbeat.beat();
         // A database lock can then use the same session.
@@ -78,11 +85,19 @@ impl<'a> Ticks<'a> {
         let tried = job.lock.try_acquire(&mut self.reported).await;
         metrics.lock_unreachable.inc_by((self.reported.unreachable && !was_unreachable).into());
         let a_moment = until_next().min(Duration::from_millis(fastrand::u64(500..900)));
+        self.has_reached_lock = tried.is_ok();
         let guard = match tried {
             Ok(Some(guard)) => guard,
-            Ok(None) => return Ok(Rest::ForLock(a_moment)),
-            Err(_) => return Ok(Rest::ForAlarm(a_moment)),
+            Ok(None) => {
+                self.running.report(Activity::StandingBy);
+                return Ok(Rest::ForLock(a_moment));
+            }
+            Err(error) => {
+                self.running.report(Activity::WithoutLock(error.to_string()));
+                return Ok(Rest::ForAlarm(a_moment));
+            }
         };
+        self.running.report(Activity::Sweeping);
         let out_of_time = async {
             process.stop.cancelled().await;
             sleep(sweep::LAST_BATCH).await;
@@ -105,6 +120,32 @@ impl<'a> Ticks<'a> {
         self.heartbeat.beat();
         stop.run_until_cancelled(self.retention.run(connection, attached, tick)).await;
         Ok(Rest::ForAlarm(until_next()))
+    }
+
+    /// Reports on a job whose tick is finished. A replica that is always too late for the lock would
+    /// otherwise never learn that it cannot reach it.
+    async fn look_around(
+        &mut self,
+        connection: &mut Connection,
+        owner: &str,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
+        let pause = pauses::current(connection, owner, now).await?;
+        connection.release();
+        let lock = &self.running.job.lock;
+        if !self.has_reached_lock
+            && let Err(error) = lock.holder().await
+        {
+            self.running.report(Activity::WithoutLock(error.to_string()));
+            return Ok(());
+        }
+        self.has_reached_lock = true;
+        self.running.report(match pause {
+            Some(pause) if pause.evidence().is_some() => Activity::Braked,
+            Some(_) => Activity::Paused,
+            None => Activity::Waiting,
+        });
+        Ok(())
     }
 
     /// Returns the database's time, and the tick if it is still owed.
@@ -188,6 +229,12 @@ impl<'a> Ticks<'a> {
         metrics.closer_failures.inc_by(report.closer_failures);
         metrics.restock_failures.inc_by(report.settlement.failures);
         metrics.sweeps_braked.inc_by(matches!(report.halt, Some(Halt::Braked(_))).into());
+        match report.halt {
+            None => self.running.report(Activity::Waiting),
+            Some(Halt::Paused) => self.running.report(Activity::Paused),
+            Some(Halt::Braked(_)) => self.running.report(Activity::Braked),
+            Some(_) => {}
+        }
         self.unconfirmed_commits.extend(report.unconfirmed_commits);
         self.unrecorded = Some(run);
         let recorded = self.record(connection, &attached.owner).await;

@@ -8,6 +8,7 @@ use tokio::time::timeout;
 use tracing::error;
 
 use super::context::RunningJob;
+use super::health::Activity;
 use super::liveness::Heartbeat;
 use super::presence::Presence;
 use super::systemd;
@@ -172,6 +173,7 @@ impl Worker<'_> {
         let tick = if self.failures == 0 { known.or(local) } else { known.max(local) };
         error!(event = "sweep_failed", tick = tick.map(rfc3339), %error);
         self.running.metrics.sweep_failures.inc();
+        self.running.report(Activity::Failing(error.to_string()));
         self.failures = self.failures.saturating_add(1);
         BACKOFF.delay(self.failures)
     }

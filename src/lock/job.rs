@@ -50,7 +50,10 @@ impl JobLock {
         &self,
         reported: &mut Reported,
     ) -> Result<Option<JobGuard<'_>>, Error> {
-        match (log_attempt(&self.primary, self.attempt_primary().await, reported), &self.fallback) {
+        match (
+            log_attempt(&self.primary, self.ask_primary(self.primary.attempt()).await, reported),
+            &self.fallback,
+        ) {
             (Err(_), Some(fallback)) => log_attempt(fallback, fallback.attempt().await, reported),
             (tried, _) => tried,
         }
@@ -58,7 +61,7 @@ impl JobLock {
 
     /// The fallback's holder counts while the primary is unreachable.
     pub async fn holder(&self) -> Result<Option<Holder>, Error> {
-        match (self.primary.holder().await, &self.fallback) {
+        match (self.ask_primary(self.primary.holder()).await, &self.fallback) {
             (Err(_), Some(fallback)) => fallback.holder().await,
             (holder, _) => holder,
         }
@@ -80,10 +83,13 @@ impl JobLock {
         sleep_until(deadline.into()).await;
     }
 
-    async fn attempt_primary(&self) -> Result<Acquisition, Error> {
+    async fn ask_primary<T>(
+        &self,
+        request: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
         self.outage.check()?;
         let started = Instant::now();
-        self.primary.attempt().await.inspect_err(|error| self.outage.note(started, error))
+        request.await.inspect_err(|error| self.outage.note(started, error))
     }
 }
 
