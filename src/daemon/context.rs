@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::{Mutex, Notify, SetOnce};
 use tokio_util::sync::CancellationToken;
 
 use super::health::{Activity, Health};
@@ -24,6 +24,10 @@ pub(super) struct Process {
     /// Why the replica must end by itself.
     pub fatal: SetOnce<Failure>,
     pub is_ready: Cell<bool>,
+    /// Whether it serves `/metrics`. Otherwise no gauge is read.
+    pub has_metrics: Cell<bool>,
+    /// Its jobs take turns at reading their state, and at their audits.
+    pub reading_turns: [Mutex<()>; 2],
 }
 
 pub(super) struct RunningJob {

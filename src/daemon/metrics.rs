@@ -26,16 +26,34 @@ const BIND_RETRY: Duration = Duration::from_secs(30);
 /// Empty where the config has no `[jobs]`.
 type Labels = Vec<(&'static str, String)>;
 
+/// One job's gauge of something in the database. It is absent until it has been read, since a zero
+/// would say that all is well.
+pub(super) struct Reading {
+    family: Family<Labels, Gauge>,
+    labels: Labels,
+}
+
+impl Reading {
+    pub fn set(&self, value: impl TryInto<i64>) {
+        self.family.get_or_create(&self.labels).set(value.try_into().unwrap_or(i64::MAX));
+    }
+}
+
 /// Declares each series once: as a family for the registry, and as one job's member of that.
 macro_rules! metrics {
-    ($($field:ident: $type:ty = $new:expr, $name:literal, $help:literal;)*) => {
+    (
+        counted { $($field:ident: $type:ty = $new:expr, $name:literal, $help:literal;)* }
+        read { $($reading:ident, $reading_name:literal, $reading_help:literal;)* }
+    ) => {
         pub(super) struct Metrics {
             registry: Registry,
             $($field: Family<Labels, $type>,)*
+            $($reading: Family<Labels, Gauge>,)*
         }
 
         pub(super) struct JobMetrics {
             $(pub $field: $type,)*
+            $(pub $reading: Reading,)*
         }
 
         impl Default for Metrics {
@@ -45,48 +63,68 @@ macro_rules! metrics {
                     let $field = Family::<Labels, $type>::new_with_constructor($new);
                     registry.register($name, $help, $field.clone());
                 )*
-                Self { registry, $($field),* }
+                $(
+                    let $reading = Family::<Labels, Gauge>::default();
+                    registry.register($reading_name, $reading_help, $reading.clone());
+                )*
+                Self { registry, $($field,)* $($reading,)* }
             }
         }
 
         impl Metrics {
             pub fn forget(&self, job: Option<&str>) {
                 $(self.$field.remove(&labels(job));)*
+                $(self.$reading.remove(&labels(job));)*
             }
 
             /// A job keeps its counts through a reload.
             pub fn of_job(&self, job: Option<&str>) -> JobMetrics {
                 let labels = labels(job);
-                JobMetrics { $($field: self.$field.get_or_create_owned(&labels)),* }
+                JobMetrics {
+                    $($field: self.$field.get_or_create_owned(&labels),)*
+                    $($reading: Reading { family: self.$reading.clone(), labels: labels.clone() },)*
+                }
             }
         }
     };
 }
 
 metrics! {
-    orders_closed: Counter = Counter::default, "orders_closed", "Orders that this replica closed";
-    orders_failed: Counter = Counter::default, "orders_failed", "Tries to close an order that failed";
-    orders_deferred: Counter = Counter::default, "orders_deferred",
-        "Due orders left to a later tick, once a tick";
-    sweeps_paused: Counter = Counter::default, "sweeps_paused", "Sweeps that met a pause";
-    sweeps_braked: Counter = Counter::default, "sweeps_braked", "Sweeps that a trip of the brake stopped";
-    sweep_failures: Counter = Counter::default, "sweep_failures",
-        "Tries at a tick that failed as a whole";
-    sweep_seconds: Histogram = || Histogram::new(exponential_buckets(0.004, 4.0, 9)),
-        "sweep_duration_seconds", "How long sweeps took";
-    last_tick: Gauge = Gauge::default, "last_finished_tick_timestamp_seconds",
-        "The newest tick that any replica is known to have finished";
-    lock_unreachable: Counter = Counter::default, "lock_unreachable",
-        "Ticks in which the lock's server gave no answer";
-    gate_failures: Counter = Counter::default, "gate_failures",
-        "Requests to the gate that got no usable answer";
-    closer_failures: Counter = Counter::default, "closer_failures",
-        "Requests to the closer that failed";
-    restock_failures: Counter = Counter::default, "restock_failures",
-        "Tries to return owed stock that failed";
-    webhook_failures: Counter = Counter::default, "webhook_failures", "Deliveries that failed";
-    webhook_pending: Gauge = Gauge::default, "webhook_pending",
-        "Events that awaited the webhook after a failed delivery";
+    counted {
+        orders_closed: Counter = Counter::default, "orders_closed", "Orders that this replica closed";
+        orders_failed: Counter = Counter::default, "orders_failed", "Tries to close an order that failed";
+        orders_deferred: Counter = Counter::default, "orders_deferred",
+            "Due orders left to a later tick, once a tick";
+        sweeps_paused: Counter = Counter::default, "sweeps_paused", "Sweeps that met a pause";
+        sweeps_braked: Counter = Counter::default, "sweeps_braked", "Sweeps that a trip of the brake stopped";
+        sweep_failures: Counter = Counter::default, "sweep_failures",
+            "Tries at a tick that failed as a whole";
+        sweep_seconds: Histogram = || Histogram::new(exponential_buckets(0.004, 4.0, 9)),
+            "sweep_duration_seconds", "How long sweeps took";
+        last_tick: Gauge = Gauge::default, "last_finished_tick_timestamp_seconds",
+            "The newest tick that any replica is known to have finished";
+        lock_unreachable: Counter = Counter::default, "lock_unreachable",
+            "Ticks in which the lock's server gave no answer";
+        gate_failures: Counter = Counter::default, "gate_failures",
+            "Requests to the gate that got no usable answer";
+        closer_failures: Counter = Counter::default, "closer_failures",
+            "Requests to the closer that failed";
+        restock_failures: Counter = Counter::default, "restock_failures",
+            "Tries to return owed stock that failed";
+        webhook_failures: Counter = Counter::default, "webhook_failures", "Deliveries that failed";
+        webhook_pending: Gauge = Gauge::default, "webhook_pending",
+            "Events that awaited the webhook after a failed delivery";
+    }
+    read {
+        orders_due, "orders_due", "Orders that are due and still open";
+        oldest_overdue, "oldest_overdue_seconds", "How long the oldest of those has been due";
+        paused, "paused", "1 during a pause, also one that the brake has set";
+        brake_tripped, "brake_tripped", "1 while a trip of the brake awaits a decision";
+        owed_rows, "owed_rows", "Stock rows that closed orders have yet to restock";
+        oldest_debt, "oldest_debt_seconds", "How long the oldest of those has waited";
+        late_payments, "late_payments",
+            "Orders closed in the last 7 days that were then paid, and are not yet retaken or dismissed";
+    }
 }
 
 /// Prometheus keeps the label `job` for itself.

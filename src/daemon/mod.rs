@@ -5,6 +5,7 @@
 
 mod alarms;
 mod context;
+mod gauges;
 mod health;
 mod jobs;
 mod liveness;

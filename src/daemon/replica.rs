@@ -53,6 +53,8 @@ pub(crate) async fn run(
         jobs_not_wrong: config.jobs.len().into(),
         fatal: SetOnce::new(),
         is_ready: false.into(),
+        has_metrics: false.into(),
+        reading_turns: Default::default(),
     });
     let metrics = Arc::<Metrics>::default();
     let jobs = Jobs::new(process.clone(), metrics.clone()).await?;
@@ -105,6 +107,7 @@ impl Daemon {
         let prepared = self.jobs.prepare(&jobs).await?;
         self.servers.hand_over_to(&jobs).await;
         self.listen(config.metrics).await;
+        self.process.has_metrics.set(config.metrics.is_some());
         logging::configure(config.log);
         self.jobs.start(prepared, config.has_jobs);
         Ok(jobs.len())

@@ -1,6 +1,7 @@
 //! One job's loop: it waits for a turn at the database, attaches if it must, takes part in the
 //! tick, and rests.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use chrono::Utc;
@@ -8,9 +9,10 @@ use tokio::time::timeout;
 use tracing::error;
 
 use super::context::RunningJob;
+use super::gauges::Gauges;
 use super::health::Activity;
 use super::liveness::Heartbeat;
-use super::presence::Presence;
+use super::presence::{LONGEST_SILENCE, Presence};
 use super::systemd;
 use super::ticks::{Rest, Ticks, rfc3339};
 use crate::backoff::Backoff;
@@ -34,8 +36,10 @@ struct Worker<'a> {
     running: &'a RunningJob,
     heartbeat: &'a Heartbeat,
     ticks: Ticks<'a>,
+    gauges: &'a Gauges,
+    refreshed_at: Instant,
     /// The attachment, and the time at which the schema is read again.
-    attached: Option<(Attached, Instant)>,
+    attached: Option<(Rc<Attached>, Instant)>,
     /// What the reload found when it tested the job.
     tried_out: Option<Attached>,
     is_starting: bool,
@@ -44,9 +48,10 @@ struct Worker<'a> {
 
 /// Runs until the job is stopped. It fails only if it is the last of the jobs to be wrong at start.
 pub(super) async fn run(running: &RunningJob, tried_out: Option<Attached>) -> Result<(), Failure> {
-    let presence = Presence::default();
+    let (presence, gauges) = (Presence::default(), Gauges::default());
     tokio::select! {
-        worked = work(running, &presence, tried_out) => worked?,
+        worked = work(running, &presence, &gauges, tried_out) => worked?,
+        never = gauges.keep_up(running) => match never {},
         never = presence.keep_up(running) => match never {},
     }
     if let Some(owner) = running.owner.get() {
@@ -61,6 +66,7 @@ pub(super) async fn run(running: &RunningJob, tried_out: Option<Attached>) -> Re
 async fn work(
     running: &RunningJob,
     presence: &Presence,
+    gauges: &Gauges,
     tried_out: Option<Attached>,
 ) -> Result<(), Failure> {
     let RunningJob { job, stop, process, .. } = running;
@@ -74,6 +80,8 @@ async fn work(
         running,
         heartbeat,
         ticks,
+        gauges,
+        refreshed_at: Instant::now(),
         attached: None,
         tried_out,
         is_starting: running.is_from_start,
@@ -119,7 +127,9 @@ impl Worker<'_> {
             let (attached, until) = attached?;
             let _ = self.running.owner.set(attached.owner.clone());
             self.heartbeat.beat();
-            let rest = self.ticks.take_part(connection, &attached).await?;
+            let rest = self.ticks.take_part(connection, &attached).await;
+            self.refresh_gauges(&attached, &rest);
+            let rest = rest?;
             (self.attached, self.failures) = (Some((attached, until)), 0);
             Ok(rest)
         };
@@ -133,7 +143,7 @@ impl Worker<'_> {
         &mut self,
         connection: &mut Connection,
         woke_at: Instant,
-    ) -> db::Result<(Attached, Instant)> {
+    ) -> db::Result<(Rc<Attached>, Instant)> {
         if let Some(attached) = self.attached.take().filter(|(_, until)| Instant::now() < *until) {
             return Ok(attached);
         }
@@ -144,7 +154,18 @@ impl Worker<'_> {
             }
             None => job.attach(connection, Access::Write, woke_at).await?,
         };
-        Ok((attached, Instant::now() + REATTACH_WITHIN.mul_f64(0.5 + fastrand::f64() / 2.0)))
+        Ok((attached.into(), Instant::now() + REATTACH_WITHIN.mul_f64(0.5 + fastrand::f64() / 2.0)))
+    }
+
+    /// A replica that stands by has many turns in one tick.
+    fn refresh_gauges(&mut self, attached: &Rc<Attached>, rest: &db::Result<Rest>) {
+        let is_standing_by = matches!(rest, Ok(Rest::ForLock(_)));
+        if self.running.process.has_metrics.get()
+            && (!is_standing_by || self.refreshed_at.elapsed() > LONGEST_SILENCE)
+        {
+            self.gauges.refresh(attached);
+            self.refreshed_at = Instant::now();
+        }
     }
 
     fn report_start(&self, error: Option<&db::Error>) -> Result<(), Failure> {
