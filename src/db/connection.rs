@@ -21,7 +21,7 @@ use super::driver::{Driver, RowSink, Rows};
 use super::error::{Error, ErrorKind, Result, Warning, no_answer, within_limit};
 use super::fragment::Fragment;
 use super::pool::{Pool, Slot};
-use super::pooler::Pooled;
+use super::pooler::{Answer, Pooled};
 use super::row::{Row, unreadable};
 use super::session::{ServerZone, Session};
 use super::sql::{Param, Sql, sql};
@@ -306,20 +306,24 @@ impl Connection {
     pub(crate) async fn run(&mut self, sql: &Sql, rows: Rows<'_>) -> Result<u64> {
         self.ensure_open().await?;
         let (text, params) = self.render(sql);
-        self.call(async |driver, has_heard| driver.run(text, &params, rows, has_heard).await).await
+        let answer = if matches!(rows, Rows::Discarded) { Answer::Short } else { Answer::Rows };
+        self.call(answer, async |driver, has_heard| {
+            driver.run(text, &params, rows, has_heard).await
+        })
+        .await
     }
 
     /// Has the server compile a statement, and returns its columns' type names.
     pub(crate) async fn describe(&mut self, sql: &Sql) -> Result<Vec<String>> {
         self.ensure_open().await?;
         let (text, _) = self.render(sql);
-        self.call(async |driver, _| driver.describe(text).await).await
+        self.call(Answer::Short, async |driver, _| driver.describe(text).await).await
     }
 
     /// What MySQL had to say about the last statement.
     pub(crate) async fn warnings(&mut self) -> Result<Vec<Warning>> {
         self.ensure_open().await?;
-        self.call(async |driver, _| driver.warnings().await).await
+        self.call(Answer::Short, async |driver, _| driver.warnings().await).await
     }
 
     /// Fails as the statement would for its text or for want of a right, but does not run it.
@@ -356,7 +360,7 @@ impl Connection {
             return Ok(());
         }
         self.ensure_open().await?;
-        self.call(async |driver, _| driver.script(text).await).await.map(drop)
+        self.call(Answer::Short, async |driver, _| driver.script(text).await).await.map(drop)
     }
 
     /// The zone that the server gives other sessions, where the login had to look for it.
@@ -389,12 +393,13 @@ impl Connection {
     /// Behind a pooler, a call outside a transaction gets one of its own.
     async fn call<T>(
         &mut self,
+        answer: Answer,
         request: impl AsyncFnOnce(&mut Driver, &Notify) -> Result<T>,
     ) -> Result<T> {
         let Some(pooled) = self.pooled().filter(|_| !self.is_in_transaction()) else {
             return self.exchange(self.holder(), request).await;
         };
-        let result = match self.send(None, pooled.begin_single()).await {
+        let result = match self.send(None, pooled.begin_single(answer)).await {
             Ok(_) => self.exchange(None, request).await,
             Err(error) => Err(error),
         };

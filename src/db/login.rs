@@ -8,7 +8,7 @@ use super::database::Database;
 use super::dialect::{Dialect, MARIADB_ROLLING_BACK, Postgres, flavor};
 use super::driver::{Driver, Options};
 use super::error::{Error, ErrorKind, Result, within_limit};
-use super::pooler::{self, Pooled};
+use super::pooler::{self, Answer, Pooled};
 use super::session::{ServerZone, Session};
 use super::syntax::Syntax;
 
@@ -88,7 +88,11 @@ impl Database {
         let (describe, zone) = (dialect.describe_session(), server_zone.as_ref());
         let script = match &pooled {
             Some(pooled) => {
-                format!("{}; {describe}; {}", pooled.begin_single(), Pooled::end_single(true))
+                format!(
+                    "{}; {describe}; {}",
+                    pooled.begin_single(Answer::Short),
+                    Pooled::end_single(true)
+                )
             }
             None => {
                 let settings = dialect.open_session(self.settings, zone.map(|zone| &*zone.name));

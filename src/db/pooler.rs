@@ -5,6 +5,8 @@
 //! in a transaction, each transaction makes its settings anew, and no prepared statement has a name.
 //! A client cannot tell the modes apart, so session mode is treated alike.
 
+use std::time::Duration;
+
 use sqlx::postgres::PgConnectOptions;
 
 use super::abandoned::SessionId;
@@ -16,11 +18,19 @@ use super::error::Result;
 /// sets its client's name later.
 const NAME_AT_LOGIN: &str = "lapsed-login";
 
+#[derive(Clone, Copy)]
+pub(super) enum Answer {
+    Short,
+    /// The server is idle once it has sent them, however long the replica takes to read them.
+    Rows,
+}
+
 /// What a session behind a pooler sets in each transaction.
 pub(super) struct Pooled {
     /// Its `application_name`, by which the process that serves it can be found.
     name: String,
     settings: String,
+    timeout: Duration,
     /// It moves the transaction to the shop's zone, or is empty.
     pub zone: String,
 }
@@ -41,8 +51,9 @@ pub(super) async fn is_reached_by(driver: &mut Driver) -> Result<bool> {
 impl Pooled {
     pub fn new(settings: SessionSettings, server_zone: &str) -> Self {
         let name = format!("lapsed {}", uuid::Uuid::new_v4().simple());
+        let timeout = settings.timeout;
         let settings = Postgres.settings(Scope::Transaction, settings, &name, server_zone);
-        Self { name, settings, zone: String::new() }
+        Self { name, settings, timeout, zone: String::new() }
     }
 
     pub fn id(&self) -> SessionId {
@@ -54,10 +65,14 @@ impl Pooled {
     }
 
     /// Begins the transaction of one statement. The server ends it if the replica falls silent.
-    pub fn begin_single(&self) -> String {
+    pub fn begin_single(&self, answer: Answer) -> String {
+        let silence = match answer {
+            Answer::Short => Duration::from_secs(SILENCE_LIMIT.into()),
+            Answer::Rows => self.timeout,
+        };
         format!(
-            "START TRANSACTION; \
-             SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_LIMIT}s'; {}",
+            "START TRANSACTION; SET LOCAL idle_in_transaction_session_timeout = {}; {}",
+            silence.as_millis(),
             self.settings()
         )
     }

@@ -1,13 +1,13 @@
 //! PostgreSQL behind PgBouncer. `scripts/test --pgbouncer` puts the other tests behind one too.
 
 use std::process::Command;
-
-use rustix::process::Signal;
+use std::time::Duration;
 
 use crate::support::database::Engine;
 use crate::support::eventually;
 use crate::support::pgbouncer::{Neighbour, PgBouncer};
 use crate::support::process::{program, run};
+use crate::support::proxy::{Fate, Proxy};
 use crate::support::session::Session;
 use crate::support::shop::{EVERY_SECOND, Shop};
 
@@ -88,10 +88,27 @@ fn a_column_of_a_type_that_the_driver_must_look_up_is_read() {
     shop.run("CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE members (id BIGINT, mood mood)");
     shop.run("INSERT INTO members VALUES (1, 'calm')");
     shop.configure(
-        "shop.on_close_locks = 'SELECT mood FROM members WHERE id IN ({orders}) FOR UPDATE NOWAIT'
+        "shop.on_close_locks = 'SELECT mood FROM members WHERE id IN ({orders})'
          shop.on_close = 'DELETE FROM members WHERE id IN ({orders})'",
     );
     assert_eq!(shop.sweep().counts(), [1, 0, 0]);
+}
+
+/// A replica may need longer for the rows of a large backlog than a batch may stay silent.
+#[test]
+fn a_read_is_not_ended_while_its_rows_are_being_taken_in() {
+    let shop = Shop::usual(Engine::Postgres);
+    let bouncer = PgBouncer::before(&shop.url, "");
+    let proxy = Proxy::to(&bouncer.url);
+    shop.connect_through(&proxy.url);
+    // The statement is parsed, then run, and then its transaction is ended.
+    proxy.trap.arm("FROM pg_attribute", 2, |_| {
+        std::thread::sleep(Duration::from_secs(5));
+        Fate::Passes
+    });
+
+    assert_eq!(shop.lapsed("sweep --dry-run --json").exits(0).json()["due"], 1);
+    assert!(!proxy.trap.is_armed());
 }
 
 #[test]
@@ -102,7 +119,6 @@ fn a_replica_outlives_a_restart_of_the_pooler() {
     let replica = shop.replica("a");
     replica.wait_for("order_closed");
 
-    bouncer.process.signal(Signal::KILL);
     bouncer.process.kill();
     replica.wait_for("sweep_failed");
     shop.order(2, "3h", &[(1, 2)]);
@@ -127,7 +143,7 @@ fn what_the_pooler_will_never_accept_is_an_error_of_the_config() {
     refuses(&format!("jdbc:{}?currentSchema=shop", usual.url), &["PgBouncer", "ALTER ROLE"]);
     refuses(&format!("{}_misspelt", usual.url), &["no such database", "check the URL"]);
 
-    let guarded = PgBouncer::before(&shop.url, "auth_type = md5\nauth_file = /dev/null");
+    let guarded = PgBouncer::before(&shop.url, "auth_type = md5");
     refuses(&guarded.url.replace('@', ":wrong@"), &["authentication failed", "the password"]);
     assert_eq!(shop.statuses(), "unpaid");
 }

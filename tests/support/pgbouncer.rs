@@ -12,7 +12,8 @@ use super::shop::PASSWORD;
 /// Everything in a session that this client has not put there itself.
 const LEFTOVERS: &str = "
     SELECT name || ' = ' || setting FROM pg_settings WHERE source = 'session'
-      AND (name, setting) NOT IN (('TimeZone', 'UTC'), ('DateStyle', 'ISO, MDY'), ('client_encoding', 'UTF8'), ('application_name', ''))
+      AND (name, setting) NOT IN (('TimeZone', 'UTC'), ('DateStyle', 'ISO, MDY'), ('client_encoding', 'UTF8'), ('application_name', ''),
+        ('transaction_isolation', 'read committed'), ('transaction_read_only', 'off'))
     UNION ALL SELECT statement FROM pg_prepared_statements WHERE NOT from_sql
     UNION ALL SELECT 'an advisory lock' FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()";
 /// It has the name that sqlx gives its first statement, as another sqlx client's would.
@@ -36,7 +37,8 @@ impl PgBouncer {
              listen_addr = 127.0.0.1
              listen_port = {port}
              unix_socket_dir =
-             auth_type = any
+             auth_type = trust
+             auth_file = users
              pool_mode = transaction
              server_round_robin = 1
              {settings}\n",
@@ -45,6 +47,8 @@ impl PgBouncer {
             url.username(),
         );
         std::fs::write(process.path("config.ini"), config).unwrap();
+        let users = format!("\"{}\" \"{PASSWORD}\"\n", url.username());
+        std::fs::write(process.path("users"), users).unwrap();
         process.set_line(&program("pgbouncer"), "config.ini");
         process.start(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
         url.set_port(Some(port)).unwrap();
