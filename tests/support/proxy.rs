@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
 use super::{RUNTIME, eventually, wait};
@@ -20,6 +20,8 @@ pub enum Fate {
     /// Both ends hear nothing more, not even that the other has closed.
     BlackHoled,
     ReplyBlackHoled,
+    /// It is held up until [`Proxy::heal`], and so is all else in this proxy, new connections too.
+    Partitioned,
 }
 
 /// Is told the name of the proxy in which it sprang. The request waits meanwhile.
@@ -108,6 +110,7 @@ pub struct Proxy {
     pub url: String,
     pub trap: Trap,
     target: Arc<AtomicU16>,
+    is_partitioned: watch::Sender<bool>,
     task: JoinHandle<()>,
 }
 
@@ -121,15 +124,22 @@ impl Proxy {
         let mut url: url::Url = url.parse().unwrap();
         let target = Arc::new(AtomicU16::new(url.port().unwrap()));
         let (port, shared) = (target.clone(), trap.clone());
+        let is_partitioned = watch::Sender::new(false);
+        let partition = is_partitioned.clone();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
         let task = RUNTIME.spawn(async move {
             let mut relays = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
                 while relays.try_join_next().is_some() {}
-                relays.spawn(relay(client, port.load(Ordering::Relaxed), shared.clone(), name));
+                let target = port.load(Ordering::Relaxed);
+                relays.spawn(relay(client, target, shared.clone(), partition.clone(), name));
             }
         });
-        Self { url: url.into(), trap: trap.clone(), target, task }
+        Self { url: url.into(), trap: trap.clone(), target, is_partitioned, task }
+    }
+
+    pub fn heal(&self) {
+        self.is_partitioned.send_replace(false);
     }
 
     /// Sends new connections to another port, and leaves the open ones where they are.
@@ -144,24 +154,40 @@ impl Drop for Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, target: u16, trap: Trap, name: usize) -> std::io::Result<()> {
+async fn relay(
+    mut client: TcpStream,
+    target: u16,
+    trap: Trap,
+    partition: watch::Sender<bool>,
+    name: usize,
+) -> std::io::Result<()> {
+    let passage = async || drop(partition.subscribe().wait_for(|is_so| !is_so).await);
+    passage().await;
     let mut server = TcpStream::connect(("127.0.0.1", target)).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let (mut request, mut reply, mut since_marker) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
     let fate = loop {
         tokio::select! {
-            read = server.read(&mut reply) => match read? {
-                0 => return Ok(()),
-                length => client.write_all(&reply[..length]).await?,
-            },
+            read = server.read(&mut reply) => {
+                passage().await;
+                match read? {
+                    0 => return Ok(()),
+                    length => client.write_all(&reply[..length]).await?,
+                }
+            }
             read = client.read(&mut request) => {
+                passage().await;
                 let request = &request[..read?];
                 let fate = if request.is_empty() { Fate::Cut } else { trap.judge(request, &mut since_marker, name).await };
+                if fate == Fate::Partitioned {
+                    partition.send_replace(true);
+                    passage().await;
+                }
                 if !matches!(fate, Fate::Cut | Fate::BlackHoled) {
                     server.write_all(request).await?;
                 }
-                if fate != Fate::Passes {
+                if !matches!(fate, Fate::Passes | Fate::Partitioned) {
                     break fate;
                 }
             }

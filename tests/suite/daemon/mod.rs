@@ -7,6 +7,7 @@ mod reload;
 mod replicas;
 mod retention;
 mod systemd;
+mod takeover;
 mod ticks;
 
 use crate::support::database::Engine;

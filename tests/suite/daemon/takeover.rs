@@ -1,0 +1,111 @@
+//! A winner that is cut off from its database gives way, and one that is only slow does not.
+//!
+//! The lock and the statements have an hour here, so no test can pass by waiting for those.
+
+use super::shop_with_redis;
+use crate::support::database::Engine;
+use crate::support::eventually;
+use crate::support::lapsed::Replica;
+use crate::support::proxy::Fate;
+use crate::support::redis::Node;
+use crate::support::shop::{LOCK_KEY, ONE_TICK, Shop};
+
+on! { [mysql, postgres]:
+    a_winner_that_is_cut_off_leaves_the_tick_to_a_standby,
+    a_lone_replica_replaces_a_connection_that_has_gone_silent,
+    a_slow_statement_is_no_cut,
+    a_slow_statement_is_no_cut_where_no_second_session_is_allowed,
+}
+
+fn patient_shop(engine: Engine, orders: u32) -> (Shop, Node) {
+    shop_with_redis(
+        engine,
+        orders,
+        &format!("lock.ttl = '1h'\ndatabase.timeout = '1h'\n{ONE_TICK}"),
+    )
+}
+
+/// Its held-up COMMIT arrives after the other has finished.
+fn a_winner_that_is_cut_off_leaves_the_tick_to_a_standby(engine: Engine) {
+    let (shop, _redis) = patient_shop(engine, 100);
+    let proxy = shop.behind_proxy();
+    proxy.trap.arm(engine.commit_marker(), 0, |_| Fate::Partitioned);
+    let winner = shop.replica("winner");
+    proxy.trap.wait();
+    let standby = Replica::start(shop.command(&["run"]).env("LAPSED__DATABASE__URL", &shop.url));
+
+    assert_eq!(standby.wait_for("sweep_finished")["closed"], 100);
+    assert!(winner.wait_for("sweep_failed")["error"].to_string().contains("cut off from"));
+    assert_eq!(winner.events("lock_released").len(), 1);
+    proxy.heal();
+    eventually("the winner is back", || shop.run("SELECT COUNT(*) FROM lapsed_runs") == "2");
+    shop.assert_drained(100);
+}
+
+fn a_lone_replica_replaces_a_connection_that_has_gone_silent(engine: Engine) {
+    for (marker, requests, fate) in [
+        (engine.begin_marker(), 5, Fate::BlackHoled),
+        (engine.commit_marker(), 0, Fate::ReplyBlackHoled),
+    ] {
+        let (shop, _redis) = patient_shop(engine, 100);
+        let proxy = shop.behind_proxy();
+        proxy.trap.arm(marker, requests, move |_| fate);
+
+        let replica = shop.replica("a");
+        assert!(
+            replica.wait_for("sweep_failed")["error"].to_string().contains("is not running it")
+        );
+        replica.wait_for("sweep_finished");
+        shop.assert_drained(100);
+        assert_eq!(replica.events("order_closed").len(), 100);
+    }
+}
+
+/// The statement outlasts two looks at its session.
+fn closes_through_a_slow_refund(shop: &Shop) {
+    let sleep = shop.engine.pick("SLEEP(7)", "pg_sleep(7)::text", "");
+    shop.run("CREATE TABLE notes (note TEXT)");
+    shop.configure(&format!(
+        "shop.on_close = 'INSERT INTO notes SELECT {sleep} FROM sample_orders WHERE id IN ({{orders}})'"
+    ));
+
+    let replica = shop.replica("a");
+    assert_eq!(replica.wait_for("sweep_finished")["closed"], 1);
+    assert!(replica.events("sweep_failed").is_empty());
+    assert_eq!(replica.events("lock_acquired").len(), 1);
+}
+
+fn a_slow_statement_is_no_cut(engine: Engine) {
+    let (shop, _redis) = patient_shop(engine, 1);
+    closes_through_a_slow_refund(&shop);
+}
+
+fn a_slow_statement_is_no_cut_where_no_second_session_is_allowed(engine: Engine) {
+    let (shop, _redis) = patient_shop(engine, 1);
+    shop.lapsed("migrate").exits(0);
+    let (user, _) = shop.connect_with_rights("ALL");
+    shop.run(&engine.pick(
+        format!("ALTER USER {user} WITH MAX_USER_CONNECTIONS 1"),
+        format!("ALTER USER {user} CONNECTION LIMIT 1; ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {user}"),
+        String::new(),
+    ));
+    closes_through_a_slow_refund(&shop);
+}
+
+#[test]
+fn a_standby_watches_the_lock_between_its_turns() {
+    let (shop, redis) = patient_shop(Engine::Sqlite, 1);
+    redis.tell(&format!("SET {LOCK_KEY} stranger PX 3600000"));
+    let replica = shop.replica("a");
+    replica.wait_for("lock_busy");
+
+    // Each try for the lock is a SET, and each look a script without one.
+    let calls = |command: &str| {
+        let counts: String = redis.ask("INFO commandstats");
+        let rest = counts.split_once(&format!("cmdstat_{command}:calls=")).unwrap().1;
+        rest.split(',').next().unwrap().parse::<u32>().unwrap()
+    };
+    eventually("it looks more often than it tries", || calls("eval") > 2 * calls("set") + 5);
+    redis.tell(&format!("DEL {LOCK_KEY}"));
+    replica.wait_for("order_closed");
+}
