@@ -721,7 +721,7 @@ _lapsed() {
             return 0
             ;;
         lapsed__subcmd__status)
-            opts="-c -h --config --job --json --help"
+            opts="-c -h --strict --config --job --json --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

@@ -15,8 +15,8 @@ _lapsed() {
 
     local context curcontext="$curcontext" state line
     _arguments "${_arguments_options[@]}" : \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -36,8 +36,8 @@ _lapsed() {
 _arguments "${_arguments_options[@]}" : \
 '--database=[Use this database, not a temporary SQLite file; its own tables are not touched]:URL:_default' \
 '--redis=[Use this Redis, not the database lock]:URL:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -53,8 +53,8 @@ _arguments "${_arguments_options[@]}" : \
 '--learn=[Wait while you cancel this unpaid order in a staging copy of the shop, and map what that changed]:NUMBER:_default' \
 '*--tables=[With --learn, read only these tables\: "order*,product" or "*,warehouse.*"]:NAMES:_default' \
 '--settle=[With --learn, how long the shop may take to finish a cancel, as through a queue]:DURATION:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--no-preset[Draft a mapping even for a shop that has a preset]' \
 '--json[Print the result as one JSON object]' \
@@ -64,8 +64,8 @@ _arguments "${_arguments_options[@]}" : \
 ;;
 (check)
 _arguments "${_arguments_options[@]}" : \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--show-config[Only print the config in effect, with its preset spelled out and secrets hidden]' \
 '--json[Print the result as one JSON object]' \
@@ -75,8 +75,8 @@ _arguments "${_arguments_options[@]}" : \
 ;;
 (explain)
 _arguments "${_arguments_options[@]}" : \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -86,8 +86,8 @@ _arguments "${_arguments_options[@]}" : \
 ;;
 (rehearse)
 _arguments "${_arguments_options[@]}" : \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -98,8 +98,8 @@ _arguments "${_arguments_options[@]}" : \
 (migrate)
 _arguments "${_arguments_options[@]}" : \
 '(--print --new-journal --sample-shop)--rename-job=[Give the records of the job OLD to the job NEW]:OLD:_default:OLD:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--sample-shop[Also create the sample shop'\''s tables]' \
 '(--print)--new-journal[Start an empty journal\: in place of one that was dropped, or for a new job]' \
@@ -113,8 +113,8 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 '--limit=[Close at most this many, oldest first]:N:_default' \
 '*--order=[Close only this order, which must be due; may be repeated; needs --job where there are several]:NUMBER:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--dry-run[Only report what would close; takes no lock, and needs only SELECT]' \
 '--json[Print the result as one JSON object]' \
@@ -125,8 +125,8 @@ _arguments "${_arguments_options[@]}" : \
 (run)
 _arguments "${_arguments_options[@]}" : \
 '--replica=[Its name in logs and reports \[default\: the host'\''s name\]]:NAME:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -135,9 +135,10 @@ _arguments "${_arguments_options[@]}" : \
 ;;
 (status)
 _arguments "${_arguments_options[@]}" : \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
+'--strict[Also call each endpoint, and exit 1 for failing orders, a dead endpoint or old debts]' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
 '--help[Print help]' \
@@ -148,8 +149,8 @@ _arguments "${_arguments_options[@]}" : \
 '--since=[From this time ("2026-01-31 12\:00", in the shop'\''s zone), or this long ago ("2h")]:WHEN:_default' \
 '--until=[Before this time (a date means its start), or this long ago]:WHEN:_default' \
 '--limit=[The most runs, and the most orders]:N:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -160,8 +161,8 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 '--reason=[Why, for \`lapsed status\` to show]:TEXT:_default' \
 '--for=[Resume by itself after this long ("30m")]:DURATION:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -170,8 +171,8 @@ _arguments "${_arguments_options[@]}" : \
 ;;
 (resume)
 _arguments "${_arguments_options[@]}" : \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--json[Print the result as one JSON object]' \
 '-h[Print help]' \
@@ -182,8 +183,8 @@ _arguments "${_arguments_options[@]}" : \
 _arguments "${_arguments_options[@]}" : \
 '--since=[Only orders closed from this time ("2026-01-31"), or this long ago ("7d")]:WHEN:_default' \
 '*--order=[Retake or dismiss only this order, whether or not it matches shop.orders.paid; may be repeated]:NUMBER:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--retake[Take the stock again for those that match shop.orders.paid; exit 1 if any is short]' \
 '--dismiss[Mark the findings as seen, and change no stock]' \
@@ -198,8 +199,8 @@ _arguments "${_arguments_options[@]}" : \
 '--since=[The orders closed from this time ("2026-01-31 12\:00", in the shop'\''s zone), or this long ago ("2h")]:WHEN:_default' \
 '(--order)--until=[Only those closed before this time, or this long ago]:WHEN:_default' \
 '--grace=[How long the orders are then left alone, even if they are due]:DURATION:_default' \
-'-c+[The config file (not for demo and init)]:FILE:_files' \
-'--config=[The config file (not for demo and init)]:FILE:_files' \
+'-c+[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
+'--config=[The config file (not for demo and init) \[default\: \$LAPSED_CONFIG, or /etc/lapsed/lapsed.toml\]]:FILE:_files' \
 '--job=[Only this job, or those under NAME/ \[default\: all\]]:NAME:_default' \
 '--dry-run[Only report what would be undone; needs only SELECT]' \
 '--json[Print the result as one JSON object]' \

@@ -3,7 +3,9 @@
 mod check;
 mod config;
 mod demo;
+mod environment;
 mod migrate;
 mod reports;
 mod rights;
+mod strict_status;
 mod urls;
