@@ -20,7 +20,7 @@ groups:
           summary: Sweeps keep failing. The `sweep_failed` log lines say why.
 
       - alert: LapsedBrakeTripped
-        expr: sum by (lapsed_job) (increase(lapsed_sweeps_braked_total[5m])) > 0
+        expr: max by (lapsed_job) (lapsed_brake_tripped) > 0
         labels: { severity: critical }
         annotations:
           summary: The brake has tripped, and nothing closes until a person decides. Run `lapsed status`.
@@ -30,6 +30,21 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Some orders cannot be closed. The `order_failed` log lines say why.
+
+      - alert: LapsedOrdersOverdue
+        expr: >-
+          max by (lapsed_job) (lapsed_oldest_overdue_seconds) > 3600
+          unless max by (lapsed_job) (lapsed_paused) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: An order has been due for an hour, and is still open. Run `lapsed status`.
+
+      - alert: LapsedLatePayments
+        expr: max by (lapsed_job) (lapsed_late_payments) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A buyer has paid for a closed order, whose stock is on sale again. Run `lapsed audit`.
 
       - alert: LapsedLockUnreachable
         expr: sum(increase(lapsed_lock_unreachable_total[3m])) > 0
@@ -51,11 +66,10 @@ groups:
           summary: Requests to the closer fail, so due orders may stay open.
 
       - alert: LapsedStockOwed
-        expr: sum by (lapsed_job) (increase(lapsed_restock_failures_total[3m])) > 0
-        for: 5m
+        expr: max by (lapsed_job) (lapsed_oldest_debt_seconds) > 300
         labels: { severity: warning }
         annotations:
-          summary: The stock of closed orders cannot be returned. See `lapsed status`.
+          summary: The stock of closed orders has not returned for five minutes. See `lapsed status`.
 
       - alert: LapsedWebhookBehind
         expr: max by (lapsed_job) (lapsed_webhook_pending) > 0
@@ -65,7 +79,7 @@ groups:
           summary: Events are waiting for the webhook.
 
       - alert: LapsedStillPaused
-        expr: sum by (lapsed_job) (increase(lapsed_sweeps_paused_total[5m])) > 0
+        expr: max by (lapsed_job) (lapsed_paused) > 0
         for: 2h
         labels: { severity: warning }
         annotations:

@@ -1,5 +1,7 @@
 //! The units, and the notify protocol.
 
+use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixDatagram;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -8,7 +10,7 @@ use super::shop_with_redis;
 use crate::support::database::Engine;
 use crate::support::lapsed::{Ran, Replica};
 use crate::support::process::{free_port, run};
-use crate::support::shop::{EVERY_SECOND, Shop};
+use crate::support::shop::{EVERY_SECOND, LOCK_KEY, Shop};
 use crate::support::{PATIENCE, eventually};
 
 struct Manager(UnixDatagram);
@@ -22,7 +24,7 @@ impl Manager {
     }
 
     fn next(&self, within: Duration) -> Option<String> {
-        let mut message = [0; 256];
+        let mut message = [0; 1024];
         self.0.set_read_timeout(Some(within)).unwrap();
         let length = self.0.recv(&mut message).ok()?;
         Some(String::from_utf8_lossy(&message[..length]).trim().into())
@@ -50,6 +52,51 @@ fn systemd_hears_ready_watchdog_reloading_and_stopping() {
 }
 
 #[test]
+fn the_status_line_says_what_the_replica_is_doing() {
+    let (shop, mut redis) = shop_with_redis(Engine::Sqlite, 1, EVERY_SECOND);
+    let (manager, mut command) = Manager::new(&shop);
+    let _replica = Replica::start(command.env_remove("WATCHDOG_USEC"));
+    manager.hears("STATUS=waiting for the next tick");
+
+    shop.lapsed("pause").exits(0);
+    manager.hears("STATUS=paused: see `lapsed status`");
+    redis.tell(&format!("SET {LOCK_KEY} stranger PX 3600000"));
+    manager.hears("STATUS=standing by");
+    redis.process.kill();
+    manager.hears("STATUS=unable to reach the lock: ");
+    shop.run("DROP TABLE lapsed_runs");
+    manager.hears("STATUS=failing: ");
+}
+
+/// A file stands for the journal's socket, which a process knows by its device and inode alone.
+#[test]
+fn the_journal_gets_each_lines_priority_and_no_other_reader_does() {
+    let shop = Shop::usual(Engine::Sqlite);
+    shop.order(2, "3h", &[]);
+    shop.order(3, "3h", &[]);
+    shop.refuse_updates("NEW.id = 3");
+    let logged = |command: &str, journal: &str| {
+        let stderr = std::fs::File::create(shop.path("stderr")).unwrap();
+        let journal = std::fs::metadata(shop.path(journal)).unwrap();
+        let stream = format!("{}:{}", journal.dev(), journal.ino());
+        shop.command(&[command]).env("JOURNAL_STREAM", stream).stderr(stderr).output().unwrap();
+        std::fs::read_to_string(shop.path("stderr")).unwrap()
+    };
+
+    let log = logged("sweep", "stderr");
+    let levels = log.lines().map(|line| {
+        let event: serde_json::Value = serde_json::from_str(&line[3..]).unwrap();
+        format!("{} {}", &line[..3], event["level"].as_str().unwrap())
+    });
+    assert_eq!(Vec::from_iter(BTreeSet::from_iter(levels)), ["<3> ERROR", "<4> WARN", "<6> INFO"]);
+    assert!(logged("sweep", "lapsed.toml").lines().all(|line| line.starts_with('{')));
+
+    shop.configure("close.after = 'soon'");
+    assert!(logged("run", "stderr").starts_with("<3>{"));
+    assert!(logged("status", "stderr").starts_with("<3>lapsed: close.after"));
+}
+
+#[test]
 fn an_outage_does_not_starve_the_watchdog() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let silent = silent.local_addr().unwrap();
@@ -69,9 +116,7 @@ fn an_outage_does_not_starve_the_watchdog() {
 
                 manager.hears("READY=1");
                 // This is thirteen seconds' worth, where a hang would end them after ten.
-                (0..130).for_each(|_| {
-                    assert_eq!(manager.next(PATIENCE).as_deref(), Some("WATCHDOG=1"))
-                });
+                (0..130).for_each(|_| manager.hears("WATCHDOG=1"));
             });
         }
     });
