@@ -41,7 +41,8 @@ impl Database {
     }
 
     async fn open_host(&self, host: usize, deadline: Duration) -> Result<Session> {
-        let opening = async { self.start(host, self.log_in(host).await?).await };
+        // Without the box, the library's futures nest too deep for a crate with the default limit.
+        let opening = Box::pin(async { self.start(host, self.log_in(host).await?).await });
         within_limit(deadline, opening).await.map_err(|error| {
             let text = crate::tls::with_advice(&error);
             if !error.is_misconfiguration() {
