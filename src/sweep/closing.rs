@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use tracing::debug;
+
 use super::batch::Batch;
 use super::context::Halt;
 use super::pass::Pass;
@@ -62,6 +64,15 @@ impl Pass<'_> {
             let ended = batch.run(connection, &orders, attempt.wait_for()).await;
             if let Ok(outcome) = &ended.result {
                 self.paying.note(&outcome.debts);
+                if !plan.is_trial && !outcome.closed.is_empty() {
+                    debug!(
+                        event = "batch_committed",
+                        orders = outcome.closed.len(),
+                        debts = outcome.debts.len(),
+                        stock_first = plan.locks_stock_first,
+                        for_busy_row = attempt.wait_for().is_some(),
+                    );
+                }
             }
             if attempt.should_verify_mapping(&ended) {
                 sweep.verify_mapping(connection).await?;

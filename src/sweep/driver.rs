@@ -4,6 +4,7 @@
 use std::time::Instant;
 
 use futures_util::future::join_all;
+use tracing::debug;
 
 use super::busy_row::LONGEST_WAIT;
 use super::context::{Halt, Sweep};
@@ -188,6 +189,11 @@ impl<'a> Pass<'a> {
                     self.sweep.require_may_continue()?;
                     let candidates = self.without_known_reopened(connection, candidates).await?;
                     let untried = self.state().select_untried(candidates);
+                    debug!(
+                        event = "orders_taken",
+                        orders = untried.len(),
+                        by_helper = role == Role::Helper
+                    );
                     self.close_untried(connection, untried).await?;
                     if role == Role::Main
                         && has_helpers

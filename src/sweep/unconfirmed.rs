@@ -2,7 +2,7 @@
 //! still reach the log.
 
 use chrono::{DateTime, Utc};
-use tracing::info;
+use tracing::{debug, info};
 
 use crate::db::{Connection, Result};
 use crate::state::journal::{BatchStamp, Journal};
@@ -26,6 +26,7 @@ impl UnconfirmedCommit {
         closures.retain(|closure| {
             closure.closed_at == self.closed_at && closure.replica == self.replica
         });
+        debug!(event = "commit_resolved", committed = !closures.is_empty());
         for closure in &closures {
             info!(event = "order_closed", order = closure.order.number);
         }

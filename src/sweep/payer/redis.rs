@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use tracing::debug;
 
 use super::unpaid::{Cause, Unpaid, log_missing};
 use crate::lock::{self, RedisConnection};
@@ -39,8 +40,12 @@ impl RedisStock {
             match answer {
                 Ok(Ok(result)) => {
                     left.is_outdated = true;
-                    if result == "missing" {
-                        log_missing(&left.debt.head.to, &amount);
+                    match result.as_str() {
+                        "missing" => log_missing(&left.debt.head.to, &amount),
+                        "repeat" => {
+                            debug!(event = "payment_repeated", table = left.debt.head.to.table)
+                        }
+                        _ => {}
                     }
                     continue;
                 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use rust_decimal::Decimal;
 use tokio::sync::Mutex;
+use tracing::debug;
 
 use super::unpaid::{Cause, Unpaid, log_missing};
 use crate::db::{Connection, Error, ErrorKind, Result, TransactionKind};
@@ -251,6 +252,9 @@ impl TablePayment<'_> {
         let ids = self.receipt_ids(&settled);
         let unpaid = receipts.lock_unpaid(connection, &super::sums::ids(&ids)).await?;
         receipts.sign(connection, &Vec::from_iter(unpaid.iter().map(String::as_str))).await?;
+        if unpaid.len() < ids.len() {
+            debug!(event = "payment_repeated", table = head.to.table);
+        }
         let mut ids = ids.iter();
         settled.retain(|_| ids.next().is_some_and(|id| unpaid.contains(id)));
         Ok(Some(settled))
