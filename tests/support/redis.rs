@@ -1,6 +1,6 @@
 //! Redis (or Valkey, under `TEST_VALKEY_HOME`) in each of its topologies.
 
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -156,23 +156,23 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(key: &str) -> Self {
-        let buses = [(); 4].map(|()| free_port());
-        let config = |bus| {
-            format!(
-                "cluster-enabled yes\ncluster-port {bus}\ncluster-node-timeout 1500\ncluster-replica-validity-factor 0"
-            )
-        };
-        let nodes: Vec<_> = buses.iter().map(|bus| Node::with(&config(bus))).collect();
+        // Redis 6 always has its bus 10,000 above its port.
+        let has_bus = |port: &u16| TcpListener::bind(("127.0.0.1", port + 10_000)).is_ok();
+        let config =
+            "cluster-enabled yes\ncluster-node-timeout 1500\ncluster-replica-validity-factor 0";
+        let ports = std::iter::repeat_with(free_port).filter(has_bus).take(4);
+        let nodes =
+            Vec::from_iter(ports.map(|port| Node::launch(Process::new(), port, config, "")));
         for (place, node) in nodes.iter().enumerate() {
             node.tell(&format!("CLUSTER SET-CONFIG-EPOCH {}", place + 1));
         }
-        for (node, slots) in nodes.iter().zip(["0 5461", "5462 10923", "10924 16383"]) {
-            node.tell(&format!("CLUSTER ADDSLOTSRANGE {slots}"));
-            nodes[3].tell(&format!(
-                "CLUSTER MEET 127.0.0.1 {} {}",
-                node.port,
-                buses[nodes.iter().position(|n| n.port == node.port).unwrap()]
-            ));
+        for (node, slots) in nodes.iter().zip([0..5462, 5462..10924, 10924..16384]) {
+            node.tell(
+                &slots.fold(String::from("CLUSTER ADDSLOTS"), |line, slot| {
+                    line + &format!(" {slot}")
+                }),
+            );
+            nodes[3].tell(&format!("CLUSTER MEET 127.0.0.1 {}", node.port));
         }
         let owner = nodes[0].ask::<usize>(&format!("CLUSTER KEYSLOT {key}")) / 5462;
         let follow = format!("CLUSTER REPLICATE {}", nodes[owner].ask::<String>("CLUSTER MYID"));
