@@ -1,4 +1,4 @@
-//! MariaDB (or MySQL, under `TEST_MYSQL_HOME`) and PostgreSQL servers.
+//! MariaDB (or MySQL, under `TEST_MYSQL_HOME`) and PostgreSQL (also under `TEST_POSTGRES_HOME`) servers.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rustix::process::Signal;
 
-use super::process::{Process, fake_clock, free_port, program, run};
+use super::process::{Process, fake_clock, free_port, postgres_program, program, run};
 use super::session::Session;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,12 +52,14 @@ pub struct Setup {
     pub poses_as: Option<&'static str>,
     /// It stands in for `TEST_MYSQL_HOME`.
     pub mysql_home: Option<&'static Path>,
+    /// More arguments for the server.
+    pub options: &'static str,
 }
 
 pub struct Server {
     pub engine: Engine,
     pub port: u16,
-    process: Process,
+    pub process: Process,
 }
 
 impl Server {
@@ -74,6 +76,7 @@ impl Server {
         let port = free_port();
         let mut process =
             if engine == Engine::MySql { mysql(port, setup) } else { postgres(port, setup) };
+        process.line.extend(setup.options.split_whitespace().map(Into::into));
         if let Some(offset) = setup.clock_offset {
             std::fs::write(process.path("clock"), format!("{offset:+}")).unwrap();
             let variables = fake_clock(process.path("clock").as_ref())
@@ -108,7 +111,7 @@ impl Server {
 
     /// Shuts MySQL down cleanly, which `--innodb-read-only` needs, and starts it with `option`.
     pub fn restart_with(&mut self, option: &str) {
-        self.process.shut_down();
+        self.process.shut_down_by(Signal::TERM);
         self.process.line.push(option.into());
         self.start();
     }
@@ -139,7 +142,7 @@ impl Server {
     }
 
     /// Without TLS, so that a proxy can tell a COMMIT.
-    fn url(&self, database: &str) -> String {
+    pub fn url(&self, database: &str) -> String {
         match self.engine {
             Engine::MySql => {
                 format!("mysql://root@127.0.0.1:{}/{database}?sslmode=disabled", self.port)
@@ -224,7 +227,7 @@ fn mysql(port: u16, setup: Setup) -> Process {
 
 fn postgres(port: u16, Setup { is_durable, .. }: Setup) -> Process {
     let mut process = Process::unprivileged("QUIT");
-    run(process.command(program("initdb")).args([
+    run(process.command(postgres_program("initdb")).args([
         "-D",
         "data",
         "-U",
@@ -236,12 +239,13 @@ fn postgres(port: u16, Setup { is_durable, .. }: Setup) -> Process {
         "trust",
     ]));
     // Members of `postgres` skip SCRAM too, which is slow in a debug build.
-    let access = "host all +postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+    let access = "host all,replication +postgres 127.0.0.1/32 trust\n\
+                  host all all 127.0.0.1/32 scram-sha-256\n";
     std::fs::write(process.path("data/pg_hba.conf"), access).unwrap();
     let disk =
         if is_durable { "-c shared_buffers=2GB -c max_wal_size=4GB" } else { "-c fsync=off" };
     let network =
         format!("-p {port} -h 127.0.0.1 -c unix_socket_directories= -c max_connections=400");
-    process.set_line(&program("postgres"), &format!("-D data {network} {disk}"));
+    process.set_line(&postgres_program("postgres"), &format!("-D data {network} {disk}"));
     process
 }

@@ -1,6 +1,7 @@
 //! The real `lapsed` binary: one command, or a running replica.
 
 use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -10,8 +11,15 @@ use serde_json::Value;
 
 use super::{assert_has, eventually, process};
 
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_lapsed");
+
 pub fn lapsed() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_lapsed"));
+    build_at(PROGRAM.as_ref())
+}
+
+/// Another build of it, such as the release.
+pub fn build_at(program: &Path) -> Command {
+    let mut command = Command::new(program);
     command.env_clear().env("TZ", "America/Denver").stdin(Stdio::null());
     command
 }
@@ -125,6 +133,12 @@ impl Replica {
         let needle = format!(r#""event":"{name}""#);
         let is_wanted = |line: &&String| line.contains(&needle) || !line.starts_with('{');
         self.lines.lock().unwrap().iter().filter(is_wanted).map(|line| parse_event(line)).collect()
+    }
+
+    /// Every event but those of this name.
+    pub fn events_except(&self, name: &str) -> Vec<Value> {
+        let (needle, lines) = (format!(r#""event":"{name}""#), self.lines.lock().unwrap());
+        lines.iter().filter(|line| !line.contains(&needle)).map(|line| parse_event(line)).collect()
     }
 
     /// Returns the nth event of this name, from 1, once it is logged.

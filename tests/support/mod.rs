@@ -11,6 +11,7 @@ pub mod pgbouncer;
 pub mod process;
 pub mod proxy;
 pub mod redis;
+pub mod replication;
 pub mod session;
 pub mod shards;
 pub mod shop;

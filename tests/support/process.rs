@@ -24,10 +24,11 @@ const KEEPER: &str = r#"
     [ -n "$keep" ] || rm -rf "$directory""#;
 
 /// Below the range of outgoing connections, so that none takes the port before the server does.
+/// The next 10,000 ports are left for the buses of Redis Clusters.
 pub fn free_port() -> u16 {
-    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..20_000).into());
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| fastrand::u32(..10_000).into());
     let mut ports =
-        std::iter::repeat_with(|| 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16);
+        std::iter::repeat_with(|| 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 10_000) as u16);
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
@@ -42,6 +43,12 @@ pub fn program(name: &str) -> PathBuf {
     places.extend(subdirectories("/usr/lib/postgresql").map(|version| version.join("bin")));
     let found = places.iter().map(|place| place.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} is not installed; run scripts/test"))
+}
+
+/// A program of PostgreSQL's, from `TEST_POSTGRES_HOME` if that is set.
+pub fn postgres_program(name: &str) -> PathBuf {
+    std::env::var_os("TEST_POSTGRES_HOME")
+        .map_or_else(|| program(name), |home| Path::new(&home).join("bin").join(name))
 }
 
 /// The variables under which a process takes its clock's offset, such as `+7200`, from a file.
@@ -132,8 +139,8 @@ impl Process {
     }
 
     /// Asks the server to end, and waits until it has. Its files stay for the next start.
-    pub fn shut_down(&mut self) {
-        self.signal(Signal::TERM);
+    pub fn shut_down_by(&mut self, signal: Signal) {
+        self.signal(signal);
         let pid = self.running.as_ref().unwrap().1;
         eventually("the server has shut down", || {
             let state = std::fs::read_to_string(format!("/proc/{pid}/stat"));

@@ -1,84 +1,119 @@
-//! Buyers who place orders, and pay, cancel or forget them around their deadline. Each keeps a
-//! receipt of what the shop confirmed to them.
+//! Buyers who place orders, and pay, cancel or forget them around their deadline. They keep receipts
+//! of what the shop confirmed to them. An error confirms nothing: the call may have taken effect.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use lapsed::Database;
-use lapsed::checkout::{Cancellation, Checkout, Line, Payment, Placement};
-use tokio::task::{JoinHandle, JoinSet};
-use tokio::time::{MissedTickBehavior, interval, sleep};
-use tokio_util::sync::CancellationToken;
 
-use super::{LIMIT, PRODUCTS};
-use crate::support::{RUNTIME, wait};
+use super::LIMIT;
+use super::store::{BUSY, Order, ROWS, SCARCE, Store};
+use crate::support::session::Session;
 
-const BETWEEN_BUYERS: Duration = Duration::from_millis(10);
-const MOST_AT_ONCE: usize = 1000;
+const CROWDS: usize = 2;
+const BETWEEN_ORDERS: Duration = Duration::from_millis(40);
 
-#[derive(Debug)]
-pub struct Receipt {
-    pub order: i64,
-    pub cart: Vec<Line>,
-    /// The status that the shop confirmed.
-    pub confirmed: Option<&'static str>,
-    pub was_too_late: bool,
+#[derive(Default)]
+pub struct Receipts {
+    pub placed: Vec<Order>,
+    /// Each order with the status that it was given.
+    pub confirmed: Vec<(i64, &'static str)>,
+    pub payments_refused: u64,
 }
 
-pub struct Buyers {
-    closing_time: CancellationToken,
-    crowd: JoinHandle<Vec<Receipt>>,
+impl Receipts {
+    pub fn merge(&mut self, other: Self) {
+        self.placed.extend(other.placed);
+        self.confirmed.extend(other.confirmed);
+        self.payments_refused += other.payments_refused;
+    }
 }
+
+pub struct Buyers(Vec<(Sender<()>, JoinHandle<Receipts>)>);
 
 impl Buyers {
-    pub fn start(url: &str, mut dice: Rng) -> Self {
-        let (checkout, closing_time) =
-            (Checkout::new(&Database::new(url).unwrap()), CancellationToken::new());
-        let door = closing_time.clone();
-        let crowd = RUNTIME.spawn(async move {
-            let (mut visits, mut receipts, mut arrivals) =
-                (JoinSet::new(), Vec::new(), interval(BETWEEN_BUYERS));
-            arrivals.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            while door.run_until_cancelled(arrivals.tick()).await.is_some() {
-                receipts
-                    .extend(std::iter::from_fn(|| visits.try_join_next()).flat_map(Result::unwrap));
-                if visits.len() < MOST_AT_ONCE {
-                    visits.spawn(visit(checkout.clone(), dice.fork()));
+    pub fn start(store: &Store, dice: &mut Rng) -> Self {
+        let start = |_| {
+            let (stop, stopped) = mpsc::channel();
+            let mut crowd = Crowd {
+                store: store.clone(),
+                dice: dice.fork(),
+                plans: BTreeMap::new(),
+                receipts: Receipts::default(),
+            };
+            let thread = std::thread::spawn(move || {
+                let mut session = None;
+                while stopped.recv_timeout(BETWEEN_ORDERS) == Err(RecvTimeoutError::Timeout) {
+                    session = session.or_else(|| crowd.store.connect().ok());
+                    session.take_if(|session| crowd.shop(session).is_err());
                 }
-            }
-            receipts.extend(visits.join_all().await.into_iter().flatten());
-            receipts
-        });
-        Self { closing_time, crowd }
+                crowd.receipts
+            });
+            (stop, thread)
+        };
+        Self((0..CROWDS).map(start).collect())
     }
 
-    /// Lets those who are in the shop finish.
-    pub fn stop(self) -> Vec<Receipt> {
-        self.closing_time.cancel();
-        wait(self.crowd).unwrap()
+    pub fn stop(self) -> Receipts {
+        let mut receipts = Receipts::default();
+        for (stop, thread) in self.0 {
+            drop(stop);
+            receipts.merge(thread.join().unwrap());
+        }
+        receipts
     }
 }
 
-/// An error confirms nothing: the call may or may not have taken effect.
-async fn visit(checkout: Checkout, mut dice: Rng) -> Option<Receipt> {
-    let cart: Vec<_> = (0..dice.usize(1..=3))
-        .map(|_| Line { product: dice.i64(1..=PRODUCTS), quantity: dice.i64(1..=4) })
-        .collect();
-    let Ok(Placement::Placed { order }) = checkout.place(dice.i64(1..10_000), &cart).await else {
-        return None;
-    };
-    let mut receipt = Receipt { order, cart, confirmed: None, was_too_late: false };
-    // The sweep comes up to a second after the deadline.
-    sleep(LIMIT - Duration::from_millis(300) + Duration::from_millis(dice.u64(..1500))).await;
-    match dice.u8(..10) {
-        0..4 => match checkout.pay(order).await {
-            Ok(Payment::Paid) => receipt.confirmed = Some("paid"),
-            lost => receipt.was_too_late = matches!(lost, Ok(Payment::Lapsed)),
-        },
-        4..6 if matches!(checkout.cancel(order).await, Ok(Cancellation::Cancelled)) => {
-            receipt.confirmed = Some("cancelled")
+struct Crowd {
+    store: Store,
+    dice: Rng,
+    /// What is to become of which order, and when.
+    plans: BTreeMap<Instant, (i64, &'static str)>,
+    receipts: Receipts,
+}
+
+impl Crowd {
+    fn shop(&mut self, session: &mut Session) -> sqlx::Result<()> {
+        let Self { store, dice, plans, receipts } = self;
+        while let Some(plan) = plans.first_entry().filter(|plan| *plan.key() < Instant::now()) {
+            let (id, status) = plan.remove();
+            match store.end(session, &[id], status)? {
+                0 => receipts.payments_refused += u64::from(status == "paid"),
+                _ => receipts.confirmed.push((id, status)),
+            }
         }
-        _ => {}
+        let order = draw_order(store, dice.i64(0..store.shards), 1..=BUSY, dice);
+        if !store.place(session, std::slice::from_ref(&order), 0)? {
+            let scarce = dice.i64(1..=SCARCE);
+            let supply = "UPDATE products SET stock = stock + 3, supplied = supplied + 3";
+            return session.try_run(&format!("{supply} WHERE id = {scarce}")).map(drop);
+        }
+        // The sweep comes up to a second after the deadline, and an undo some seconds after that.
+        let near_deadline =
+            LIMIT - Duration::from_millis(300) + Duration::from_millis(dice.u64(..1500));
+        let plan = match dice.u8(..10) {
+            0..3 => Some((near_deadline, "paid")),
+            3..5 => Some((near_deadline, "cancelled")),
+            5..7 => Some((near_deadline + Duration::from_millis(dice.u64(..4000)), "paid")),
+            _ => None,
+        };
+        plans.extend(plan.map(|(wait, status)| (Instant::now() + wait, (order.id, status))));
+        receipts.placed.push(order);
+        Ok(())
     }
-    Some(receipt)
+}
+
+/// Due orders of one shard. Mostly no buyer wants their products, so that several batches run at once.
+pub fn draw_backlog(store: &Store, size: usize, dice: &mut Rng) -> Vec<Order> {
+    let first = if dice.u8(..4) == 0 { SCARCE + 1 } else { BUSY + 1 };
+    let shard = dice.i64(0..store.shards);
+    (0..size).map(|_| draw_order(store, shard, first..=ROWS, dice)).collect()
+}
+
+fn draw_order(store: &Store, shard: i64, rows: RangeInclusive<i64>, dice: &mut Rng) -> Order {
+    let cart = (0..dice.usize(1..=3)).map(|_| (dice.i64(rows.clone()), dice.i64(1..=4))).collect();
+    Order { id: store.new_id(shard), member: dice.i64(rows), points: dice.i64(1..100), cart }
 }

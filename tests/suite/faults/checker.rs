@@ -1,134 +1,209 @@
-//! Checks the books from the shop's rows and the buyers' receipts. It uses nothing of the product.
+//! Checks the books of a shop that has come to rest. It uses nothing of the product but its journal,
+//! which it compares with the shop's rows and with what the buyers and the endpoints saw.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::buyers::Receipt;
-use super::{LIMIT, PRODUCTS, STARTING_STOCK};
-use crate::support::database::Engine;
+use super::LIMIT;
+use super::buyers::Receipts;
+use super::endpoints::Answers;
+use super::scenario::Scenario;
+use super::store::{PLENTY, Store, Units, number};
 use crate::support::session::Session;
-use crate::support::shop::Shop;
 
-/// Units by product.
-type Units = BTreeMap<i64, i64>;
+/// All that the checker knows from outside the shop's database.
+#[derive(Default)]
+pub struct Evidence {
+    pub receipts: Receipts,
+    pub answers: Answers,
+    /// The units that have returned to each place outside that database.
+    pub elsewhere: Vec<(&'static str, Units)>,
+    pub steps_back: Vec<StepBack>,
+}
+
+/// The database's clock had reached this time when it stepped back, and these orders existed.
+pub struct StepBack {
+    pub from: i64,
+    pub last_order: i64,
+}
 
 #[derive(Default)]
 struct Order {
     status: String,
+    member: i64,
+    points: i64,
+    deadline: i64,
     lines: Units,
-    /// Its age, in microseconds, at each change to closed.
-    closed_at_ages: Vec<u128>,
-    /// What each of its journal rows says was returned.
-    journal: Vec<Units>,
+    /// Each status that it was given, with the time, as the database's trigger saw it.
+    changes: Vec<(String, i64)>,
+    /// The time of each of its journal's closures, with the stock that it says was returned.
+    closures: Vec<(i64, Units)>,
+    /// The times of its closures that were undone.
+    undone: Vec<i64>,
 }
 
-/// Stocks the shop, and has the database itself note an order's age whenever it is closed.
-pub fn prepare(shop: &Shop) {
-    shop.lapsed("migrate").exits(0);
-    shop.insert(
-        "sample_products",
-        (1..=PRODUCTS).map(|id| format!("{id}, 'product', {STARTING_STOCK}")),
-    );
-    shop.run("CREATE TABLE closings (order_id BIGINT, age BIGINT)");
-    shop.run(match shop.engine {
-        Engine::MySql => {
-            "CREATE TRIGGER note AFTER UPDATE ON sample_orders FOR EACH ROW IF NEW.status = 'closed' THEN
-               INSERT INTO closings VALUES (NEW.id, TIMESTAMPDIFF(MICROSECOND, OLD.placed_at, UTC_TIMESTAMP(6))); END IF"
-        }
-        _ => {
-            "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN
-               INSERT INTO closings VALUES (NEW.id, extract(epoch FROM clock_timestamp() - OLD.placed_at) * 1000000); RETURN NULL; END';
-             CREATE TRIGGER note AFTER UPDATE ON sample_orders FOR EACH ROW WHEN (NEW.status = 'closed') EXECUTE FUNCTION note()"
-        }
-    });
+struct Books<'a> {
+    session: Session,
+    scenario: Scenario,
+    evidence: &'a Evidence,
+    orders: BTreeMap<i64, Order>,
 }
 
-/// For a shop that has been quiet for longer than the limit.
-pub fn violations(shop: &Shop, receipts: &[Receipt]) -> Vec<String> {
-    let mut session = Session::open(&shop.url);
-    let orders = read_orders(&mut session);
-    let mut found = Vec::new();
+pub fn violations(store: &Store, scenario: Scenario, evidence: &Evidence) -> Vec<String> {
+    let mut session = store.connect().unwrap();
+    let orders = read_orders(store, &mut session);
+    let mut books = Books { session, scenario, evidence, orders };
+    [books.balances(), books.receipts(), books.histories(), books.webhook()].concat()
+}
 
-    let mut units: Units = session
-        .run("SELECT id, stock FROM sample_products")
-        .iter()
-        .map(|row| (number(&row[0]), number(&row[1])))
-        .collect();
-    for order in orders.values().filter(|order| ["unpaid", "paid"].contains(&order.status.as_str()))
-    {
-        order
-            .lines
+impl Books<'_> {
+    fn balances(&mut self) -> Vec<String> {
+        let mut read = |query: &str| -> Units {
+            self.session.run(query).iter().map(|row| (number(&row[0]), number(&row[1]))).collect()
+        };
+        let mut stock = read("SELECT id, stock - supplied FROM products");
+        let mut points = read(&format!("SELECT id, points - {PLENTY} FROM members"));
+        let shortages = read("SELECT product_id, COUNT(*) FROM shortages GROUP BY 1");
+        let mut elsewhere = self.evidence.elsewhere.clone();
+        for order in self.orders.values() {
+            let lines = order.lines.iter();
+            if ["unpaid", "paid"].contains(&order.status.as_str()) {
+                lines.for_each(|(product, count)| *stock.entry(*product).or_default() += count);
+                *points.entry(order.member).or_default() += order.points;
+            } else if order.status == "closed" {
+                for (product, count) in lines {
+                    elsewhere
+                        .iter_mut()
+                        .for_each(|(_, units)| *units.entry(*product).or_default() -= count);
+                }
+            }
+        }
+        let accounts = [("the stock", stock), ("the points", points)].into_iter().chain(elsewhere);
+        let gaps = accounts.flat_map(|(name, gaps)| {
+            let gaps = gaps.into_iter().filter(|(_, gap)| *gap != 0);
+            gaps.map(move |(row, gap)| format!("row {row} of {name} does not balance: {gap:+}"))
+        });
+        gaps.chain(shortages.keys().map(|product| format!("product {product} was oversold")))
+            .collect()
+    }
+
+    fn receipts(&self) -> Vec<String> {
+        let Receipts { placed, confirmed, .. } = &self.evidence.receipts;
+        let lost = placed
             .iter()
-            .for_each(|(product, quantity)| *units.entry(*product).or_default() += quantity);
-    }
-    for (product, total) in units.into_iter().filter(|(_, total)| *total != STARTING_STOCK) {
-        found.push(format!("product {product} does not balance: {:+}", total - STARTING_STOCK));
+            .filter(|own| self.orders.get(&own.id).is_none_or(|order| order.lines != own.cart));
+        let mut found =
+            Vec::from_iter(lost.map(|own| format!("order {} lacks its buyer's cart", own.id)));
+        for (id, confirmed) in confirmed {
+            let status = self.orders.get(id).map_or("gone", |order| &order.status);
+            found.extend(
+                (status != *confirmed)
+                    .then(|| format!("order {id} was {confirmed}, but is {status}")),
+            );
+        }
+        found
     }
 
-    let unknown = Order::default();
-    for Receipt { order: id, cart, confirmed, .. } in receipts {
-        let Order { status, lines, .. } = orders.get(id).unwrap_or(&unknown);
-        let mut bought = Units::new();
-        cart.iter().for_each(|line| *bought.entry(line.product).or_default() += line.quantity);
-        if *lines != bought {
-            found.push(format!("order {id} has other lines than its buyer's cart"));
+    fn histories(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for (id, order @ Order { status, changes, closures, undone, .. }) in &self.orders {
+            let statuses = Vec::from_iter(changes.iter().map(|(status, _)| status.as_str()));
+            let lawful = [["closed", "unpaid"].repeat(undone.len()), vec![status]].concat();
+            let closes = || changes.iter().filter(|(status, _)| status == "closed");
+            let returned =
+                if self.scenario == Scenario::Closer { &Units::new() } else { &order.lines };
+            let is_allowed = self.evidence.answers.allowed_by_gate.contains(id);
+            let faults = [
+                (status == "unpaid", "is still open".into()),
+                (
+                    status != "unpaid" && statuses != lawful,
+                    format!("became {statuses:?}, with {} undos", undone.len()),
+                ),
+                (closes().any(|(_, at)| !self.was_due(*id, order, *at)), "closed early".into()),
+                (
+                    closes().next().is_some() && self.scenario.has_gate() && !is_allowed,
+                    "closed without the gate".into(),
+                ),
+                (
+                    closures.len() != usize::from(status == "closed"),
+                    format!("is {status}, and in the journal {} times", closures.len()),
+                ),
+                (
+                    closures.iter().any(|(_, units)| units != returned),
+                    "has other stock in the journal than in its lines".into(),
+                ),
+            ];
+            let faults = faults.into_iter().filter(|(is_so, _)| *is_so);
+            found.extend(faults.map(|(_, fault): (_, String)| format!("order {id} {fault}")));
         }
-        if let Some(confirmed) = confirmed.filter(|confirmed| confirmed != status) {
-            found.push(format!("order {id} was {confirmed}, but is {status}"));
-        }
+        found
     }
 
-    for (id, Order { status, lines, closed_at_ages, journal }) in &orders {
-        let expected = usize::from(status == "closed");
-        let faults = [
-            (status == "unpaid", "is still open".into()),
-            (closed_at_ages.iter().any(|age| *age < LIMIT.as_micros()), "closed early".into()),
-            (
-                closed_at_ages.len() != expected,
-                format!("is {status}, and was closed {} times", closed_at_ages.len()),
-            ),
-            (
-                journal.len() != expected,
-                format!("is {status}, and in the journal {} times", journal.len()),
-            ),
-            (
-                journal.iter().any(|returned| returned != lines),
-                "has other stock in the journal than in its lines".into(),
-            ),
-        ];
-        found.extend(
-            faults
-                .into_iter()
-                .filter(|(is_so, _)| *is_so)
-                .map(|(_, fault)| format!("order {id} {fault}")),
-        );
+    /// An order that was due when the clock stepped back has had its time.
+    fn was_due(&self, id: i64, order: &Order, at: i64) -> bool {
+        let had_its_time = |step: &StepBack| id <= step.last_order && order.deadline <= step.from;
+        order.deadline <= at || self.evidence.steps_back.iter().any(had_its_time)
     }
-    found
+
+    /// An undo may drop its close's event, so that one is allowed but not required.
+    fn webhook(&self) -> Vec<String> {
+        let (mut required, mut optional) = (HashSet::new(), HashSet::new());
+        for (id, order) in &self.orders {
+            let event = |kind: &str, at: &i64| (format!("orders.{kind}"), *id, *at);
+            required.extend(order.closures.iter().map(|(at, _)| event("closed", at)));
+            required.extend(order.undone.iter().map(|at| event("undone", at)));
+            optional.extend(order.undone.iter().map(|at| event("closed", at)));
+        }
+        let (mut found, mut ids) = (Vec::new(), HashMap::new());
+        for (event, id) in &self.evidence.answers.events {
+            if ids.insert(event, id).is_some() {
+                found.push(format!("the webhook got {event:?} under two ids"));
+            } else if !required.remove(event) && !optional.contains(event) {
+                found.push(format!("the webhook got {event:?}, which never happened"));
+            }
+        }
+        found.extend(required.iter().map(|event| format!("the webhook never got {event:?}")));
+        found
+    }
 }
 
-fn read_orders(session: &mut Session) -> HashMap<i64, Order> {
-    let mut orders = HashMap::<i64, Order>::new();
+fn read_orders(store: &Store, session: &mut Session) -> BTreeMap<i64, Order> {
+    let mut orders = BTreeMap::<i64, Order>::new();
     let mut read = |query: &str, note: fn(&mut Order, &[String])| {
-        session
-            .run(query)
-            .iter()
-            .for_each(|row| note(orders.entry(number(&row[0])).or_default(), &row[1..]));
+        for row in session.run(query) {
+            note(orders.entry(number(&row[0])).or_default(), &row[1..]);
+        }
     };
-    read("SELECT id, status FROM sample_orders", |order, row| order.status.clone_from(&row[0]));
-    read("SELECT order_id, product_id, quantity FROM sample_order_items", |order, row| {
-        order.lines.insert(number(&row[0]), number(&row[1]));
-    });
-    read("SELECT order_id, age FROM closings", |order, row| {
-        order.closed_at_ages.push(row[0].parse().unwrap_or(0))
-    });
-    read("SELECT order_key, stock FROM lapsed_closures", |order, row| {
-        let stock: Vec<(String, String, i64)> = serde_json::from_str(&row[0]).unwrap();
-        order.journal.push(
-            stock.iter().map(|(_, product, quantity)| (number(product), *quantity)).collect(),
+    for n in 0..store.shards {
+        let deadline = format!("{} + {}", store.millis("placed_at"), LIMIT.as_millis());
+        read(
+            &format!("SELECT id, status, member_id, points, {deadline} FROM orders_{n}"),
+            |order, row| {
+                order.status.clone_from(&row[0]);
+                [order.member, order.points, order.deadline] =
+                    [1, 2, 3].map(|place| number(&row[place]));
+            },
         );
+        read(&format!("SELECT order_id, product_id, quantity FROM lines_{n}"), |order, row| {
+            order.lines.insert(number(&row[0]), number(&row[1]));
+        });
+    }
+    read(
+        &format!(
+            "SELECT order_id, status, {} FROM changes ORDER BY id",
+            store.millis("changed_at")
+        ),
+        |order, row| order.changes.push((row[0].clone(), number(&row[1]))),
+    );
+    read("SELECT order_key, closed_at, stock FROM lapsed_closures", |order, row| {
+        let stock: Vec<(String, String, i64)> = serde_json::from_str(&row[1]).unwrap();
+        let own = stock.iter().filter(|(table, ..)| table == "products");
+        order.closures.push((
+            number(&row[0]),
+            own.map(|(_, product, count)| (number(product), *count)).collect(),
+        ));
+    });
+    read("SELECT order_key, closed_at FROM lapsed_corrections", |order, row| {
+        order.undone.push(number(&row[0]))
     });
     orders
-}
-
-fn number(text: &str) -> i64 {
-    text.parse().unwrap()
 }

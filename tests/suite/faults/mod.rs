@@ -1,94 +1,100 @@
-//! Three replicas and a crowd of buyers, under faults drawn from a seed. Afterwards the books
-//! must balance. `FAULTS` and `SEED` set the length and the draw; `scripts/faults` runs it long.
+//! Three replicas and a crowd of buyers, under faults drawn from a seed. Afterwards the books must
+//! balance. `scripts/faults` runs it at length.
 
 mod buyers;
 mod checker;
+mod elsewhere;
+mod endpoints;
 mod fault;
+mod fleet;
+mod planted;
+mod run;
+mod scenario;
+mod servers;
+mod store;
+mod tally;
+mod undo;
 mod world;
 
+use std::path::Path;
 use std::time::Duration;
 
-use self::buyers::Buyers;
 use self::fault::Fault;
-use self::world::World;
+use self::run::Run;
+use self::scenario::Scenario;
 use crate::support::database::Engine;
-use crate::support::lapsed::Replica;
-use crate::support::shop::Shop;
-use crate::support::{PATIENCE, happens_within};
 
-on! { [mysql, postgres]: the_books_balance_after_faults, the_checker_catches_an_unguarded_closer }
+on! { [mysql, postgres]: the_books_balance_after_a_fault_of_each_kind }
 
 /// How long an order may stay unpaid.
 const LIMIT: Duration = Duration::from_secs(2);
-const PRODUCTS: i64 = 40;
-const STARTING_STOCK: i64 = 1_000_000;
+const FAULTS_A_SHOP: usize = 65;
 
-fn setting(name: &str, default: u64) -> u64 {
+fn setting(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-fn the_books_balance_after_faults(engine: Engine) {
-    let (faults, seed) = (setting("FAULTS", Fault::ALL.len() as u64), setting("SEED", 1));
-    let mut dice = fastrand::Rng::with_seed(seed);
-    let mut world = World::new(engine);
-    let buyers = Buyers::start(&world.shop.url, dice.fork());
-
-    // Dealt like cards, so that every kind comes up in each round.
-    let mut deck = Vec::new();
-    for _ in 0..faults {
-        if deck.is_empty() {
-            deck.extend(Fault::ALL);
-            dice.shuffle(&mut deck);
-        }
-        deck.pop().unwrap().strike(&mut world, &mut dice);
-        assert!(world.replicas.iter_mut().all(Replica::is_running), "a fault ended a replica");
+/// Each scenario gets a share of the faults that can strike them all, and the first that can gets
+/// each of the others.
+fn the_books_balance_after_a_fault_of_each_kind(engine: Engine) {
+    let mut run = Run::new(engine, None, setting("SEED", 1) as u64);
+    let mut common = Fault::all(Scenario::Closer);
+    run.dice.shuffle(&mut common);
+    let mut dealt = common.clone();
+    for (scenario, share) in Scenario::OWN.into_iter().zip(common.chunks(common.len().div_ceil(4)))
+    {
+        let own =
+            Vec::from_iter(Fault::all(scenario).into_iter().filter(|fault| !dealt.contains(fault)));
+        run.assert_balances(scenario, &[share, &own].concat());
+        dealt.extend(own);
     }
-    let receipts = buyers.stop();
-    world.shop.reconnect();
-    happens_within(PATIENCE, || world.shop.count("unpaid") == 0);
-
-    let violations = checker::violations(&world.shop, &receipts);
-    let [closed, paid, cancelled] =
-        ["closed", "paid", "cancelled"].map(|status| world.shop.count(status));
-    println!(
-        "{engine:?}, seed {seed}: {faults} faults over {} orders ({closed} closed, {paid} paid, {cancelled} cancelled; {} payments lost to a sweep): {} violations",
-        closed + paid + cancelled,
-        receipts.iter().filter(|receipt| receipt.was_too_late).count(),
-        violations.len(),
-    );
-    assert!(violations.is_empty(), "{:#?}", &violations[..violations.len().min(20)]);
-    assert!(closed > 0 && paid > 0 && cancelled > 0);
 }
 
-/// Closes as the usual job does: it reads, and later writes without looking again.
-fn the_checker_catches_an_unguarded_closer(engine: Engine) {
-    let shop = Shop::sample(engine);
-    checker::prepare(&shop);
-    let buyers = Buyers::start(&shop.url, fastrand::Rng::with_seed(1));
-    crate::support::eventually("there are orders", || shop.count("unpaid") >= 50);
-    let seen = shop.run("SELECT id FROM sample_orders WHERE status = 'unpaid'");
-    let close = |orders: &str| {
-        shop.run(&format!(
-            "UPDATE sample_orders SET status = 'closed' WHERE id IN ({orders});
-             UPDATE sample_products SET stock = stock + (SELECT COALESCE(SUM(quantity), 0) FROM sample_order_items
-               WHERE product_id = sample_products.id AND order_id IN ({orders}))"
-        ))
-    };
-    let receipts = buyers.stop();
-    close(&seen);
-    shop.order(1_000_000, "0s", &[]);
-    shop.order(1_000_001, "3h", &[]);
-    close("1000000");
+#[test]
+#[ignore = "scripts/upgrade runs it, once it has built the release"]
+fn the_books_balance_beside_the_release() {
+    std::thread::scope(|scope| {
+        for engine in [Engine::MySql, Engine::Postgres] {
+            scope.spawn(move || {
+                let mut run = Run::new(engine, None, setting("SEED", 1) as u64);
+                let faults = run.deal(Scenario::BesideRelease, 10);
+                run.assert_balances(Scenario::BesideRelease, &faults);
+            });
+        }
+    });
+}
 
-    let violations = checker::violations(&shop, &receipts).join("\n");
-    crate::support::assert_has(
-        &violations,
-        &[
-            "does not balance",
-            "was paid, but is closed",
-            "closed early",
-            "is still open",
-            "in the journal 0 times",
-        ],
-    );
+/// `FAULTS` is the number for each of the four kinds of server.
+#[test]
+#[ignore = "scripts/faults runs it, once it has built the release and installed the servers"]
+fn the_books_balance_at_length() {
+    let home = |name| Some(Path::new(&*std::env::var(name).expect("run scripts/faults").leak()));
+    let servers = [
+        ("MariaDB", Engine::MySql, None),
+        ("PostgreSQL", Engine::Postgres, None),
+        ("MySQL 8.4", Engine::MySql, home("TEST_MYSQL_8_HOME")),
+        ("MySQL 5.7", Engine::MySql, home("TEST_MYSQL_5_HOME")),
+    ];
+    let (faults, seed) = (setting("FAULTS", 1300), setting("SEED", 1) as u64);
+    let run_on = |(place, (name, engine, home))| {
+        let (mut run, mut scenarios) =
+            (Run::new(engine, home, seed * 4 + place), Scenario::OWN.to_vec());
+        // The release does not run on MySQL 5.7.
+        scenarios.extend((name != "MySQL 5.7").then_some(Scenario::BesideRelease));
+        for (done, scenario) in
+            (0..faults).step_by(FAULTS_A_SHOP).zip(scenarios.into_iter().cycle())
+        {
+            let dealt = run.deal(scenario, FAULTS_A_SHOP.min(faults - done));
+            run.assert_balances(scenario, &dealt);
+            println!("{name}: {} faults; the books of {scenario:?} balance", done + dealt.len());
+        }
+        (name, run.tally)
+    };
+    let tallies = std::thread::scope(|scope| {
+        let runs =
+            Vec::from_iter((0..).zip(servers).map(|server| scope.spawn(move || run_on(server))));
+        Vec::from_iter(runs.into_iter().map(|run| run.join().unwrap()))
+    });
+    println!("\nSeed {seed}\n\n{}", tally::table(&tallies));
+    assert_eq!(tally::untaken(&tallies), [""; 0], "these paths were never taken; raise FAULTS");
 }

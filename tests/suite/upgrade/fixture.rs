@@ -19,9 +19,13 @@ pub fn in_release(path: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("TEST_RELEASE").expect("run scripts/upgrade")).join(path)
 }
 
+pub fn release_program() -> PathBuf {
+    in_release("target/debug/lapsed")
+}
+
 /// The release's binary, with the shop's config.
 pub fn release(shop: &Shop, line: &str) -> Command {
-    let mut command = Command::new(in_release("target/debug/lapsed"));
+    let mut command = Command::new(release_program());
     command
         .env_clear()
         .current_dir(shop.path(""))

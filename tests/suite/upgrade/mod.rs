@@ -6,6 +6,8 @@ mod stored;
 
 use serde_json::Value;
 
+pub use self::fixture::release_program;
+
 /// Every field of `old` is in `new`. With `same_values`, each has the same value too.
 #[track_caller]
 fn assert_kept(old: &Value, new: &Value, same_values: bool) {
