@@ -110,7 +110,7 @@ fn the_grants_in_the_docs_are_enough(engine: Engine) {
         shop.run(&format!("REVOKE ALL PRIVILEGES, GRANT OPTION FROM {user}"));
     }
 
-    let page = include_str!("../../../docs/getting-started.md");
+    let page = include_str!("../../../docs/grants.md");
     let block =
         page.split(engine.pick("-- MySQL and MariaDB\n", "-- PostgreSQL\n", "")).last().unwrap();
     shop.run(&block.split("```").next().unwrap().replace("TO lapsed;", &format!("TO {user};")));
