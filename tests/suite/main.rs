@@ -22,6 +22,7 @@ mod init;
 mod jobs;
 mod layout;
 mod lock;
+mod manual;
 mod mapping;
 mod notify;
 mod pgbouncer;
