@@ -19,6 +19,7 @@ pub(crate) mod row;
 pub(crate) mod schema;
 mod session;
 pub(crate) mod sql;
+mod statements;
 mod syntax;
 pub(crate) mod text_time;
 

@@ -50,7 +50,8 @@ impl Page {
 #[test]
 fn the_chinese_pages_have_the_commands_configs_links_and_figures_of_the_english_ones() {
     for name in ["README", "docs/getting-started"] {
-        let [english, chinese] = ["md", "zh-CN.md"].map(|ending| Page::read(format!("{name}.{ending}")));
+        let [english, chinese] =
+            ["md", "zh-CN.md"].map(|ending| Page::read(format!("{name}.{ending}")));
         assert!(english.code_blocks.len() > 1);
         assert_eq!(chinese.code_blocks, english.code_blocks, "in {name}");
         let differences = &chinese.facts() ^ &english.facts();
@@ -62,7 +63,8 @@ fn the_chinese_pages_have_the_commands_configs_links_and_figures_of_the_english_
 fn every_link_within_the_project_leads_somewhere() {
     let files = |directory| std::fs::read_dir(Path::new(ROOT).join(directory)).unwrap();
     let paths = files("").chain(files("docs")).map(|entry| entry.unwrap().path());
-    let pages: Vec<PathBuf> = paths.filter(|path| path.extension() == Some("md".as_ref())).collect();
+    let pages: Vec<PathBuf> =
+        paths.filter(|path| path.extension() == Some("md".as_ref())).collect();
     assert!(pages.len() > 20);
     for path in pages {
         for link in Page::read(&path).links().filter(|link| !link.starts_with("https://")) {
