@@ -41,8 +41,6 @@ pub(super) struct RunningJob {
     pub owner: SetOnce<String>,
     /// It was started with the process, and not by a reload.
     pub is_from_start: bool,
-    /// Whether its last turn ended without an error.
-    pub is_working: Cell<bool>,
     pub has_events: Notify,
 }
 

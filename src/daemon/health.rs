@@ -75,6 +75,10 @@ impl Health {
         }
     }
 
+    pub fn is_failing(&self, job: &str) -> bool {
+        matches!(self.jobs().get(job), Some(Activity::Failing(_)))
+    }
+
     /// One broken job does not make a replica useless, just as it does not end it.
     pub fn is_ready(&self) -> bool {
         self.jobs().values().any(Activity::can_work)

@@ -55,7 +55,7 @@ impl Jobs {
         let (mut prepared, mut locks_away) = (Vec::new(), HashSet::new());
         for job in jobs {
             let old = self.running.get(job.name());
-            let is_failing = old.is_some_and(|old| !old.is_working.get());
+            let is_failing = self.process.health.is_failing(job.name());
             let mut attached = None;
             if !self.running.is_empty() && !is_failing {
                 attached = Some(logging::in_job(job.name(), Box::pin(try_out(job))).await?);
@@ -83,7 +83,6 @@ impl Jobs {
                 metrics: self.metrics.of_job(label.as_deref()),
                 stop: self.process.stop.child_token(),
                 owner: SetOnce::new(),
-                is_working: (is_from_start || attached.is_some()).into(),
                 has_events: Notify::new(),
                 is_from_start,
                 alarm,

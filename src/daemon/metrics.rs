@@ -96,7 +96,6 @@ metrics! {
         orders_deferred: Counter = Counter::default, "orders_deferred",
             "Due orders left to a later tick, once a tick";
         sweeps_paused: Counter = Counter::default, "sweeps_paused", "Sweeps that met a pause";
-        sweeps_braked: Counter = Counter::default, "sweeps_braked", "Sweeps that a trip of the brake stopped";
         sweep_failures: Counter = Counter::default, "sweep_failures",
             "Tries at a tick that failed as a whole";
         sweep_seconds: Histogram = || Histogram::new(exponential_buckets(0.004, 4.0, 9)),

@@ -228,7 +228,6 @@ impl<'a> Ticks<'a> {
         metrics.gate_failures.inc_by(report.gate_failures);
         metrics.closer_failures.inc_by(report.closer_failures);
         metrics.restock_failures.inc_by(report.settlement.failures);
-        metrics.sweeps_braked.inc_by(matches!(report.halt, Some(Halt::Braked(_))).into());
         match report.halt {
             None => self.running.report(Activity::Waiting),
             Some(Halt::Paused) => self.running.report(Activity::Paused),

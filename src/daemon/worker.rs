@@ -133,9 +133,7 @@ impl Worker<'_> {
             (self.attached, self.failures) = (Some((attached, until)), 0);
             Ok(rest)
         };
-        let rest = took_part.await;
-        self.running.is_working.set(rest.is_ok());
-        Ok(rest.unwrap_or_else(|error| Rest::ForAlarm(self.back_off(&error))))
+        Ok(took_part.await.unwrap_or_else(|error| Rest::ForAlarm(self.back_off(&error))))
     }
 
     /// The job is left without an attachment, so that after any error it reads the schema again.

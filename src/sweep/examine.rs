@@ -46,7 +46,8 @@ pub(super) async fn examine_around_failures(
 ) -> Result<Examined> {
     let mut examined = Examined::default();
     let read = async |part: &[Order]| {
-        let part = examine(connection, shop, records, &keys(part), moment).await?;
+        let due = shop.orders.due_among(connection, &keys(part), moment).await?;
+        let part = examine_due(connection, shop, records, due, moment).await?;
         examined.closable.extend(part.closable);
         examined.reopened.extend(part.reopened);
         examined.failed.extend(part.failed);
@@ -55,17 +56,6 @@ pub(super) async fn examine_around_failures(
     let unreadable = read_around_failures(orders, read).await?;
     examined.failed.extend(unreadable.into_iter().map(|(order, error)| (order, error.to_string())));
     Ok(examined)
-}
-
-pub(super) async fn examine(
-    connection: &mut Connection,
-    shop: &Shop,
-    records: &Records<'_>,
-    keys: &[&str],
-    moment: &Moment,
-) -> Result<Examined> {
-    let due = shop.orders.due_among(connection, keys, moment).await?;
-    examine_due(connection, shop, records, due, moment).await
 }
 
 pub(super) async fn examine_due(
