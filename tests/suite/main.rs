@@ -11,6 +11,7 @@ macro_rules! on {
     (@ $scenario:ident sqlite) => { #[test] fn sqlite() { super::$scenario(super::Engine::Sqlite) } };
 }
 
+mod a_slow_gate;
 mod brake;
 mod checkout;
 mod commands;

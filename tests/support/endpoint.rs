@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use serde_json::Value;
+use serde_json::{Value, json};
 use standardwebhooks::Webhook;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -59,6 +59,13 @@ impl Drop for Endpoint {
     fn drop(&mut self) {
         self.task.abort();
     }
+}
+
+/// A gate's reply, which allows the orders with these keys.
+pub fn allowing(request: &Value, is_allowed: impl Fn(u32) -> bool) -> String {
+    let keys =
+        each(&request["orders"], "key").into_iter().filter(|key| is_allowed(key.parse().unwrap()));
+    json!({ "close": keys.collect::<Vec<_>>() }).to_string()
 }
 
 /// One field of each entry of a JSON list, as text.

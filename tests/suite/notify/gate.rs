@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{Reply, babbling, huge, late, redirect, refusal, timeout_for};
 use crate::support::database::Engine;
-use crate::support::endpoint::{Endpoint, each};
+use crate::support::endpoint::{Endpoint, allowing, each};
 use crate::support::eventually;
 use crate::support::lapsed::counts;
 use crate::support::session::Session;
@@ -22,14 +22,7 @@ on! { [mysql, postgres, sqlite]:
     the_gate_can_write_the_order_while_it_is_asked,
     the_gate_is_not_asked_about_an_order_that_would_fail,
 }
-on! { [sqlite]: a_thousand_orders_close_through_a_gate_that_takes_300_ms_for_each }
 on! { [mysql, postgres]: an_order_that_had_to_wait_is_asked_about_again }
-
-fn allowing(request: &Value, is_allowed: impl Fn(u32) -> bool) -> String {
-    let keys =
-        each(&request["orders"], "key").into_iter().filter(|key| is_allowed(key.parse().unwrap()));
-    json!({ "close": keys.collect::<Vec<_>>() }).to_string()
-}
 
 #[test]
 fn a_bad_reply_closes_nothing_and_is_logged_with_its_cause() {
@@ -124,41 +117,6 @@ fn orders_that_the_gate_always_fails_on_hold_up_no_other() {
             replica.events("sweep_finished")[..5].iter().map(|sweep| counts(sweep)[0]).sum::<u64>();
         assert_eq!(closed, 20);
     }
-}
-
-/// It takes five minutes, nearly all of them asleep.
-fn a_thousand_orders_close_through_a_gate_that_takes_300_ms_for_each(engine: Engine) {
-    let (shop, gate) = (Shop::sample(engine), slow_gate(|_| Duration::from_millis(300)));
-    shop.backlog(1000);
-    shop.configure(&gate.config("gate"));
-
-    assert_eq!(shop.sweep().never_says("gate_failed").counts(), [1000, 0, 0]);
-    shop.assert_drained(1000);
-    let asked =
-        gate.requests().iter().map(|request| each(&request["orders"], "key").len()).sum::<usize>();
-    assert!(asked < 1050, "it was asked about {asked} orders");
-}
-
-#[test]
-fn a_gate_that_turns_slow_times_out_once() {
-    let gate = slow_gate(|key| Duration::from_millis(if key > 21 { 300 } else { 0 }));
-    let shop = Shop::sample(Engine::Sqlite);
-    shop.backlog(50);
-    shop.configure(&(gate.config("gate") + "timeout = '4s'"));
-
-    let failures = [(); 2].map(|()| shop.sweep().json()["gate_failures"].clone());
-    assert_eq!(failures, [1, 0]);
-    shop.assert_drained(50);
-}
-
-/// It allows every order, and takes this long for each key.
-fn slow_gate(time_for: fn(u32) -> Duration) -> Endpoint {
-    Endpoint::new(move |request| {
-        allowing(request, |key| {
-            std::thread::sleep(time_for(key));
-            true
-        })
-    })
 }
 
 #[test]
