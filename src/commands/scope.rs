@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::each_job::each_job;
 use super::page::Page;
-use super::report::explain::{self, ExplainedOrder, Search, State};
+use super::report::explain::{self, ExplainedOrder, Explanation, Search, State};
 use crate::failure::Failure;
 use crate::job::Job;
 use crate::order::Order;
@@ -52,8 +52,10 @@ impl Selection {
         wanted: Wanted,
     ) -> Result<Self, Failure> {
         let mut only = HashMap::<_, Vec<_>>::new();
+        let mut answers = explain_all(jobs, numbers).await?;
         for number in numbers {
-            let (job, order) = find(jobs, number, wanted).await?;
+            let about_it = answers.iter_mut().filter_map(|(job, all)| Some((*job, all.next()?)));
+            let (job, order) = choose(about_it, jobs.len(), number, wanted)?;
             let orders = only.entry(job).or_default();
             if !orders.contains(&order) {
                 orders.push(order);
@@ -86,17 +88,35 @@ impl Selection {
     }
 }
 
-async fn find(jobs: &[Rc<Job>], number: &str, wanted: Wanted) -> Result<(String, Order), Failure> {
+/// What each job says about each number, in their order. A job reads its schema once for them all.
+async fn explain_all<'a>(
+    jobs: &'a [Rc<Job>],
+    numbers: &[String],
+) -> Result<Vec<(&'a str, std::vec::IntoIter<Explanation>)>, Failure> {
     let search = if jobs.len() == 1 { Search::TableAndJournal } else { Search::Table };
-    let answers = each_job(jobs, Access::Read, async |job, connection| {
-        let attached = job.attach(connection, Access::Read, job.built_at).await?;
-        Ok((explain::gather(connection, job, &attached, number, search).await?, Page::default()))
+    let asked = if numbers.is_empty() { &[] } else { jobs };
+    let answers = each_job(asked, Access::Read, async |job, connection| {
+        let (attached, mut all) =
+            (job.attach(connection, Access::Read, job.built_at).await?, Vec::new());
+        for number in numbers {
+            all.push(explain::gather(connection, job, &attached, number, search).await?);
+        }
+        Ok((all.into_iter(), Page::default()))
     });
+    answers.await.into_iter().map(|answer| Ok((answer.job, answer.result?.0))).collect()
+}
+
+/// The one order of this number, with its job.
+fn choose<'a>(
+    explanations: impl Iterator<Item = (&'a str, Explanation)>,
+    jobs: usize,
+    number: &str,
+    wanted: Wanted,
+) -> Result<(String, Order), Failure> {
     let (mut found, mut missing) = (Vec::new(), None);
-    for answer in answers.await {
-        let (explanation, _) = answer.result?;
-        missing = missing.or(Some(explanation.not_found(jobs.len())));
-        found.extend(explanation.orders.into_iter().map(|order| (answer.job, order)));
+    for (job, explanation) in explanations {
+        missing = missing.or(Some(explanation.not_found(jobs)));
+        found.extend(explanation.orders.into_iter().map(|order| (job, order)));
     }
     // Tenants all find an order of their table, but it matches the `unpaid` of its own alone.
     let is_own = |(_, order): &(_, ExplainedOrder)| order.state != State::NotUnpaid;
