@@ -62,6 +62,8 @@ pub fn fake_clock(file: &Path) -> Vec<(String, String)> {
         ("FAKETIME_TIMESTAMP_FILE", file.to_str().unwrap()),
         ("FAKETIME_CACHE_DURATION", "1"),
         ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
+        // Otherwise the timed waits of MySQL 8 end at once, and it keeps every core busy.
+        ("FAKETIME_FORCE_MONOTONIC_FIX", "0"),
     ];
     variables.map(|(name, value)| (name.into(), value.into())).into()
 }

@@ -85,7 +85,7 @@ impl Fleet {
         self.write(&format!("{replica}.toml"), text);
     }
 
-    /// A replica that is running sees it within a second.
+    /// A replica that is running sees it within two seconds.
     pub fn set_clock(&self, replica: usize, offset: i64) {
         self.write(&format!("{replica}.clock"), &format!("{offset:+}"));
     }

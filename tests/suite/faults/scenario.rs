@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::LIMIT;
+use crate::support::database::Engine;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scenario {
@@ -55,9 +56,9 @@ impl Scenario {
     }
 
     /// `job` has the job's other sections, such as its endpoints. `database` is left to each replica.
-    pub fn config(self, tuning: Tuning, job: &str) -> String {
+    pub fn config(self, engine: Engine, tuning: Tuning, job: &str) -> String {
         let mut job: toml::Table =
-            format!("{}\n{}\n{job}", self.limits(tuning), self.mapping()).parse().unwrap();
+            format!("{}\n{}\n{job}", self.limits(tuning), self.mapping(engine)).parse().unwrap();
         if self == Self::Shards {
             job.insert("shards".into(), toml::toml! { n = "0..3" }.into());
             job = toml::toml! { [jobs] orders = job };
@@ -82,14 +83,18 @@ impl Scenario {
         )
     }
 
-    fn mapping(self) -> String {
+    fn mapping(self, engine: Engine) -> String {
         let n = if self == Self::Shards { "{shard.n}" } else { "0" };
-        let members = format!("id IN (SELECT member_id FROM orders_{n} WHERE id IN ({{orders}}))");
-        let move_points = |sign| {
-            format!(
-                "UPDATE members SET points = points {sign} (SELECT SUM(o.points) FROM orders_{n} o \
-                 WHERE o.member_id = members.id AND o.id IN ({{orders}})) WHERE {members}"
-            )
+        let spent = format!(
+            "(SELECT member_id, SUM(points) AS spent FROM orders_{n} WHERE id IN ({{orders}}) GROUP BY member_id) ended"
+        );
+        let move_points = |sign| match engine {
+            Engine::MySql => format!(
+                "UPDATE {spent} STRAIGHT_JOIN members ON id = member_id SET points = points {sign} spent"
+            ),
+            _ => format!(
+                "UPDATE members SET points = points {sign} spent FROM {spent} WHERE id = member_id"
+            ),
         };
         let orders = format!(
             r#"[shop]
@@ -109,7 +114,7 @@ impl Scenario {
             r#"{orders}
             orders.close = "status = 'closed'"
             on_close = ["{}"]
-            on_close_locks = ["SELECT id FROM members WHERE {members}"]
+            on_close_locks = ["SELECT m.id FROM orders_{n} o JOIN members m ON m.id = member_id WHERE o.id IN ({{orders}})"]
             {}
             items = {{ table = "lines_{n}", order = "order_id", quantity = "quantity" }}
             [[shop.stock]]

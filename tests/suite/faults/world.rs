@@ -19,8 +19,8 @@ use crate::support::lapsed::Ran;
 use crate::support::session::Session;
 use crate::support::{PATIENCE, eventually, happens_within};
 
-/// A server sees its new offset within a second.
-const CLOCK_SETTLES: Duration = Duration::from_millis(1100);
+/// A server sees its new offset within two seconds.
+const CLOCK_SETTLES: Duration = Duration::from_millis(2100);
 
 pub struct World<'a> {
     pub scenario: Scenario,
@@ -82,9 +82,11 @@ impl<'a> World<'a> {
                 .elsewhere
                 .as_ref()
                 .map(|(stock, name)| stock.config(&self.fleet.url(replica, name)));
-            let config = self
-                .scenario
-                .config(tuning, &(elsewhere.unwrap_or_default() + &self.endpoints.config()));
+            let config = self.scenario.config(
+                self.store.engine,
+                tuning,
+                &(elsewhere.unwrap_or_default() + &self.endpoints.config()),
+            );
             let url = self.fleet.url(replica, &self.database);
             self.fleet.write_config(replica, &format!("database.url = '{url}'\n{config}"));
         }
