@@ -165,7 +165,7 @@ async fn scanned_tables(connection: &mut Connection, query: &Sql) -> Result<Vec<
     let dialect = connection.dialect();
     let (settings, explain) = dialect.explain();
     if !settings.is_empty() {
-        connection.begin(TransactionKind::Ordinary).await?;
+        connection.begin(TransactionKind::LongWait).await?;
         connection.script(settings).await?;
     }
     let plan = connection.rows(&sql!("{explain} {query}", explain, query)).await;

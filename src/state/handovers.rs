@@ -40,7 +40,7 @@ impl Handovers<'_> {
             (&text, handovers.iter().map(|one| one.details.as_str()).collect()),
         ];
         let into = sql!("{prefix}lapsed_handovers (orders_table, {columns})", columns = columns());
-        connection.begin(TransactionKind::Ordinary).await?;
+        connection.begin(TransactionKind::LongWait).await?;
         let replaced = async {
             self.remove(connection, &keys).await?;
             insert::new_rows(connection, into, sql!("{owner}", owner = self.0), &values)

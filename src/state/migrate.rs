@@ -284,7 +284,7 @@ async fn run(connection: &mut Connection, script: &str, has_column: bool) -> Res
 
 /// Begins the transaction in which tables are created.
 async fn lock(connection: &mut Connection) -> Result<()> {
-    connection.begin(TransactionKind::Ordinary).await?;
+    connection.begin(TransactionKind::LongWait).await?;
     let locked = connection.script(connection.dialect().migration_lock()).await;
     if locked.is_err() {
         connection.rollback().await;

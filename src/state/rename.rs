@@ -27,7 +27,7 @@ pub(crate) async fn move_records(
     from: &str,
     to: Runs<'_>,
 ) -> Result<Moved> {
-    connection.begin(TransactionKind::Ordinary).await?;
+    connection.begin(TransactionKind::LongWait).await?;
     let moved = move_all(connection, from, to).await;
     connection.commit_or_rollback(moved).await
 }

@@ -129,7 +129,7 @@ impl<'a> Verifier<'a> {
         now: DateTime<Utc>,
     ) -> Result<HashSet<String>> {
         let stamp = self.sweep.stamp(now);
-        connection.begin(TransactionKind::Ordinary).await?;
+        connection.begin(TransactionKind::LongWait).await?;
         let written = self.write(connection, ended, &stamp).await;
         let unconfirmed = written.as_ref().ok().map(|closed| {
             UnconfirmedCommit::new(&stamp, &Vec::from_iter(closed.iter().map(String::as_str)))

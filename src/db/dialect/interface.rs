@@ -60,7 +60,10 @@ pub(crate) enum TransactionKind {
     /// It waits as `ShortWait` does, and no procedure can end it. The number tells it from other
     /// such transactions.
     Xa(u128),
-    /// It waits for a lock for as long as the server lets it, as a checkout does.
+    /// It waits for a lock for as long as the server lets it.
+    LongWait,
+    /// It waits as `LongWait` does. Like a checkout, and unlike the others, it is not ended when its
+    /// client falls silent.
     Ordinary,
 }
 

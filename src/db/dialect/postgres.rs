@@ -114,6 +114,9 @@ impl Transactions for Postgres {
                 "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_LIMIT}s'; \
                  SET LOCAL lock_timeout = '1s'; SET LOCAL enable_seqscan = off"
             ),
+            TransactionKind::LongWait => {
+                format!("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_LIMIT}s'")
+            }
             TransactionKind::Ordinary => "BEGIN".into(),
         }
     }

@@ -2,17 +2,22 @@
 //!
 //! The lock and the statements have an hour here, so no test can pass by waiting for those.
 
+use std::sync::mpsc;
+
 use super::shop_with_redis;
 use crate::support::database::Engine;
-use crate::support::eventually;
+use crate::support::endpoint::Endpoint;
 use crate::support::lapsed::Replica;
 use crate::support::proxy::Fate;
 use crate::support::redis::Node;
+use crate::support::session::Session;
 use crate::support::shop::{LOCK_KEY, ONE_TICK, Shop};
+use crate::support::{PATIENCE, eventually};
 
 on! { [mysql, postgres]:
     a_winner_that_is_cut_off_leaves_the_tick_to_a_standby,
     a_lone_replica_replaces_a_connection_that_has_gone_silent,
+    a_host_that_dies_while_it_journals_for_a_closer_keeps_no_row,
     a_slow_statement_is_no_cut,
     a_slow_statement_is_no_cut_where_no_second_session_is_allowed,
 }
@@ -59,6 +64,28 @@ fn a_lone_replica_replaces_a_connection_that_has_gone_silent(engine: Engine) {
         shop.assert_drained(100);
         assert_eq!(replica.events("order_closed").len(), 100);
     }
+}
+
+/// The server never hears that its connection has ended.
+fn a_host_that_dies_while_it_journals_for_a_closer_keeps_no_row(engine: Engine) {
+    let (shop, _redis) = patient_shop(engine, 1);
+    let (proxy, url) = (shop.behind_proxy(), shop.url.clone());
+    let (trap, (has_sprung, sprung)) = (proxy.trap.clone(), mpsc::channel());
+    let closer = Endpoint::new(move |_| {
+        Session::open(&url).run("UPDATE sample_orders SET status = 'closed'");
+        let has_sprung = has_sprung.clone();
+        trap.arm(engine.commit_marker(), 0, move |_| {
+            has_sprung.send(()).unwrap();
+            Fate::Partitioned
+        });
+    });
+    shop.configure(&format!("lock.ttl = '1s'\n{}", closer.config("closer")));
+    let doomed = shop.replica("doomed");
+    sprung.recv_timeout(PATIENCE).unwrap();
+    drop(doomed);
+
+    shop.connect_through(&shop.url);
+    shop.replica("other").wait_for("order_closed");
 }
 
 /// The statement outlasts two looks at its session.

@@ -103,16 +103,16 @@ impl Transactions for MySql {
          tables with mariadb-tzinfo-to-sql or mysql_tzinfo_to_sql, or run the server in that zone"
     }
 
-    /// Only a batch is ended for reading its rows slowly, since a long scan outside one locks nothing.
+    /// Only a transaction is ended for reading its rows slowly, since a long scan outside one locks nothing.
     /// In an XA transaction, any statement that would commit or roll back is an error.
     fn begin(&self, kind: TransactionKind) -> String {
-        let waits = format!(
-            "SET wait_timeout = {SILENCE_LIMIT}, net_write_timeout = {SILENCE_LIMIT}, \
-             innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
-        );
+        let silence =
+            format!("SET wait_timeout = {SILENCE_LIMIT}, net_write_timeout = {SILENCE_LIMIT}");
+        let waits = format!("{silence}, innodb_lock_wait_timeout = 1, lock_wait_timeout = 1");
         match kind {
             TransactionKind::ShortWait => format!("{waits}; START TRANSACTION"),
             TransactionKind::Xa(id) => format!("{waits}; XA START 'lapsed-{id}'"),
+            TransactionKind::LongWait => format!("{silence}; START TRANSACTION"),
             TransactionKind::Ordinary => "START TRANSACTION".into(),
         }
     }
