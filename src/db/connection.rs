@@ -316,7 +316,7 @@ impl Connection {
     ) -> Result<T> {
         let mut session = self.session.take().ok_or_else(lost)?;
         let in_flight = self.database.abandoned.watch(holder);
-        let Session { driver, host, id, .. } = &mut session;
+        let Session { driver, login, id, .. } = &mut session;
         let (watched, has_heard) =
             (id.as_ref().filter(|_| self.database.cuts.is_some()), Notify::new());
         let answer = async {
@@ -324,7 +324,7 @@ impl Connection {
             tokio::select! {
                 biased;
                 answer = request(driver, &has_heard) => answer,
-                cut = self.database.find_cut(*host, id, &has_heard) => Err(cut),
+                cut = self.database.find_cut(*login, id, &has_heard) => Err(cut),
             }
         };
         let cause = match timeout(self.deadline(), answer).await {

@@ -9,7 +9,7 @@ use super::dialect::{Dialect, MARIADB_ROLLING_BACK, Postgres, flavor};
 use super::driver::{Driver, Options};
 use super::error::{Error, ErrorKind, Result, within_limit};
 use super::pooler::{self, Answer, Pooled};
-use super::session::{ServerZone, Session};
+use super::session::{Login, ServerZone, Session};
 use super::syntax::Syntax;
 
 impl Database {
@@ -42,7 +42,11 @@ impl Database {
 
     async fn open_host(&self, host: usize, deadline: Duration) -> Result<Session> {
         // Without the box, the library's futures nest too deep for a crate with the default limit.
-        let opening = Box::pin(async { self.start(host, self.log_in(host).await?).await });
+        let opening = Box::pin(async {
+            let started = Instant::now();
+            let driver = self.log_in(host).await?;
+            self.start(Login { host, took: started.elapsed() }, driver).await
+        });
         within_limit(deadline, opening).await.map_err(|error| {
             let text = crate::tls::with_advice(&error);
             if !error.is_misconfiguration() {
@@ -71,9 +75,9 @@ impl Database {
     }
 
     /// Finds out what the driver has reached, and makes the session's settings.
-    pub(super) async fn start(&self, host: usize, mut driver: Driver) -> Result<Session> {
+    pub(super) async fn start(&self, login: Login, mut driver: Driver) -> Result<Session> {
         let (mut dialect, mut server_zone, mut pooled) = (self.presumed_dialect(), None, None);
-        match self.hosts.get(host).ok_or_else(no_host)? {
+        match self.hosts.get(login.host).ok_or_else(no_host)? {
             Options::MySql(_) => dialect = mysql_dialect(&mut driver).await?,
             Options::Postgres(options) => {
                 let is_pooled = pooler::is_reached_by(&mut driver).await?;
@@ -104,7 +108,7 @@ impl Database {
         let id = facts.optional().map(SessionId);
         Ok(Session {
             driver,
-            host,
+            login,
             dialect,
             id: pooled.as_ref().map(Pooled::id).or(id),
             is_strict: facts.flag(),

@@ -11,11 +11,12 @@ use tokio::time::{sleep, timeout};
 use super::abandoned::{self, SessionId};
 use super::database::Database;
 use super::error::{Error, ErrorKind, Result};
-use super::session::Session;
+use super::session::{Login, Session};
 
 /// A call that has heard nothing for this long is looked into.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_millis(2500);
-/// With the silence before it, this ends just after the server has given up a silent batch.
+/// With the silence before it, this ends just after the server has given up a silent batch. A server
+/// whose logins are always slow gets longer.
 const LONGEST_LOGIN: Duration = Duration::from_secs(2);
 /// A session that has just become idle may have an answer on its way for this long.
 const IN_TRANSIT: Duration = Duration::from_millis(500);
@@ -26,8 +27,8 @@ enum Sighting {
     Working(u64),
     Idle(u64),
     Gone,
-    /// This is another server, which cannot know.
-    Elsewhere,
+    /// This is another server, or it hides the session from this user.
+    Unknown,
 }
 
 impl Database {
@@ -56,12 +57,12 @@ impl Database {
 
     /// Completes once it is certain that a call will get no answer, and tells those who wait for a
     /// cut. `has_heard` is notified as the call's rows arrive.
-    pub(super) async fn find_cut(&self, host: usize, id: &SessionId, has_heard: &Notify) -> Error {
+    pub(super) async fn find_cut(&self, login: Login, id: &SessionId, has_heard: &Notify) -> Error {
         loop {
             let look = async {
                 sleep(SUSPICIOUS_SILENCE).await;
                 // Few calls get this far, and the box keeps the others small.
-                Box::pin(self.why_silent(host, id)).await
+                Box::pin(self.why_silent(login, id)).await
             };
             tokio::select! {
                 biased;
@@ -75,14 +76,19 @@ impl Database {
     }
 
     /// A server that refuses the login, or is slow to answer after it, may only be busy.
-    async fn why_silent(&self, host: usize, id: &SessionId) -> Option<&'static str> {
-        let login = match timeout(LONGEST_LOGIN, self.log_in(host)).await {
-            Ok(Ok(login)) => login,
+    async fn why_silent(
+        &self,
+        Login { host, took }: Login,
+        id: &SessionId,
+    ) -> Option<&'static str> {
+        let limit = LONGEST_LOGIN + took * 2;
+        let driver = match timeout(limit, self.log_in(host)).await {
+            Ok(Ok(driver)) => driver,
             Ok(Err(error)) if !error.is_unreachable => return None,
             _ => return Some("it answers neither a statement nor a new connection"),
         };
         let has_no_work = async {
-            let mut other = self.start(host, login).await?;
+            let mut other = self.start(Login { host, took }, driver).await?;
             let mut has_no_work = other.look_for(id).await?.has_no_work();
             if has_no_work {
                 sleep(IN_TRANSIT).await;
@@ -91,7 +97,7 @@ impl Database {
             other.close().await;
             Ok::<_, Error>(has_no_work)
         };
-        let has_no_work = timeout(LONGEST_LOGIN + IN_TRANSIT, has_no_work).await.ok()?.ok()?;
+        let has_no_work = timeout(limit + IN_TRANSIT, has_no_work).await.ok()?.ok()?;
         has_no_work.then_some("a statement has no answer, and the server is not running it")
     }
 }
@@ -106,7 +112,7 @@ impl Session {
     async fn look_for(&mut self, SessionId(id): &SessionId) -> Result<Sighting> {
         let mut row = self.driver.script(self.dialect.find_session(id)).await?;
         Ok(match (row.flag(), row.flag(), row.parse().ok()) {
-            (false, ..) => Sighting::Elsewhere,
+            (false, ..) => Sighting::Unknown,
             (_, _, None) => Sighting::Gone,
             (_, true, Some(number)) => Sighting::Working(number),
             (_, false, Some(number)) => Sighting::Idle(number),

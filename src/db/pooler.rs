@@ -27,8 +27,8 @@ pub(super) enum Answer {
 
 /// What a session behind a pooler sets in each transaction.
 pub(super) struct Pooled {
-    /// Its `application_name`, by which the process that serves it can be found.
-    name: String,
+    /// Its transactions hold this advisory lock, by which the process that serves one can be found.
+    lock: [u32; 2],
     settings: String,
     timeout: Duration,
     /// It moves the transaction to the shop's zone, or is empty.
@@ -50,18 +50,24 @@ pub(super) async fn is_reached_by(driver: &mut Driver) -> Result<bool> {
 
 impl Pooled {
     pub fn new(settings: SessionSettings, server_zone: &str) -> Self {
-        let name = format!("lapsed {}", uuid::Uuid::new_v4().simple());
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        let lock = [high, low].map(|half| half as u32 >> 1);
         let timeout = settings.timeout;
-        let settings = Postgres.settings(Scope::Transaction, settings, &name, server_zone);
-        Self { name, settings, timeout, zone: String::new() }
+        let settings = Postgres.settings(Scope::Transaction, settings, server_zone);
+        Self { lock, settings, timeout, zone: String::new() }
     }
 
     pub fn id(&self) -> SessionId {
-        SessionId(self.name.clone())
+        let [high, low] = self.lock;
+        SessionId(format!(
+            "pid IN (SELECT pid FROM pg_locks \
+             WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({high}, {low}, 2))"
+        ))
     }
 
     pub fn settings(&self) -> String {
-        format!("{}; {}", self.settings, self.zone)
+        let Self { lock: [high, low], settings, zone, .. } = self;
+        format!("{settings}; {zone}; SELECT pg_advisory_xact_lock_shared({high}, {low})")
     }
 
     /// Begins the transaction of one statement. The server ends it if the replica falls silent.

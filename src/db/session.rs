@@ -32,11 +32,17 @@ pub(super) struct ServerZone {
     pub is_assumed: bool,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Login {
+    /// The server's place among the database's hosts.
+    pub host: usize,
+    pub took: Duration,
+}
+
 pub(super) struct Session {
     pub driver: Driver,
     pub key: SessionKey,
-    /// Its place among the key's hosts.
-    pub host: usize,
+    pub login: Login,
     pub dialect: &'static dyn Dialect,
     /// A SQLite session has no id.
     pub id: Option<SessionId>,

@@ -88,7 +88,7 @@ pub(crate) trait Transactions {
     /// Selects the session's id, whether it refuses a value that does not fit its column, and
     /// whether its server accepts writes. PostgreSQL adds its own spelling of the session's zone.
     fn describe_session(&self) -> &'static str;
-    /// Selects whether this server can know the session with this id, whether that is running a
+    /// Selects whether this user can know about the session with this id, whether that is running a
     /// statement, and its number, which is NULL if it is gone.
     fn find_session(&self, _id: &str) -> String {
         String::new()

@@ -37,7 +37,6 @@ impl Postgres {
         &self,
         scope: Scope,
         SessionSettings { timeout, trusts_row_security, read_only, .. }: SessionSettings,
-        name: &str,
         zone: &str,
     ) -> String {
         let mode = match scope {
@@ -48,7 +47,7 @@ impl Postgres {
         // disk.
         let access = if read_only { ", READ ONLY" } else { "" };
         let values = [
-            format!("application_name = {}", self.string(name)),
+            "application_name = 'lapsed'".into(),
             format!("TimeZone = {}", self.string(zone)),
             // With `row_security` off, a statement that a policy would filter fails instead.
             format!("row_security = {trusts_row_security}"),
@@ -72,29 +71,30 @@ fn set(scope: Scope) -> &'static str {
 
 impl Transactions for Postgres {
     fn open_session(&self, settings: SessionSettings, server_zone: Option<&str>) -> String {
-        self.settings(Scope::Session, settings, "lapsed", server_zone.unwrap_or("UTC"))
+        self.settings(Scope::Session, settings, server_zone.unwrap_or("UTC"))
     }
 
-    /// The id has the server's start, since a restarted or promoted one uses the same numbers.
+    /// The id is a condition on `pg_stat_activity`. A later process may get the same number, and so
+    /// may one of another server.
     fn describe_session(&self) -> &'static str {
-        "SELECT pg_backend_pid() || ':' || extract(epoch FROM pg_postmaster_start_time()), 1, \
+        "SELECT format('pid = %s AND backend_start <= %L AND pg_postmaster_start_time() = %L', \
+         pg_backend_pid(), now(), pg_postmaster_start_time()), 1, \
          (NOT pg_is_in_recovery() AND reset_val = 'off')::int, current_setting('TimeZone') \
          FROM pg_settings WHERE name = 'default_transaction_read_only'"
     }
 
-    /// Behind a pooler, the id is the name that the session's transactions have. There is only one
-    /// server that accepts writes, so a session that it does not know is of no more use.
+    /// Only one server accepts writes, so a session that it does not know is of no more use. A user
+    /// who has taken on another role may neither see nor end its own sessions, hence `ROLE NONE`.
     fn find_session(&self, id: &str) -> String {
         format!(
-            "SELECT 1, bool_or(state NOT LIKE 'idle%')::int, max(pid) FROM pg_stat_activity \
-             WHERE application_name = {id} OR (application_name = 'lapsed' \
-             AND pid || ':' || extract(epoch FROM pg_postmaster_start_time()) = {id})",
-            id = self.string(id)
+            "SET LOCAL ROLE NONE; \
+             SELECT 1, bool_or(COALESCE(state, '') NOT LIKE 'idle%')::int, max(pid) \
+             FROM pg_stat_activity WHERE {id}"
         )
     }
 
     fn end_session(&self, number: u64) -> String {
-        format!("SELECT pg_terminate_backend({number})")
+        format!("SET LOCAL ROLE NONE; SELECT pg_terminate_backend({number})")
     }
 
     fn set_zone(&self, scope: Scope, zone: Option<Zone>, offset: FixedOffset) -> String {

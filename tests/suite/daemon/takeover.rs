@@ -5,7 +5,7 @@
 use std::sync::mpsc;
 
 use super::shop_with_redis;
-use crate::support::database::Engine;
+use crate::support::database::{Engine, Server, Setup};
 use crate::support::endpoint::Endpoint;
 use crate::support::lapsed::Replica;
 use crate::support::proxy::Fate;
@@ -19,8 +19,10 @@ on! { [mysql, postgres]:
     a_lone_replica_replaces_a_connection_that_has_gone_silent,
     a_host_that_dies_while_it_journals_for_a_closer_keeps_no_row,
     a_slow_statement_is_no_cut,
+    a_slow_trigger_that_hides_its_session_is_no_cut,
     a_slow_statement_is_no_cut_where_no_second_session_is_allowed,
 }
+on! { [postgres]: a_slow_statement_is_no_cut_where_every_login_is_slow }
 
 fn patient_shop(engine: Engine, orders: u32) -> (Shop, Node) {
     shop_with_redis(
@@ -96,6 +98,10 @@ fn closes_through_a_slow_refund(shop: &Shop) {
         "shop.on_close = 'INSERT INTO notes SELECT {sleep} FROM sample_orders WHERE id IN ({{orders}})'"
     ));
 
+    closes_without_a_cut(shop);
+}
+
+fn closes_without_a_cut(shop: &Shop) {
     let replica = shop.replica("a");
     assert_eq!(replica.wait_for("sweep_finished")["closed"], 1);
     assert!(replica.events("sweep_failed").is_empty());
@@ -104,6 +110,38 @@ fn closes_through_a_slow_refund(shop: &Shop) {
 
 fn a_slow_statement_is_no_cut(engine: Engine) {
     let (shop, _redis) = patient_shop(engine, 1);
+    closes_through_a_slow_refund(&shop);
+}
+
+/// MySQL lists a session under the definer of its trigger. On PostgreSQL the session takes on another
+/// role, and its trigger changes its name.
+fn a_slow_trigger_that_hides_its_session_is_no_cut(engine: Engine) {
+    let (shop, _redis) = patient_shop(engine, 1);
+    shop.lapsed("migrate").exits(0);
+    let (user, _) = shop.connect_with_rights("ALL");
+    let head = "CREATE TRIGGER slow BEFORE UPDATE ON sample_orders FOR EACH ROW";
+    shop.run(&engine.pick(
+        format!("{head} SET @slept = SLEEP(7)"),
+        format!(
+            "CREATE ROLE {user}_owner ROLE {user}; GRANT ALL ON ALL TABLES IN SCHEMA public TO {user}_owner;
+             ALTER ROLE {user} SET role = {user}_owner;
+             CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS
+               'BEGIN SET LOCAL application_name = audit; PERFORM pg_sleep(7); RETURN NEW; END';
+             {head} EXECUTE FUNCTION slow()"
+        ),
+        String::new(),
+    ));
+    closes_without_a_cut(&shop);
+}
+
+fn a_slow_statement_is_no_cut_where_every_login_is_slow(engine: Engine) {
+    let server = Server::new(engine, Setup::default());
+    let (shop, redis) = (Shop::on(&server), Node::new());
+    shop.backlog(1);
+    shop.configure(&format!("lock.url = '{}'\n{ONE_TICK}", redis.url()));
+    shop.connect_through(&shop.url);
+    shop.run("ALTER SYSTEM SET pre_auth_delay = 3");
+    shop.run("SELECT pg_reload_conf()");
     closes_through_a_slow_refund(&shop);
 }
 

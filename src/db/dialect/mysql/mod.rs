@@ -69,11 +69,12 @@ impl Transactions for MySql {
          CONCAT(@@read_only, @@innodb_read_only) REGEXP '^(0|OFF)+$'"
     }
 
-    /// A number above this session's own is from before a restart.
+    /// A number above this session's own is from before a restart. A session that is not listed may
+    /// be at work all the same, since one in another user's trigger is listed under that user.
     fn find_session(&self, id: &str) -> String {
         let (server, number) = id.rsplit_once(':').unwrap_or_default();
         format!(
-            "SELECT CONCAT_WS(':', HEX(@@hostname), @@port) = {}, MAX(command <> 'Sleep'), MAX(id) \
+            "SELECT CONCAT_WS(':', HEX(@@hostname), @@port) = {} AND COUNT(*) > 0, MAX(command <> 'Sleep'), MAX(id) \
              FROM information_schema.processlist WHERE id = {} AND id < CONNECTION_ID()",
             self.string(server),
             self.string(number),
