@@ -23,7 +23,7 @@ pub(super) struct Process {
     pub jobs_not_wrong: Cell<usize>,
     /// Why the replica must end by itself.
     pub fatal: SetOnce<Failure>,
-    pub is_ready: Cell<bool>,
+    pub has_announced_start: Cell<bool>,
     /// Whether it serves `/metrics`. Otherwise no gauge is read.
     pub has_metrics: Cell<bool>,
     /// Its jobs take turns at reading their state, and at their audits.

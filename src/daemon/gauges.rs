@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, Notify};
 use tracing::warn;
 
 use super::context::RunningJob;
-use crate::db::Result;
+use crate::db::{ErrorKind, Result};
 use crate::job::{Attached, Backlog};
 use crate::shop::ChangeSinceClose;
 use crate::state::brakes::Brakes;
@@ -71,11 +71,12 @@ impl Request {
             let Some(attached) = self.attached.take() else { continue };
             let started = Instant::now();
             match Box::pin(read(running, &attached)).await {
-                Ok(()) => tokio::time::sleep(started.elapsed() * REST).await,
-                // The worker reports a database that is away.
-                Err(error) if error.is_transient() => {}
+                Ok(()) => {}
+                // The worker reports a database that is away, and other jobs must not wait for it.
+                Err(error) if error.kind == ErrorKind::Unavailable => continue,
                 Err(error) => warn!(event = "metrics_failed", %error),
             }
+            tokio::time::sleep(started.elapsed() * REST).await;
         }
     }
 }

@@ -52,7 +52,7 @@ pub(crate) async fn run(
         health: Arc::default(),
         jobs_not_wrong: config.jobs.len().into(),
         fatal: SetOnce::new(),
-        is_ready: false.into(),
+        has_announced_start: false.into(),
         has_metrics: false.into(),
         reading_turns: Default::default(),
     });

@@ -179,7 +179,7 @@ impl Worker<'_> {
                 });
             }
             Some(_) => process.jobs_not_wrong.update(|jobs| jobs - 1),
-            None if !process.is_ready.replace(true) => systemd::ready(),
+            None if !process.has_announced_start.replace(true) => systemd::ready(),
             None => {}
         }
         Ok(())
