@@ -5,14 +5,16 @@
 
 use std::ffi::OsString;
 
-use config::{Value, ValueKind};
+use config::{Config, ConfigError, Value, ValueKind};
 use toml::de::DeTable;
 
+use super::job::SECTIONS;
 use super::limits;
 use super::section::{Parsed, Result};
 use crate::failure::Failure;
 
 const PREFIX: &str = "LAPSED__";
+const MISSPELT: &str = "names no key; join LAPSED, the section and the key with two underscores each, as in LAPSED__DATABASE__URL";
 /// The keys that take a list.
 const LISTS: [&str; 9] = [
     "urls",
@@ -29,24 +31,44 @@ const LISTS: [&str; 9] = [
 const FREE_SECTIONS: [&str; 3] = ["jobs", "shards", "fields"];
 
 /// Sorted, so that a whole list comes before a change to one of its entries.
-pub(super) struct Variables(pub Vec<(String, Value)>);
+pub(super) struct Variables(Vec<(String, Value)>);
 
 impl Variables {
     pub fn read() -> Result<Self> {
         let mut all = Vec::new();
         for (name, value) in std::env::vars_os() {
             let name = name.to_string_lossy().to_uppercase();
-            if let Some(rest) = name.strip_prefix(PREFIX) {
-                let key = key(&rest.to_lowercase());
+            let Some(rest) = name.strip_prefix("LAPSED_") else { continue };
+            let key = key(&rest.trim_start_matches('_').to_lowercase());
+            let has_prefix = name.starts_with(PREFIX);
+            if has_prefix {
                 limits::check_variable(&key)
                     .map_err(|problem| Failure::config("the environment", problem))?;
-                let value =
-                    parse(&key, value).map_err(|problem| Failure::config(&name, problem))?;
-                all.push((key, value));
+            }
+            // Others with one underscore are not keys: Kubernetes sets LAPSED_SERVICE_HOST, for one.
+            match (has_prefix, key.split_once('.')) {
+                (true, Some(_)) => {
+                    let value =
+                        parse(&key, value).map_err(|problem| Failure::config(&name, problem))?;
+                    all.push((key, value));
+                }
+                (false, Some((section, _)))
+                    if !SECTIONS.contains(&section) && section != "jobs" => {}
+                (false, None) => {}
+                _ => return Err(Failure::config(name.escape_debug(), MISSPELT)),
             }
         }
         all.sort_by(|one, other| one.0.cmp(&other.0));
         Ok(Self(all))
+    }
+
+    pub fn lay_over(&self, mut config: Config) -> Result<Config> {
+        for (key, value) in &self.0 {
+            config = set(config, key, value.clone()).map_err(|_| {
+                Failure::config(format!("the environment: {}", key.escape_debug()), MISSPELT)
+            })?;
+        }
+        refuse_gaps("", &config.cache).map(|()| config)
     }
 
     /// Whether they can be a whole config.
@@ -57,8 +79,23 @@ impl Variables {
     }
 }
 
+/// Sets one key. Where the file has one value for a list, that is first made the list's only entry.
+fn set(mut config: Config, key: &str, value: Value) -> std::result::Result<Config, ConfigError> {
+    let with = |config, key: &str, value: Value| {
+        Config::builder().add_source(config).set_override(key, value)?.build()
+    };
+    for list in key.match_indices('[').filter_map(|(end, _)| key.get(..end)) {
+        if let Ok(one) = config.get::<Value>(list)
+            && !matches!(one.kind, ValueKind::Array(_))
+        {
+            config = with(config, list, vec![one].into())?;
+        }
+    }
+    with(config, key, value)
+}
+
 /// Fails where a list has been given a later entry without an earlier one.
-pub(super) fn refuse_gaps(key: &str, value: &Value) -> Result<()> {
+fn refuse_gaps(key: &str, value: &Value) -> Result<()> {
     match &value.kind {
         ValueKind::Nil => Err(Failure::config(
             key.trim_start_matches('.'),

@@ -8,7 +8,7 @@ use config::{File, FileFormat};
 use toml::de::DeTable;
 use toml::{Table, Value};
 
-use super::environment::{Variables, refuse_gaps};
+use super::environment::Variables;
 use super::presets::Installation;
 use super::section::{Origin, Result, at, text};
 use super::{limits, overrides, presets};
@@ -166,18 +166,11 @@ fn describe(text: &str, error: &toml::de::Error) -> String {
     format!("line {number}{name} is not valid TOML: {}; {fix}", error.message())
 }
 
-fn merge(texts: &[&str], Variables(variables): &Variables) -> Result<Table> {
+fn merge(texts: &[&str], variables: &Variables) -> Result<Table> {
     let files: Vec<_> = texts.iter().map(|text| File::from_str(text, FileFormat::Toml)).collect();
-    let mut builder = config::Config::builder().add_source(files);
-    for (key, value) in variables {
-        let problem = "is set in the environment, and is no key; part the steps of a name with __";
-        builder = builder
-            .set_override(key, value.clone())
-            .map_err(|_| Failure::config(key.escape_debug(), problem))?;
-    }
-    let layered = builder.build().map_err(|error| Failure::config("config", error))?;
-    refuse_gaps("", &layered.cache)?;
-    layered.try_deserialize().map_err(|error| Failure::config("config", error))
+    let blame = |error| Failure::config("config", error);
+    let layered = config::Config::builder().add_source(files).build().map_err(blame)?;
+    variables.lay_over(layered)?.try_deserialize().map_err(blame)
 }
 
 fn dropped(preset: &Table, merged: &Table) -> Vec<String> {

@@ -149,7 +149,36 @@ fn a_wrong_list_is_named_with_its_fix() {
             .says(&["LAPSED__LOCK__URLS: is not a TOML list"])
             .never_says("hunter2");
     }
-    show(&[("LOCK____URL", "redis://a")]).exits(78).says(&["lock..url", "__"]);
+    show(&[("LOCK____URL", "redis://a")]).exits(78).says(&["lock..url", "two underscores"]);
+}
+
+#[test]
+fn a_name_that_lacks_an_underscore_is_refused() {
+    for name in ["LAPSED__DATABASE_URL", "LAPSED__CLOSE_AFTER", "LAPSED_CLOSE__AFTER"] {
+        Ran::of(without_file("check", &[]).env(name, "3d"))
+            .exits(78)
+            .says(&[name, "two underscores"]);
+    }
+    let mut beside_a_service =
+        without_file("check --show-config", &[("DATABASE__URL", "mysql://db/mall")]);
+    Ran::of(beside_a_service.env("LAPSED_SERVICE_HOST", "10.0.0.1")).exits(0);
+}
+
+#[test]
+fn a_number_keeps_a_value_that_stands_for_a_list_of_one() {
+    let shop = Shop::usual(Engine::Sqlite);
+    shop.configure(
+        "shop.on_close = 'DELETE FROM first WHERE id IN ({orders})'
+         shop.stock = { table = 'shelves', key = 'id', item = 'sku', restore = 'n = n + {quantity}' }",
+    );
+    let mut command = shop.command(&["check", "--show-config"]);
+    command.env("LAPSED__SHOP__ON_CLOSE__1", "DELETE FROM second WHERE id IN ({orders})");
+    Ran::of(command.env("LAPSED__SHOP__STOCK__0__FILTER", "is_tracked")).exits(0).says(&[
+        "FROM first",
+        "FROM second",
+        "shelves",
+        "is_tracked",
+    ]);
 }
 
 #[test]
