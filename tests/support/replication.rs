@@ -120,7 +120,19 @@ fn copy_log(from: &Server, to: &Server, (file, place): &(String, String)) {
          START {replica}",
         from.port
     ));
-    let events = session.text(&format!("SELECT {source}_POS_WAIT('{last_file}', {end}, 600)"));
-    assert!(events.parse::<u64>().is_ok(), "{}", session.text(&format!("SHOW {replica} STATUS")));
+    let (mut has_copied, mut status) = (false, String::new());
+    eventually("the log is copied, or ends in half an event", || {
+        let events = session.text(&format!("SELECT {source}_POS_WAIT('{last_file}', {end}, 1)"));
+        (has_copied, status) =
+            (events.parse::<u64>().is_ok(), session.text(&format!("SHOW {replica} STATUS")));
+        has_copied
+            || (status.contains("truncated in the middle")
+                && status.contains("has read all relay log"))
+    });
     session.run(&format!("STOP {replica}; RESET {replica} ALL"));
+    if !has_copied {
+        // A crash leaves MariaDB's file so, and the transaction that it cut short was rolled back.
+        let number: u32 = status.split_once("binlog.").unwrap().1[..6].parse().unwrap();
+        copy_log(from, to, &(format!("binlog.{:06}", number + 1), "4".into()));
+    }
 }
