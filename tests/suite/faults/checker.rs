@@ -1,7 +1,7 @@
-//! Checks the books of a shop that has come to rest. It uses nothing of the product but its journal,
-//! which it compares with the shop's rows and with what the buyers and the endpoints saw.
+//! Checks the books of a shop that has come to rest. It uses nothing of the product but its journal
+//! and its undone closures, which it compares with the shop's rows and with what the buyers and the endpoints saw.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::LIMIT;
 use super::buyers::Receipts;
@@ -18,12 +18,28 @@ pub struct Evidence {
     /// The units that have returned to each place outside that database.
     pub elsewhere: Vec<(&'static str, Units)>,
     pub steps_back: Vec<StepBack>,
+    pub undos: Vec<Undo>,
+}
+
+/// A command to undo these orders, which was given after this row of the table `changes`.
+pub struct Undo {
+    pub orders: Vec<i64>,
+    pub after_change: i64,
+    /// Their grace lasts until this time at least.
+    pub grace_ends: i64,
 }
 
 /// The database's clock had reached this time when it stepped back, and these orders existed.
 pub struct StepBack {
     pub from: i64,
     pub last_order: i64,
+}
+
+/// What the database's trigger saw.
+struct Change {
+    id: i64,
+    status: String,
+    at: i64,
 }
 
 #[derive(Default)]
@@ -33,8 +49,7 @@ struct Order {
     points: i64,
     deadline: i64,
     lines: Units,
-    /// Each status that it was given, with the time, as the database's trigger saw it.
-    changes: Vec<(String, i64)>,
+    changes: Vec<Change>,
     /// The time of each of its journal's closures, with the stock that it says was returned.
     closures: Vec<(i64, Units)>,
     /// The times of its closures that were undone.
@@ -106,21 +121,35 @@ impl Books<'_> {
     fn histories(&self) -> Vec<String> {
         let mut found = Vec::new();
         for (id, order @ Order { status, changes, closures, undone, .. }) in &self.orders {
-            let statuses = Vec::from_iter(changes.iter().map(|(status, _)| status.as_str()));
+            let statuses = Vec::from_iter(changes.iter().map(|change| change.status.as_str()));
             let lawful = [["closed", "unpaid"].repeat(undone.len()), vec![status]].concat();
-            let closes = || changes.iter().filter(|(status, _)| status == "closed");
-            let returned =
-                if self.scenario == Scenario::Closer { &Units::new() } else { &order.lines };
-            let is_allowed = self.evidence.answers.allowed_by_gate.contains(id);
+            let closes = || changes.iter().filter(|change| change.status == "closed");
+            let returned = &self.returned_by(order);
+            let allowed = self.evidence.answers.allowed_by_gate.get(id).copied().unwrap_or(0);
+            let undos =
+                || changes.iter().enumerate().filter(|(_, change)| change.status == "unpaid");
+            let closes_in_grace = |(place, undo): (usize, &Change)| {
+                let next = changes.get(place + 1).filter(|next| next.status == "closed");
+                next.zip(self.request_for(*id, undo))
+                    .is_some_and(|(close, asked)| !self.has_passed(asked.grace_ends, *id, close))
+            };
             let faults = [
                 (status == "unpaid", "is still open".into()),
                 (
                     status != "unpaid" && statuses != lawful,
                     format!("became {statuses:?}, with {} undos", undone.len()),
                 ),
-                (closes().any(|(_, at)| !self.was_due(*id, order, *at)), "closed early".into()),
                 (
-                    closes().next().is_some() && self.scenario.has_gate() && !is_allowed,
+                    closes().any(|close| !self.has_passed(order.deadline, *id, close)),
+                    "closed early".into(),
+                ),
+                (
+                    undos().any(|(_, undo)| self.request_for(*id, undo).is_none()),
+                    "was undone unasked".into(),
+                ),
+                (undos().any(closes_in_grace), "closed in its grace".into()),
+                (
+                    self.scenario.has_gate() && closes().count() > allowed,
                     "closed without the gate".into(),
                 ),
                 (
@@ -138,24 +167,39 @@ impl Books<'_> {
         found
     }
 
-    /// An order that was due when the clock stepped back has had its time.
-    fn was_due(&self, id: i64, order: &Order, at: i64) -> bool {
-        let had_its_time = |step: &StepBack| id <= step.last_order && order.deadline <= step.from;
-        order.deadline <= at || self.evidence.steps_back.iter().any(had_its_time)
+    /// A time that had come when the clock stepped back has passed, for the orders that existed then.
+    fn has_passed(&self, time: i64, id: i64, change: &Change) -> bool {
+        let had_come = |step: &StepBack| id <= step.last_order && time <= step.from;
+        time <= change.at || self.evidence.steps_back.iter().any(had_come)
+    }
+
+    /// The latest command before this change that named the order.
+    fn request_for(&self, id: i64, change: &Change) -> Option<&Undo> {
+        let mut earlier = self.evidence.undos.iter().filter(|undo| undo.after_change < change.id);
+        earlier.rfind(|undo| undo.orders.contains(&id))
+    }
+
+    /// What `lapsed` itself returns when it closes the order.
+    fn returned_by(&self, order: &Order) -> Units {
+        if self.scenario == Scenario::Closer { Units::new() } else { order.lines.clone() }
     }
 
     /// An undo may drop its close's event, so that one is allowed but not required.
     fn webhook(&self) -> Vec<String> {
         let (mut required, mut optional) = (HashSet::new(), HashSet::new());
         for (id, order) in &self.orders {
-            let event = |kind: &str, at: &i64| (format!("orders.{kind}"), *id, *at);
+            let event = |kind: &str, at: &i64| {
+                (format!("orders.{kind}"), *id, *at, self.returned_by(order))
+            };
             required.extend(order.closures.iter().map(|(at, _)| event("closed", at)));
             required.extend(order.undone.iter().map(|at| event("undone", at)));
             optional.extend(order.undone.iter().map(|at| event("closed", at)));
         }
-        let (mut found, mut ids) = (Vec::new(), HashMap::new());
+        let (mut found, mut seen, mut ids) = (Vec::new(), HashSet::new(), HashSet::new());
         for (event, id) in &self.evidence.answers.events {
-            if ids.insert(event, id).is_some() {
+            if !ids.insert(id) {
+                found.push(format!("the webhook got two events with the id {id}"));
+            } else if !seen.insert(event) {
                 found.push(format!("the webhook got {event:?} under two ids"));
             } else if !required.remove(event) && !optional.contains(event) {
                 found.push(format!("the webhook got {event:?}, which never happened"));
@@ -189,10 +233,16 @@ fn read_orders(store: &Store, session: &mut Session) -> BTreeMap<i64, Order> {
     }
     read(
         &format!(
-            "SELECT order_id, status, {} FROM changes ORDER BY id",
+            "SELECT order_id, id, status, {} FROM changes ORDER BY id",
             store.millis("changed_at")
         ),
-        |order, row| order.changes.push((row[0].clone(), number(&row[1]))),
+        |order, row| {
+            order.changes.push(Change {
+                id: number(&row[0]),
+                status: row[1].clone(),
+                at: number(&row[2]),
+            })
+        },
     );
     read("SELECT order_key, closed_at, stock FROM lapsed_closures", |order, row| {
         let stock: Vec<(String, String, i64)> = serde_json::from_str(&row[1]).unwrap();

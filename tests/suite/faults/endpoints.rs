@@ -1,6 +1,6 @@
 //! The shop's gate, closer and webhook. Each fails now and then, and keeps a record of its answers.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -8,17 +8,21 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::scenario::Scenario;
-use super::store::{Store, number};
+use super::store::{Store, Units, number};
 use crate::support::endpoint::{Endpoint, each};
 
 /// The share of requests that fail, and of orders that are passed over, in percent.
 pub const USUAL_TROUBLE: u8 = 4;
 
+/// Its type, its order, the time of its close, and the stock that this returned.
+pub type Event = (String, i64, i64, Units);
+
 #[derive(Default)]
 pub struct Answers {
-    pub allowed_by_gate: HashSet<i64>,
-    /// Each as its type, its order and the time of its close, with its id.
-    pub events: HashSet<((String, i64, i64), String)>,
+    /// How often it has allowed each order.
+    pub allowed_by_gate: HashMap<i64, usize>,
+    /// Each with its id.
+    pub events: HashSet<(Event, String)>,
 }
 
 pub struct Endpoints {
@@ -81,7 +85,8 @@ impl Request<'_> {
 
 fn gate(request: &Request<'_>) -> Option<Value> {
     let allowed = request.lucky_orders();
-    request.answers.lock().unwrap().allowed_by_gate.extend(&allowed);
+    let counts = &mut request.answers.lock().unwrap().allowed_by_gate;
+    allowed.iter().for_each(|order| *counts.entry(*order).or_default() += 1);
     Some(json!({ "close": Vec::from_iter(allowed.iter().map(i64::to_string)) }))
 }
 
@@ -98,10 +103,16 @@ fn webhook(request: &Request<'_>) -> Option<Value> {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
     let events = request.body["data"]["orders"].as_array().unwrap().iter().map(|order| {
         let closed_at = chrono::DateTime::parse_from_rfc3339(&text(&order["closed_at"])).unwrap();
+        let rows =
+            order["stock"].as_array().unwrap().iter().filter(|row| row["table"] == "products");
+        let stock = rows
+            .map(|row| (number(&text(&row["key"])), row["quantity"].as_i64().unwrap()))
+            .collect();
         let event = (
             text(&request.body["type"]),
             number(&text(&order["key"])),
             closed_at.timestamp_millis(),
+            stock,
         );
         (event, text(&order["id"]))
     });

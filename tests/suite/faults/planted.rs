@@ -29,6 +29,7 @@ fn the_checker_catches_an_unguarded_closer(engine: Engine) {
     shop.run(&format!(
         "INSERT INTO orders_0 VALUES (-1, 1, 0, 'unpaid', {now} + INTERVAL '1' HOUR), (-2, 1, 0, 'unpaid', {now});
          UPDATE orders_0 SET status = 'closed' WHERE id IN ({seen}, -1);
+         UPDATE orders_0 SET status = 'unpaid' WHERE id = -2;
          UPDATE products SET stock = -1 WHERE id = 1"
     ));
     assert_has(
@@ -41,6 +42,7 @@ fn the_checker_catches_an_unguarded_closer(engine: Engine) {
             r#"became ["paid", "closed"]"#,
             "order -1 closed early",
             "order -2 is still open",
+            "order -2 was undone unasked",
             "closed without the gate",
             "in the journal 0 times",
         ],

@@ -5,7 +5,9 @@ use std::sync::mpsc;
 use fastrand::Rng;
 use rustix::process::Signal;
 
+use super::checker::Undo;
 use super::fleet::Moment;
+use super::store::number;
 use super::world::World;
 use crate::support::eventually;
 use crate::support::lapsed::Replica;
@@ -23,6 +25,9 @@ pub fn strike(world: &mut World<'_>, sent: Option<Signal>, fate: Fate, dice: &mu
         if orders.is_empty() {
             return false;
         }
+        let after_change = number(&world.session().text("SELECT MAX(id) FROM changes"));
+        let (ids, grace_ends) = (orders.iter().map(|id| number(id)).collect(), world.now() + 2000);
+        world.evidence.undos.push(Undo { orders: ids, after_change, grace_ends });
         let job = if world.store.shards > 1 { format!("orders/{shard}") } else { "default".into() };
         let mut undo = world.fleet.command(2, &["undo", "--grace", "2s", "--job", &job]);
         undo.args(orders.iter().flat_map(|order| ["--order", order]));

@@ -33,7 +33,7 @@ pub struct World<'a> {
     pub elsewhere: Option<(Elsewhere, String)>,
     pub database: String,
     buyers: Buyers,
-    evidence: Evidence,
+    pub evidence: Evidence,
     clock_offset: i64,
 }
 
@@ -100,6 +100,11 @@ impl<'a> World<'a> {
         self.store.connect().unwrap()
     }
 
+    /// The database's time, in milliseconds.
+    pub fn now(&self) -> i64 {
+        number(&self.session().text(&format!("SELECT {}", self.store.millis(self.store.now()))))
+    }
+
     /// It can be a deadlock's victim beside the buyers, and then tries other orders.
     pub fn add_backlog(&mut self, dice: &mut Rng) {
         eventually("the backlog is placed", || {
@@ -120,8 +125,7 @@ impl<'a> World<'a> {
     }
 
     pub fn step_database_clock(&mut self, offset: i64) {
-        let now = format!("SELECT {}", self.store.millis(self.store.now()));
-        let from = number(&self.session().text(&now)) + CLOCK_SETTLES.as_millis() as i64;
+        let from = self.now() + CLOCK_SETTLES.as_millis() as i64;
         self.servers.databases.set_clock_offset(offset);
         std::thread::sleep(CLOCK_SETTLES);
         if offset < std::mem::replace(&mut self.clock_offset, offset) {
@@ -150,11 +154,12 @@ impl<'a> World<'a> {
             "lapsed_closures WHERE pending = 1",
             "lapsed_events WHERE pending = 1",
         ];
-        // What is still unfinished after this shows as a violation.
         happens_within(PATIENCE, || {
             std::thread::sleep(Duration::from_millis(200));
             unfinished.iter().all(|rows| count(rows) == 0)
         });
+        let left = unfinished.iter().filter(|rows| count(rows) > 0);
+        let mut violations = Vec::from_iter(left.map(|rows| format!("rows are left in {rows}")));
         for replica in &mut self.fleet.replicas {
             replica.stop();
             self.tally.read_log(&replica.events_except("order_closed"));
@@ -165,7 +170,7 @@ impl<'a> World<'a> {
             self.evidence.elsewhere =
                 stock.returned(&mut Session::open(&self.servers.writer_url(name)));
         }
-        let violations = checker::violations(&self.store, self.scenario, &self.evidence);
+        violations.extend(checker::violations(&self.store, self.scenario, &self.evidence));
         let closed = count(&format!("{orders} WHERE status = 'closed'"));
         let totals = [
             ("Violations", violations.len() as u64),
