@@ -1,4 +1,4 @@
-# Prometheus alert rules, for replicas that are scraped as job "lapsed" and tick every minute.
+# Prometheus alert rules, for replicas that tick every minute.
 # Where the config has [jobs], the label lapsed_job says which job an alert is about.
 groups:
   - name: lapsed
@@ -38,7 +38,7 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: An order has been due for an hour, and is still open. Run `lapsed status`.
+          summary: An order has been due for an hour. It fails, is busy, or is kept open by the gate or the brake. Run `lapsed status`.
 
       - alert: LapsedLatePayments
         expr: max by (lapsed_job) (lapsed_late_payments) > 0

@@ -38,7 +38,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, lapsed_job: a }
             exp_annotations:
-              summary: An order has been due for an hour, and is still open. Run `lapsed status`.
+              summary: An order has been due for an hour. It fails, is busy, or is kept open by the gate or the brake. Run `lapsed status`.
 
   - interval: 1m
     input_series:
