@@ -8,9 +8,8 @@ use std::ffi::OsString;
 use config::{Config, ConfigError, Value, ValueKind};
 use toml::de::DeTable;
 
-use super::job::SECTIONS;
 use super::limits;
-use super::section::{Parsed, Result};
+use super::section::{Parsed, Result, SECTIONS};
 use crate::failure::Failure;
 
 const PREFIX: &str = "LAPSED__";

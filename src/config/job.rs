@@ -11,7 +11,7 @@ use super::lock::{self, LockConfig};
 use super::neighbours::Neighbours;
 use super::presets::Installation;
 use super::secrets::{self, Files};
-use super::section::{Origin, Result, Section, count, one_of};
+use super::section::{Origin, Result, SECTIONS, Section, count, one_of};
 use super::{closer, endpoint, events, shop};
 use crate::duration;
 use crate::failure::Failure;
@@ -20,11 +20,6 @@ use crate::schedule::Schedule;
 use crate::shop::mapping::Mapping;
 use crate::state::tables::Needs;
 use crate::sweep::{LARGEST_BATCH, Reopened, Settings};
-
-pub(super) const SECTIONS: [&str; 13] = [
-    "database", "lock", "schedule", "close", "shop", "journal", "log", "gate", "webhook",
-    "metrics", "brake", "redis", "closer",
-];
 
 pub(crate) struct JobConfig {
     pub name: String,

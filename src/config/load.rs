@@ -6,11 +6,11 @@ use std::rc::Rc;
 
 use tracing::Level;
 
-use super::job::{JobConfig, SECTIONS};
+use super::job::JobConfig;
 use super::layers::{self, Written};
 use super::neighbours::Neighbours;
 use super::secrets::Files;
-use super::section::{Origin, Parsed, Result, Section, one_of};
+use super::section::{Origin, Parsed, Result, SECTIONS, Section, one_of};
 use super::shards::Shard;
 use super::source::Source;
 use super::{decisions, fingerprint, jobs};

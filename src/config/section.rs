@@ -10,6 +10,12 @@ use toml::{Table, Value};
 use crate::failure::Failure;
 use crate::spelling;
 
+/// The sections that the top level may have, beside `[jobs]`.
+pub(super) const SECTIONS: [&str; 13] = [
+    "database", "lock", "schedule", "close", "shop", "journal", "log", "gate", "webhook",
+    "metrics", "brake", "redis", "closer",
+];
+
 pub(super) type Result<T> = std::result::Result<T, Failure>;
 
 /// A value's meaning, or what is wrong with it.
