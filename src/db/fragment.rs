@@ -167,6 +167,12 @@ impl Fragment {
         parts.map(assignment).collect()
     }
 
+    /// What follows the first word, such as the SELECT of a query.
+    pub fn after_first_word(&self) -> Self {
+        let first = self.tokens.iter().position(|token| matches!(token, Token::Word(_)));
+        self.part(&self.tokens[first.map_or(0, |place| place + 1)..])
+    }
+
     /// What follows the SET of an UPDATE statement.
     pub fn set_clause(&self) -> Option<Self> {
         let (_, rest) = split(&self.tokens, "SET").filter(|_| self.starts_with("UPDATE"))?;

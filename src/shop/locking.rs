@@ -1,4 +1,4 @@
-//! Locks a table's rows by key.
+//! Locks rows, by their keys or by the operator's query.
 //!
 //! MariaDB's `SKIP LOCKED` joins a busy row's queue, and leaves it an instant later. A checkout
 //! that begins to wait for the batch in that instant finds a cycle, and is killed. `NOWAIT` joins
@@ -7,13 +7,13 @@
 //! MySQL 5.7 has neither clause. There a short deadline stands in for `NOWAIT`.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::key::Key;
 use crate::db::dialect::IfBusy;
 use crate::db::row::Row;
 use crate::db::sql::{Sql, sql};
-use crate::db::{Connection, ErrorKind, Result};
+use crate::db::{Connection, Error, ErrorKind, Fragment, Result};
 
 /// Each try is a round trip while rows are held. Past this many, `SKIP LOCKED` does less harm.
 const MOST_TRIES: usize = 100;
@@ -21,6 +21,8 @@ const MOST_TRIES: usize = 100;
 /// because the server was slow is tried again.
 const BRIEF_WAIT: Duration = Duration::from_millis(10);
 const TIME_A_KEY: Duration = Duration::from_micros(100);
+/// A locking read that takes this many times as long as the plain read is taken to be waiting.
+const SLOWER_WHEN_LOCKING: u32 = 10;
 
 pub(crate) struct LockableRows<'a> {
     pub(super) key: &'a Key,
@@ -189,5 +191,29 @@ impl LockableRows<'_> {
     fn select_in_order(&self, keys: &[&str], lock: &Sql) -> Sql {
         let ending = sql!("{ordering} {lock}", ordering = self.key.ordering(), lock);
         self.select(keys, &ending)
+    }
+}
+
+/// Locks what the operator's query selects, and fails as `Contended` if a row is busy. `rest` is what
+/// follows the word SELECT in `source`.
+pub(super) async fn lock_or_fail(
+    connection: &mut Connection,
+    rest: &Sql,
+    source: &Fragment,
+) -> Result<()> {
+    let dialect = connection.dialect();
+    let locking = sql!("{rest} {lock}", rest, lock = dialect.for_update(IfBusy::Fail));
+    if dialect.can_skip_busy_rows() {
+        return connection.write(&sql!("SELECT {locking}", locking), source).await.map(drop);
+    }
+    // The query may be slow by itself, and a fixed deadline would then never let an order close.
+    let started = Instant::now();
+    connection.write(&sql!("SELECT {rest}", rest), source).await?;
+    let deadline = BRIEF_WAIT + started.elapsed() * SLOWER_WHEN_LOCKING;
+    match connection.write(&dialect.select_within(deadline, &locking).1, source).await {
+        Err(error) if error.kind == ErrorKind::TimedOut => {
+            Err(Error::new(ErrorKind::Contended, "one of its rows is locked").within(&source.key))
+        }
+        locked => locked.map(drop),
     }
 }

@@ -1,8 +1,8 @@
 //! `on_close` and `on_close_locks`: the operator's statements about a batch of orders.
 
+use super::locking::lock_or_fail;
 use super::moment::Moment;
 use super::resolved::Shop;
-use crate::db::dialect::IfBusy;
 use crate::db::sql::{Sql, sql};
 use crate::db::{Connection, Fragment, Placeholder, Result};
 
@@ -45,9 +45,10 @@ impl Shop {
         keys: &[&str],
         moment: &Moment,
     ) -> Result<()> {
-        let lock = connection.dialect().for_update(IfBusy::Fail);
         for query in self.on_close_locks.iter().filter(|query| RefundRows::of(query) == rows) {
-            self.run(connection, query, &lock, keys, moment).await?;
+            for rest in self.statements(&query.after_first_word(), keys, moment) {
+                lock_or_fail(connection, &rest, query).await?;
+            }
         }
         Ok(())
     }
@@ -83,25 +84,16 @@ impl Shop {
         keys: &[&str],
         moment: &Moment,
     ) -> Result<u64> {
-        self.run(connection, statement, &Sql::default(), keys, moment).await
-    }
-
-    async fn run(
-        &self,
-        connection: &mut Connection,
-        fragment: &Fragment,
-        ending: &Sql,
-        keys: &[&str],
-        moment: &Moment,
-    ) -> Result<u64> {
-        let at_once = if fragment.uses(Placeholder::Order) { 1 } else { keys.len().max(1) };
         let mut rows = 0;
-        for keys in keys.chunks(at_once) {
-            let statement = self.orders.fill(fragment, keys, moment);
-            rows += connection
-                .write(&sql!("{statement} {ending}", statement, ending), fragment)
-                .await?;
+        for filled in self.statements(statement, keys, moment) {
+            rows += connection.write(&filled, statement).await?;
         }
         Ok(rows)
+    }
+
+    /// There is one for each order if the fragment has `{order}`, or else one for them all.
+    fn statements(&self, fragment: &Fragment, keys: &[&str], moment: &Moment) -> Vec<Sql> {
+        let at_once = if fragment.uses(Placeholder::Order) { 1 } else { keys.len().max(1) };
+        keys.chunks(at_once).map(|keys| self.orders.fill(fragment, keys, moment)).collect()
     }
 }

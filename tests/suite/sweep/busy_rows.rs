@@ -17,6 +17,7 @@ on! { [mysql, postgres]:
     a_product_that_is_freed_gets_its_stock_in_the_same_sweep,
     a_checkout_that_holds_a_refunded_row_is_never_a_deadlocks_victim,
     a_busy_member_with_many_orders_starves_no_other,
+    a_slow_query_for_members_is_not_taken_for_a_busy_one,
     a_product_in_every_order_drains_beside_its_buyers,
     a_lost_answer_to_a_commit_still_counts_its_orders,
     a_counter_that_every_checkout_writes_kills_none_of_them,
@@ -147,6 +148,17 @@ fn a_busy_member_with_many_orders_starves_no_other(engine: Engine) {
     shop.sweep_until_closed(152);
     let open = "SELECT buyer_id, COUNT(*) FROM sample_orders WHERE status = 'unpaid' GROUP BY 1";
     assert_eq!(shop.run(open), "1 48");
+}
+
+/// On MySQL 5.7 a deadline tells a busy row, and it must not take a slow query for one.
+fn a_slow_query_for_members_is_not_taken_for_a_busy_one(engine: Engine) {
+    let shop = Shop::usual(engine);
+    let slowly = engine.pick("SLEEP(0.2) = 0", "pg_sleep(0.2) IS NOT NULL", "");
+    shop.run("CREATE TABLE members (id BIGINT PRIMARY KEY); INSERT INTO members VALUES (1)");
+    shop.configure(&format!(
+        "shop.on_close_locks = ['SELECT 1 FROM members WHERE id IN ({{orders}}) AND {slowly}']"
+    ));
+    assert_eq!(shop.sweep().counts(), [1, 0, 0]);
 }
 
 /// A rollback does not take back an `AUTO_INCREMENT` number, so that counts the batches which got
