@@ -246,6 +246,9 @@ fn postgres(port: u16, Setup { is_durable, .. }: Setup) -> Process {
         if is_durable { "-c shared_buffers=2GB -c max_wal_size=4GB" } else { "-c fsync=off" };
     let network =
         format!("-p {port} -h 127.0.0.1 -c unix_socket_directories= -c max_connections=400");
-    process.set_line(&postgres_program("postgres"), &format!("-D data {network} {disk}"));
+    // PostgreSQL 13 would store passwords as MD5, which SCRAM cannot use.
+    let passwords = "-c password_encryption=scram-sha-256";
+    process
+        .set_line(&postgres_program("postgres"), &format!("-D data {network} {disk} {passwords}"));
     process
 }

@@ -139,7 +139,11 @@ impl Shop {
         let (database, user) = (self.database(), format!("user{}", fastrand::u32(..)));
         self.run(&match self.engine {
             Engine::MySql => format!("CREATE USER {user} IDENTIFIED BY '{PASSWORD}'; GRANT {rights} ON {database}.* TO {user}"),
-            _ => format!("CREATE USER {user} PASSWORD '{PASSWORD}'; GRANT {rights} ON ALL TABLES IN SCHEMA public TO {user}"),
+            // Before PostgreSQL 15, every user may create tables.
+            _ => format!(
+                "CREATE USER {user} PASSWORD '{PASSWORD}'; GRANT {rights} ON ALL TABLES IN SCHEMA public TO {user};
+                 REVOKE CREATE ON SCHEMA public FROM PUBLIC"
+            ),
         });
         url.set_username(&user).unwrap();
         std::fs::write(self.path("db-password"), format!("{PASSWORD}\r\n")).unwrap();

@@ -246,6 +246,12 @@ fn a_redis_that_takes_no_write_fails_the_check() {
     {
         let redis = Node::with(config);
         shop.configure(&format!("lock.url = '{}'", redis.url()));
-        shop.lapsed("check").exits(78).says(&["takes writes"]).never_says("and free");
+        // Redis 6 lets a script write with too few replicas, so there the lock works.
+        if config.starts_with("min") && redis.ask::<String>("INFO").contains("redis_version:6.") {
+            shop.lapsed("check").exits(0);
+            assert_eq!(shop.sweep().counts(), [1, 0, 0]);
+        } else {
+            shop.lapsed("check").exits(78).says(&["takes writes"]).never_says("and free");
+        }
     }
 }
