@@ -124,6 +124,12 @@ impl Shop {
         self.configure(&format!("[database]\nurl = '{url}'"));
     }
 
+    /// Also ends any pooler, with the sessions that it keeps.
+    pub fn connect_directly(&self, url: &str) {
+        self.poolers.borrow_mut().clear();
+        self.connect_through(url);
+    }
+
     /// Migrates first, so that the only transactions that the proxy sees are batches.
     pub fn behind_proxy(&self) -> Proxy {
         self.lapsed("migrate").exits(0);

@@ -139,7 +139,7 @@ fn a_slow_statement_is_no_cut_where_every_login_is_slow(engine: Engine) {
     let (shop, redis) = (Shop::on(&server), Node::new());
     shop.backlog(1);
     shop.configure(&format!("lock.url = '{}'\n{ONE_TICK}", redis.url()));
-    shop.connect_through(&shop.url);
+    shop.connect_directly(&shop.url);
     shop.run("ALTER SYSTEM SET pre_auth_delay = 3");
     shop.run("SELECT pg_reload_conf()");
     closes_through_a_slow_refund(&shop);
@@ -148,7 +148,8 @@ fn a_slow_statement_is_no_cut_where_every_login_is_slow(engine: Engine) {
 fn a_slow_statement_is_no_cut_where_no_second_session_is_allowed(engine: Engine) {
     let (shop, _redis) = patient_shop(engine, 1);
     shop.lapsed("migrate").exits(0);
-    let (user, _) = shop.connect_with_rights("ALL");
+    let (user, url) = shop.connect_with_rights("ALL");
+    shop.connect_directly(&url);
     shop.run(&engine.pick(
         format!("ALTER USER {user} WITH MAX_USER_CONNECTIONS 1"),
         format!("ALTER USER {user} CONNECTION LIMIT 1; ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {user}"),
