@@ -79,9 +79,12 @@ impl Server {
         process.line.extend(setup.options.split_whitespace().map(Into::into));
         if let Some(offset) = setup.clock_offset {
             std::fs::write(process.path("clock"), format!("{offset:+}")).unwrap();
-            let variables = fake_clock(process.path("clock").as_ref())
-                .into_iter()
-                .map(|(name, value)| format!("{name}={value}"));
+            let mut variables = fake_clock(process.path("clock").as_ref());
+            if engine == Engine::Postgres {
+                // Each session is a process, and with a cache each would see a step at another time.
+                variables.push(("FAKETIME_NO_CACHE".into(), "1".into()));
+            }
+            let variables = variables.into_iter().map(|(name, value)| format!("{name}={value}"));
             process.line.splice(0..0, std::iter::once("env".into()).chain(variables));
         }
         let mut server = Self { engine, port, process };
