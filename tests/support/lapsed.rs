@@ -159,6 +159,16 @@ impl Replica {
         self.wait_for_nth(self.events("sweep_finished").len() + 2, "sweep_finished")
     }
 
+    pub fn print_end_of_log(&self) {
+        let lines = self.lines.lock().unwrap();
+        let lines: Vec<_> =
+            lines.iter().filter(|line| !line.contains("order_closed")).cloned().collect();
+        eprintln!(
+            "The end of a replica's log:\n{}",
+            lines[lines.len().saturating_sub(25)..].concat()
+        );
+    }
+
     pub fn signal(&self, signal: Signal) {
         process::signal(self.pid(), signal);
     }
@@ -187,13 +197,7 @@ impl Drop for Replica {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            let lines = self.lines.lock().unwrap();
-            let lines: Vec<_> =
-                lines.iter().filter(|line| !line.contains("order_closed")).cloned().collect();
-            eprintln!(
-                "The end of a replica's log:\n{}",
-                lines[lines.len().saturating_sub(25)..].concat()
-            );
+            self.print_end_of_log();
         }
     }
 }

@@ -161,6 +161,9 @@ impl<'a> World<'a> {
         let left = unfinished.iter().filter(|rows| count(rows) > 0);
         let mut violations = Vec::from_iter(left.map(|rows| format!("rows are left in {rows}")));
         for replica in &mut self.fleet.replicas {
+            if !violations.is_empty() {
+                replica.print_end_of_log();
+            }
             replica.stop();
             self.tally.read_log(&replica.events_except("order_closed"));
         }
