@@ -154,10 +154,16 @@ impl<'a> World<'a> {
             "lapsed_closures WHERE pending = 1",
             "lapsed_events WHERE pending = 1",
         ];
-        happens_within(PATIENCE, || {
-            std::thread::sleep(Duration::from_millis(200));
-            unfinished.iter().all(|rows| count(rows) == 0)
-        });
+        // A busy machine may need long, so the wait ends early only if the work stops shrinking.
+        let mut least = u64::MAX;
+        while least > 0
+            && happens_within(PATIENCE, || {
+                std::thread::sleep(Duration::from_millis(200));
+                let before = least;
+                least = least.min(unfinished.iter().map(|rows| count(rows)).sum());
+                least < before
+            })
+        {}
         let left = unfinished.iter().filter(|rows| count(rows) > 0);
         let mut violations = Vec::from_iter(left.map(|rows| format!("rows are left in {rows}")));
         for replica in &mut self.fleet.replicas {
