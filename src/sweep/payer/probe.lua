@@ -11,7 +11,13 @@ else
 end
 for command, text in pairs(errors) do
   if not (text:find('number of arguments') or text:find('not an integer')) then
-    return redis.error_reply('ERR a payment needs ' .. command .. ', which fails: ' .. text)
+    return redis.error_reply('ERR a payment needs ' .. command .. ' on ' .. KEYS[command == 'HSET' and 2 or 1] .. ': ' .. text)
   end
+end
+redis.call('HGET', KEYS[2], 'receipt')
+if ARGV[1] then
+  redis.call('HEXISTS', KEYS[1], ARGV[1])
+else
+  redis.call('EXISTS', KEYS[1])
 end
 return redis.call('HLEN', KEYS[2])

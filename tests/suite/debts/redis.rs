@@ -87,11 +87,15 @@ fn a_user_who_may_not_write_the_receipt_adds_nothing() {
     redis.tell("SET stock:1 8");
     shop.lapsed("sweep").exits(1).says(&["restock_failed"]).never_says("secret");
     assert_eq!(redis.ask::<u32>("GET stock:1"), 8);
-    shop.lapsed("check").exits(78).says(&["shop.redis_stock[0]", "HSET"]);
+    shop.lapsed("check").exits(78).says(&["shop.redis_stock[0]", "HSET on lapsed:receipts:"]);
 
     redis.tell("ACL SETUSER shop +hset resetkeys ~stock:*");
     shop.lapsed("check").exits(78).says(&["shop.redis_stock[0]"]);
-    redis.tell("ACL SETUSER shop ~lapsed:receipts:*");
+    for read in ["hget", "exists"] {
+        redis.tell(&format!("ACL SETUSER shop ~lapsed:receipts:* +@all -{read}"));
+        shop.lapsed("check").exits(78).says(&["shop.redis_stock[0]"]);
+    }
+    redis.tell("ACL SETUSER shop +@all");
     shop.sweep();
     assert_eq!(redis.ask::<u32>("GET stock:1"), 10);
 }
