@@ -23,6 +23,7 @@ const BRIEF_WAIT: Duration = Duration::from_millis(10);
 const TIME_A_KEY: Duration = Duration::from_micros(100);
 /// A locking read that takes this many times as long as the plain read is taken to be waiting.
 const SLOWER_WHEN_LOCKING: u32 = 10;
+const SHORTEST_LOCK_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct LockableRows<'a> {
     pub(super) key: &'a Key,
@@ -203,17 +204,29 @@ pub(super) async fn lock_or_fail(
 ) -> Result<()> {
     let dialect = connection.dialect();
     let locking = sql!("{rest} {lock}", rest, lock = dialect.for_update(IfBusy::Fail));
-    if dialect.can_skip_busy_rows() {
+    let Some(deadline) = deadline_for(connection, rest, source).await? else {
         return connection.write(&sql!("SELECT {locking}", locking), source).await.map(drop);
-    }
-    // The query may be slow by itself, and a fixed deadline would then never let an order close.
-    let started = Instant::now();
-    connection.write(&sql!("SELECT {rest}", rest), source).await?;
-    let deadline = BRIEF_WAIT + started.elapsed() * SLOWER_WHEN_LOCKING;
+    };
     match connection.write(&dialect.select_within(deadline, &locking).1, source).await {
         Err(error) if error.kind == ErrorKind::TimedOut => {
             Err(Error::new(ErrorKind::Contended, "one of its rows is locked").within(&source.key))
         }
         locked => locked.map(drop),
     }
+}
+
+/// The operator's query may be slow by itself, and a fixed deadline would then never let an order
+/// close. Returns `None` where the server's own limit on a wait is shorter.
+async fn deadline_for(
+    connection: &mut Connection,
+    rest: &Sql,
+    source: &Fragment,
+) -> Result<Option<Duration>> {
+    if connection.dialect().can_skip_busy_rows() {
+        return Ok(None);
+    }
+    let started = Instant::now();
+    connection.write(&sql!("SELECT SQL_NO_CACHE {rest}", rest), source).await?;
+    let deadline = BRIEF_WAIT + started.elapsed() * SLOWER_WHEN_LOCKING;
+    Ok((deadline < SHORTEST_LOCK_WAIT).then_some(deadline))
 }

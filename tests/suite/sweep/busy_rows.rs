@@ -1,7 +1,7 @@
 //! A sweep beside transactions of the shop's own. A proxy times them between its statements.
 
 use crate::support::buyers::buying_during;
-use crate::support::database::Engine;
+use crate::support::database::{Engine, Server, Setup};
 use crate::support::lapsed::Replica;
 use crate::support::proxy::Fate;
 use crate::support::redis::Node;
@@ -23,7 +23,11 @@ on! { [mysql, postgres]:
     a_counter_that_every_checkout_writes_kills_none_of_them,
     a_lock_that_names_no_order_by_mistake_is_reported,
 }
-on! { [mysql]: orders_behind_a_busy_member_do_not_find_a_busy_product_one_by_one }
+on! { [mysql]:
+    orders_behind_a_busy_member_do_not_find_a_busy_product_one_by_one,
+    a_slow_query_for_members_is_not_timed_by_the_query_cache,
+    a_busy_member_that_is_met_in_a_sort_defers_its_order,
+}
 on! { [mysql, postgres, sqlite]: two_winners_and_a_buyer_who_cancels_return_the_stock_once }
 
 fn a_payment_between_the_scan_and_the_close_wins(engine: Engine) {
@@ -159,6 +163,29 @@ fn a_slow_query_for_members_is_not_taken_for_a_busy_one(engine: Engine) {
         "shop.on_close_locks = ['SELECT 1 FROM members WHERE id IN ({{orders}}) AND {slowly}']"
     ));
     assert_eq!(shop.sweep().counts(), [1, 0, 0]);
+}
+
+fn a_slow_query_for_members_is_not_timed_by_the_query_cache(engine: Engine) {
+    let options = "--loose-query-cache-type=1 --loose-query-cache-size=4M";
+    let server = Server::new(engine, Setup { options, ..Setup::default() });
+    let shop = Shop::on(&server);
+    shop.backlog(1);
+    shop.run("CREATE TABLE members (id BIGINT PRIMARY KEY)");
+    shop.insert("members", (1..=1000).map(|id| id.to_string()));
+    shop.configure(
+        "shop.on_close_locks = ['SELECT 1 FROM members WHERE id = (SELECT MIN(a.id * b.id) FROM members a, members b)']",
+    );
+    assert_eq!(shop.sweep().counts(), [1, 0, 0]);
+    shop.order(2, "3h", &[(1, 1)]);
+    assert_eq!(shop.sweep().counts(), [1, 0, 0]);
+}
+
+fn a_busy_member_that_is_met_in_a_sort_defers_its_order(engine: Engine) {
+    let shop = Shop::usual(engine);
+    shop.run("CREATE TABLE members (id BIGINT PRIMARY KEY, points INT); INSERT INTO members VALUES (1, 0), (2, 0)");
+    shop.configure("shop.on_close_locks = ['SELECT id FROM members WHERE id > 0 ORDER BY points']");
+    let _checkout = shop.begin("SELECT id FROM members WHERE id = 2 FOR UPDATE");
+    assert_eq!(shop.sweep().counts(), [0, 0, 1]);
 }
 
 /// A rollback does not take back an `AUTO_INCREMENT` number, so that counts the batches which got
