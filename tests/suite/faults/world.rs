@@ -193,7 +193,7 @@ impl<'a> World<'a> {
                 if self.scenario == Scenario::Closer { closed } else { 0 },
             ),
             (
-                "Orders closed by the release",
+                "Orders closed by the last release's replica",
                 match self.scenario {
                     Scenario::BesideRelease => count("lapsed_closures WHERE replica = '0'"),
                     _ => 0,
