@@ -204,8 +204,9 @@ fn the_guard_bears_a_repeat_and_a_payment(receiver: &Receiver) {
     let closing =
         std::thread::spawn(move || post(port, CLOSER[1], &signed(CLOSER[2], 0, &body), &body));
     if shop.engine == Engine::MySql {
+        // A plan that reads the index of statuses meets the payment at the first order already.
         let waiting = "SELECT COUNT(*) FROM information_schema.processlist \
-                       WHERE db = DATABASE() AND info LIKE 'UPDATE sample_orders%''2''%'";
+                       WHERE db = DATABASE() AND info LIKE 'UPDATE sample_orders%' AND time >= 1";
         eventually("the closer waits for the order", || shop.run(waiting) == "1");
     }
     payment.run("COMMIT");
